@@ -1,0 +1,21 @@
+# Libraries. All but the tests' are headers only.
+
+macro(assay_require package debian_name)
+  find_package(${package} ${ARGN} QUIET CONFIG)
+  if(NOT ${package}_FOUND)
+    message(FATAL_ERROR "assay needs ${package}. On Debian or Ubuntu: apt install ${debian_name}")
+  endif()
+endmacro()
+
+find_package(Threads REQUIRED)
+assay_require(Eigen3 libeigen3-dev)
+assay_require(Boost libboost-dev)
+assay_require(fmt libfmt-dev)
+assay_require(nlohmann_json nlohmann-json3-dev)
+assay_require(CLI11 libcli11-dev)
+if(ASSAY_TESTS)
+  assay_require(GTest "libgtest-dev libgmock-dev")
+  assay_require(rapidcheck librapidcheck-dev)
+  assay_require(benchmark libbenchmark-dev)
+  enable_testing()
+endif()

@@ -1,0 +1,98 @@
+#include "assay/core/files.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <iterator>
+#include <system_error>
+
+#include "assay/core/error.h"
+
+namespace assay {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+// A file beside its destination, removed unless it is committed.
+class Draft {
+ public:
+  explicit Draft(const fs::path& destination)
+      : destination_(destination), path_(fmt::format("{}.{}.part", destination.string(), gettid())) {
+    std::error_code error;
+    if (fs::is_directory(destination, error)) fail("it is a folder");
+    if (destination.has_parent_path()) fs::create_directories(destination.parent_path(), error);
+    stream_.open(path_, std::ios::binary);
+    if (!stream_) fail(last_error());
+  }
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    std::error_code ignored;
+    fs::remove(path_, ignored);
+  }
+
+  std::ostream& stream() { return stream_; }
+
+  void commit() {
+    stream_.close();
+    if (!stream_) fail(last_error());
+    std::error_code error;
+    fs::rename(path_, destination_, error);
+    if (error) fail(error.message());
+  }
+
+ private:
+  [[noreturn]] void fail(const std::string& cause) const {
+    reject("cannot write {}: {}", destination_.string(), cause);
+  }
+
+  fs::path destination_;
+  fs::path path_;
+  std::ofstream stream_;
+};
+
+// /dev/stdout, a pipe and the like must be written in place: a rename would replace them.
+bool is_stream(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_other(path, ignored) || path == "/dev/stdout" || path == "/dev/stderr";
+}
+
+}  // namespace
+
+std::ifstream open_file(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) reject("cannot read {}: it is a folder", path.string());
+  std::ifstream stream(path, std::ios::binary);
+  if (!stream) reject("cannot read {}: {}", path.string(), last_error());
+  return stream;
+}
+
+std::string read_text(const fs::path& path) {
+  std::ifstream stream = open_file(path);
+  return {std::istreambuf_iterator<char>(stream), {}};
+}
+
+void write_file(const fs::path& path, const std::function<void(std::ostream&)>& write) {
+  if (is_stream(path)) {
+    std::ofstream stream(path, std::ios::binary | std::ios::app);
+    write(stream);
+    if (!stream.flush()) reject("cannot write {}: {}", path.string(), last_error());
+    return;
+  }
+  Draft draft(path);
+  write(draft.stream());
+  draft.commit();
+}
+
+void write_text(const fs::path& path, std::string_view text) {
+  write_file(path, [&](std::ostream& stream) { stream << text; });
+}
+
+void require_writable(const fs::path& path) {
+  if (is_stream(path)) return;
+  const Draft probe(path);
+}
+
+}  // namespace assay

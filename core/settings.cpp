@@ -1,0 +1,115 @@
+#include "assay/core/settings.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "assay/core/error.h"
+
+namespace assay {
+namespace {
+
+template <class Kind>
+const Kind& get_as(const Settings& settings, const std::string& name, const char* kind) {
+  const Value& value = settings.at(name);
+  const auto* found = std::get_if<Kind>(&value);
+  if (found == nullptr) reject("{} must be {}, not {}", name, kind, to_string(value));
+  return *found;
+}
+
+}  // namespace
+
+std::string to_string(const Value& value) {
+  const auto* text = std::get_if<std::string>(&value);
+  return text != nullptr ? *text : value_to_json(value).dump();
+}
+
+Value parse_value(const std::string& text) {
+  const auto json = nlohmann::json::parse(text, nullptr, false);
+  return json.is_discarded() ? Value(text) : value_from_json(json);
+}
+
+Value value_from_json(const nlohmann::json& json) {
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_number_integer()) return json.get<int64_t>();
+  if (json.is_number()) return json.get<double>();
+  if (json.is_string()) return json.get<std::string>();
+  const auto is_integer = [](const nlohmann::json& item) { return item.is_number_integer(); };
+  if (json.is_array() && std::all_of(json.begin(), json.end(), is_integer)) {
+    return json.get<Integers>();
+  }
+  reject("expected a flag, a number, text or a list of integers, not this {}", json.type_name());
+}
+
+nlohmann::json value_to_json(const Value& value) {
+  return std::visit([](const auto& held) { return nlohmann::json(held); }, value);
+}
+
+const Value& Settings::at(const std::string& name) const {
+  const auto found = values_.find(name);
+  if (found == values_.end()) reject("{} is missing", name);
+  return found->second;
+}
+
+bool Settings::flag(const std::string& name) const {
+  return get_as<bool>(*this, name, "true or false");
+}
+
+int64_t Settings::integer(const std::string& name) const {
+  return get_as<int64_t>(*this, name, "an integer");
+}
+
+double Settings::number(const std::string& name) const {
+  if (const auto* value = std::get_if<bool>(&at(name))) return *value ? 1 : 0;
+  if (const auto* value = std::get_if<int64_t>(&at(name))) return static_cast<double>(*value);
+  return get_as<double>(*this, name, "a number");
+}
+
+const std::string& Settings::text(const std::string& name) const {
+  return get_as<std::string>(*this, name, "text");
+}
+
+const Integers& Settings::integers(const std::string& name) const {
+  return get_as<Integers>(*this, name, "a list of integers");
+}
+
+Settings Settings::with(const Settings& overrides) const {
+  Settings result = *this;
+  for (const auto& [name, value] : overrides) result.set(name, value);
+  return result;
+}
+
+std::string to_string(const Settings& settings) {
+  std::string text;
+  for (const auto& [name, value] : settings) {
+    text += fmt::format("{}{}={}", text.empty() ? "" : ", ", name, to_string(value));
+  }
+  return text;
+}
+
+void to_json(nlohmann::json& json, const Settings& settings) {
+  json = nlohmann::json::object();
+  for (const auto& [name, value] : settings) json[name] = value_to_json(value);
+}
+
+void from_json(const nlohmann::json& json, Settings& settings) {
+  if (!json.is_object()) reject("expected names with values, not this {}", json.type_name());
+  for (const auto& [name, value] : json.items()) settings.set(name, value_from_json(value));
+}
+
+nlohmann::json parse_json_object(const std::string& text, const std::string& what) {
+  // Copying and printing JSON recurse, so a deep document could overflow the stack.
+  constexpr int kDeepest = 32;
+  const auto limit_depth = [&](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
+    if (depth > kDeepest) reject("{} is nested more than {} deep", what, kDeepest);
+    return true;
+  };
+  try {
+    auto json = nlohmann::json::parse(text, limit_depth);
+    if (!json.is_object()) reject("{} is not a JSON object", what);
+    return json;
+  } catch (const nlohmann::json::exception& error) {
+    reject("{} is not valid JSON: {}", what, error.what());
+  }
+}
+
+}  // namespace assay

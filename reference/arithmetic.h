@@ -1,0 +1,83 @@
+// What the reference's templates compute with. Eigen is slow to compile: include this only from the
+// files that instantiate them.
+#pragma once
+
+#include <Eigen/Core>
+#include <cmath>
+#include <span>
+#include <vector>
+
+#include "assay/core/tensor.h"
+#include "assay/reference/precision.h"
+
+namespace assay {
+
+template <class Real>
+using Matrix = Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+template <class Real>
+using Vector = Eigen::Matrix<Real, Eigen::Dynamic, 1>;
+
+// Rounds nothing beyond what `Scalar` does.
+template <class Scalar>
+struct ExactArithmetic {
+  using Real = Scalar;
+
+  Matrix<Real> operand(Matrix<Real> x) const { return x; }
+  Matrix<Real> inverse_operand(Matrix<Real> x) const { return x; }
+  void carry(Matrix<Real>& /*state*/) const {}
+  Real exp(const Real& x) const {
+    using std::exp;
+    return exp(x);
+  }
+  Real rsqrt(const Real& x) const {
+    using std::sqrt;
+    return 1 / sqrt(x);
+  }
+};
+
+// fp32, with the roundings of one honest model.
+struct ModelArithmetic {
+  using Real = float;
+  Rounding rounding;
+
+  template <class Dense>
+  static std::span<float> elements(Dense& x) {
+    return {x.data(), static_cast<size_t>(x.size())};
+  }
+
+  Matrix<float> operand(Matrix<float> x) const {
+    rounding.matrix_operand(elements(x));
+    return x;
+  }
+  Matrix<float> inverse_operand(Matrix<float> x) const {
+    rounding.inverse_operand(elements(x));
+    return x;
+  }
+  void carry(Matrix<float>& state) const { rounding.carried_state(elements(state)); }
+  float exp(float x) const { return rounding.exp(x); }
+  float rsqrt(float x) const { return rounding.rsqrt(x); }
+};
+
+// `rows` runs of `columns` adjacent elements, `row_stride` apart.
+template <class Real>
+Matrix<Real> read_matrix(const Tensor& tensor, int64_t first, int64_t rows, int64_t row_stride,
+                         int64_t columns) {
+  Matrix<Real> matrix(rows, columns);
+  std::vector<double> row(columns);
+  for (int64_t i = 0; i < rows; ++i) {
+    tensor.read(first + i * row_stride, row);
+    for (int64_t j = 0; j < columns; ++j) matrix(i, j) = static_cast<Real>(row[j]);
+  }
+  return matrix;
+}
+
+template <class Real>
+void write_matrix(const Matrix<Real>& matrix, Tensor& tensor, int64_t first, int64_t row_stride) {
+  std::vector<double> row(matrix.cols());
+  for (int64_t i = 0; i < matrix.rows(); ++i) {
+    for (int64_t j = 0; j < matrix.cols(); ++j) row[j] = static_cast<double>(matrix(i, j));
+    tensor.write(first + i * row_stride, row);
+  }
+}
+
+}  // namespace assay

@@ -1,0 +1,89 @@
+#include "assay/reference/precision.h"
+
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "assay/core/error.h"
+
+namespace assay {
+namespace {
+
+constexpr std::array<std::string_view, 4> kClassNames{"fp32", "split", "tensor-core",
+                                                      "narrow-state"};
+
+template <float (*Nearest)(float)>
+void round_on_grid(std::span<float> values, float grid) {
+  const float back = 1 / grid;
+  for (float& value : values) {
+    const float moved = Nearest(value * grid) * back;
+    value = Nearest(value) == value ? value : moved;
+  }
+}
+
+template <float (*Nearest)(float)>
+float round_to_pair(float value) {
+  const float high = Nearest(value);
+  return high + Nearest(value - high);
+}
+
+}  // namespace
+
+std::string_view name_of(PrecisionClass precision_class) {
+  return kClassNames.at(static_cast<size_t>(precision_class));
+}
+
+PrecisionClass parse_precision_class(std::string_view name) {
+  for (size_t i = 0; i < kClassNames.size(); ++i) {
+    if (kClassNames[i] == name) return static_cast<PrecisionClass>(i);
+  }
+  reject("unknown precision '{}': use fp32, split, tensor-core or narrow-state", name);
+}
+
+Rounding::Rounding(PrecisionClass level, DType input_type, int model)
+    : level_(level),
+      input_type_(input_type),
+      // Steps of the golden ratio spread any number of grids evenly over an octave.
+      grid_(static_cast<float>(std::exp2(std::fmod(model * (std::numbers::phi - 1), 1.0)))),
+      bias_((model + model / 2) % 2 == 0 ? 1 + 0x1p-22F : 1 - 0x1p-22F) {}
+
+void Rounding::to_input_type(std::span<float> values) const {
+  if (input_type_ == DType::bf16) round_on_grid<round_to_bf16>(values, grid_);
+  if (input_type_ == DType::fp16) round_on_grid<round_to_fp16>(values, grid_);
+}
+
+void Rounding::matrix_operand(std::span<float> values) const {
+  if (level_ == PrecisionClass::fp32) return;
+  if (level_ == PrecisionClass::split) {
+    if (input_type_ == DType::fp16) {
+      round_on_grid<round_to_pair<round_to_fp16>>(values, grid_);
+    } else {
+      round_on_grid<round_to_pair<round_to_bf16>>(values, grid_);
+    }
+  } else if (size_of(input_type_) > 2) {
+    round_on_grid<round_to_bits<11>>(values, grid_);
+  } else {
+    to_input_type(values);
+  }
+}
+
+void Rounding::inverse_operand(std::span<float> values) const {
+  if (level_ >= PrecisionClass::tensor_core && input_type_ == DType::bf16) {
+    round_on_grid<round_to_bits<11>>(values, grid_);
+  } else {
+    matrix_operand(values);
+  }
+}
+
+void Rounding::carried_state(std::span<float> values) const {
+  if (level_ == PrecisionClass::narrow_state) to_input_type(values);
+}
+
+float Rounding::exp(float x) const {
+  // Hardware has only 2ˣ, so the argument is rounded too; and 2⁰ is exact there.
+  return x == 0 ? 1 : std::exp2(x * std::numbers::log2e_v<float>) * bias_;
+}
+
+float Rounding::rsqrt(float x) const { return bias_ / std::sqrt(x); }
+
+}  // namespace assay

@@ -1,0 +1,55 @@
+// What a kernel may round, and how one honest model of it does so.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "assay/core/dtype.h"
+
+namespace assay {
+
+// Strictest first. Each may round what the one before may, and more.
+enum class PrecisionClass : uint8_t {
+  fp32,          // Its outputs only.
+  split,         // Matrix operands, to a sum of two 16-bit numbers.
+  tensor_core,   // Matrix operands, to the input type; to tf32 if that is fp32.
+  narrow_state,  // The carried state, to the input type.
+};
+
+std::string_view name_of(PrecisionClass precision_class);
+PrecisionClass parse_precision_class(std::string_view name);
+
+struct Precision {
+  PrecisionClass level = PrecisionClass::fp32;
+  int64_t chunk_rows = 64;
+  bool rounds_beta = false;        // To the input type.
+  bool rounds_normalised = false;  // The normalised q and k, likewise.
+};
+
+// The roundings of honest model number `model`.
+//
+// Models round to nearest on grids moved by different factors. Noise would not do: in hardware equal
+// values get equal errors, which add up on repeated inputs, and exact values get none.
+class Rounding {
+ public:
+  Rounding(PrecisionClass level, DType input_type, int model);
+
+  void to_input_type(std::span<float> values) const;
+  void matrix_operand(std::span<float> values) const;
+  // Inside a triangular inverse, where no sound kernel goes below fp16's 11 bits.
+  void inverse_operand(std::span<float> values) const;
+  void carried_state(std::span<float> values) const;
+
+  // Two units in the last place high or low, as the hardware's approximations may be.
+  float exp(float x) const;
+  float rsqrt(float x) const;
+
+ private:
+  PrecisionClass level_;
+  DType input_type_;
+  float grid_;
+  float bias_;
+};
+
+}  // namespace assay
