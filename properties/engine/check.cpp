@@ -1,0 +1,148 @@
+#include "assay/properties/engine/check.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "assay/properties/engine/failure.h"
+#include "assay/properties/engine/tally.h"
+#include "assay/properties/engine/warm_up.h"
+
+namespace assay {
+namespace {
+
+// One fault usually fails many families. A few shrunk cases of different kinds say enough.
+constexpr size_t kMostShrunkFailures = 3;
+constexpr double kSecondsToShrink = 8;
+
+class Checker {
+ public:
+  Checker(const Target& target, Runner& runner, const CheckOptions& options)
+      : target_(target),
+        options_(options),
+        families_(select_families(target.contract(), options.families)),
+        examiner_(target, runner),
+        tally_(target, options.seed),
+        variants_(count_variants()),
+        source_(target.declaration, {options.seed, variants_, options.huge}) {}
+
+  Report run() {
+    if (options_.inputs.empty()) {
+      run_families();
+    } else {
+      run_inputs();
+    }
+    for (const FailingCase& failing : failing_) {
+      show(0, 1, fmt::format("shrinking a failure in {}", failing.test_case.recipe.family));
+      const FailingCase smallest =
+          options_.shrink ? shrink(examiner_, source_, failing, kSecondsToShrink) : failing;
+      tally_.add(write_up(target_, smallest, options_.failure_folder));
+    }
+    return tally_.finish(examiner_.runner().kernel_seconds());
+  }
+
+ private:
+  int64_t count_variants() const {
+    const int64_t declared = target_.declaration.variants;
+    if (declared > 0 || !options_.inputs.empty()) return declared;
+    show(0, 1, "first calls");
+    return compiles_slowly(examiner_) ? kDefaultVariants : 0;
+  }
+
+  void show(int64_t done, int64_t total, std::string_view activity) const {
+    if (options_.progress) options_.progress(done, total, activity);
+  }
+
+  bool is_over() const {
+    return (options_.stop_at_failure && !failing_.empty()) ||
+           (options_.seconds && tally_.seconds() >= *options_.seconds);
+  }
+
+  void run_inputs() {
+    for (size_t i = 0; i < options_.inputs.size() && !is_over(); ++i) {
+      show(static_cast<int64_t>(i), std::ssize(options_.inputs), options_.inputs[i].recipe.family);
+      examine(options_.inputs[i], true);
+    }
+  }
+
+  void run_families() {
+    const Plan plan = make_plan(source_, families_);
+    for (const Family* family : families_) {
+      FamilyResult& result = tally_.family(family->name);
+      result.applies = !plan.left_out.contains(family->name);
+      if (!result.applies) result.reason = plan.left_out.at(family->name);
+    }
+    if (source_.keeps_variants()) warm(plan);
+    bool ran = run_plan(plan);
+    for (int64_t round = 1; ran && options_.seconds && !is_over(); ++round) {
+      ran = run_plan(make_plan(source_, families_, round));
+    }
+  }
+
+  void warm(const Plan& plan) {
+    tally_.note(fmt::format(
+        "the kernel compiles slowly, so it got at most {} combinations of type and sizes", variants_));
+    if (options_.command.empty()) return;
+    show(0, std::ssize(plan.cases), "compiling variants side by side");
+    std::vector<std::string> command = options_.command;
+    command.insert(command.end(), {"--variants", std::to_string(variants_)});
+    warm_up_side_by_side(command, warm_up_groups(target_.contract(), plan).size());
+  }
+
+  // False if nothing was left to run.
+  bool run_plan(const Plan& plan) {
+    bool ran = false;
+    for (size_t i = 0; i < plan.cases.size() && !is_over(); ++i) {
+      const auto& [recipe, with_properties] = plan.cases[i];
+      if (tally_.family(recipe.family).failed > 0) continue;
+      show(static_cast<int64_t>(i), std::ssize(plan.cases), recipe.family);
+      examine({.recipe = recipe, .calls = target_.contract().generate(recipe)}, with_properties);
+      ran = true;
+    }
+    return ran;
+  }
+
+  void examine(const Case& test_case, bool with_properties) {
+    Scope scope{.all_properties = with_properties};
+    if (failing_.empty()) scope.strictest_from = tally_.strictest();
+    const Verdict verdict = examiner_.examine(test_case, scope);
+    tally_.add(test_case.recipe.family, verdict);
+    const Finding& finding = verdict.finding;
+    if (verdict.outcome == Outcome::failed && failing_.size() < kMostShrunkFailures &&
+        kinds_.emplace(finding.check, finding.budgets > 0).second) {
+      failing_.push_back({test_case, finding});
+    }
+  }
+
+  const Target& target_;
+  const CheckOptions& options_;
+  std::vector<const Family*> families_;
+  Examiner examiner_;
+  Tally tally_;
+  int64_t variants_;
+  RecipeSource source_;
+  std::vector<FailingCase> failing_;
+  std::set<std::pair<std::string, bool>> kinds_;
+};
+
+}  // namespace
+
+Report check(const Target& target, Runner& runner, const CheckOptions& options) {
+  return Checker(target, runner, options).run();
+}
+
+Report check(const Target& target, const CheckOptions& options) {
+  LocalRunner runner(target);
+  return check(target, runner, options);
+}
+
+void warm_up_for_check(const Target& target, const CheckOptions& options, size_t group) {
+  const RecipeSource source(target.declaration,
+                            {options.seed, target.declaration.variants, options.huge});
+  const Plan plan = make_plan(source, select_families(target.contract(), options.families));
+  LocalRunner runner(target);
+  warm_up(Examiner(target, runner), warm_up_groups(target.contract(), plan).at(group));
+}
+
+}  // namespace assay

@@ -1,0 +1,38 @@
+// The main job: judge one kernel.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "assay/properties/engine/runner.h"
+#include "assay/report/report.h"
+
+namespace assay {
+
+struct CheckOptions {
+  uint64_t seed = 0;
+  // Go on drawing cases for so long. Without it, one round of every family's cases.
+  std::optional<double> seconds{};
+  std::vector<std::string> families{};  // Empty: all.
+  bool huge = false;                    // Allow cases that take gigabytes.
+  std::vector<Case> inputs{};           // Judge these, and generate nothing.
+  bool stop_at_failure = false;
+  bool shrink = true;
+  std::filesystem::path failure_folder{};  // Empty: save nothing.
+  // The command that runs this same check. It lets a slow compiler be warmed side by side.
+  std::vector<std::string> command{};
+  // May throw, to end the check.
+  std::function<void(int64_t done, int64_t total, std::string_view activity)> progress{};
+};
+
+Report check(const Target& target, const CheckOptions& options = {});
+Report check(const Target& target, Runner& runner, const CheckOptions& options);
+
+// What `command --warm-up group` does.
+void warm_up_for_check(const Target& target, const CheckOptions& options, size_t group);
+
+}  // namespace assay

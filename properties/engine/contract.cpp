@@ -1,0 +1,73 @@
+#include "assay/properties/engine/contract.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "assay/core/error.h"
+#include "assay/properties/engine/layout.h"
+#include "assay/properties/engine/rerun_properties.h"
+
+namespace assay {
+namespace {
+
+template <class Named>
+const Named* find_named(const std::vector<Named>& items, const std::string& name) {
+  const auto found = std::ranges::find(items, name, &Named::name);
+  return found == items.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+Contract::Contract(Outline outline) : outline_(std::move(outline)) {
+  std::vector<Value> subjects{std::string(kEveryTensor)};
+  for (const TensorSpec& spec : outline_.tensors) {
+    if (spec.strided) subjects.emplace_back(spec.name);
+  }
+  const std::vector<Value> layouts = layout_names();
+  outline_.knobs.push_back({"layout", layouts, {layouts.front()}});
+  outline_.knobs.push_back({"layout_of", subjects, {subjects.front()}});
+  for (const Property& property : rerun_properties()) outline_.properties.push_back(property);
+}
+
+const Family* Contract::family(const std::string& name) const {
+  return find_named(outline_.families, name);
+}
+
+const Knob* Contract::knob(const std::string& name) const {
+  return find_named(outline_.knobs, name);
+}
+
+const TensorSpec* Contract::tensor(const std::string& name) const {
+  return find_named(outline_.tensors, name);
+}
+
+void Contract::check_conventions(const Settings& conventions) const {
+  if (!conventions.empty()) reject("{} has no conventions to choose", name());
+}
+
+std::vector<Block> Contract::blocks(const Call& /*call*/, const std::string& /*tensor*/,
+                                    const Shape& shape) const {
+  if (element_count(shape) == 0) return {};
+  const int64_t columns = shape.empty() ? 1 : shape.back();
+  return {{.group = 0,
+           .first = 0,
+           .rows = element_count(shape) / columns,
+           .row_stride = columns,
+           .columns = columns}};
+}
+
+std::optional<std::string> Contract::judge_custom(const Call& /*call*/, const std::string& tensor,
+                                                  const TensorMap& /*outputs*/) const {
+  throw std::logic_error(fmt::format("{} has no judge for {}", name(), tensor));
+}
+
+std::string Contract::locate(const Call& /*call*/, const std::string& tensor, const Shape& shape,
+                             int64_t index) const {
+  Shape coordinates = contiguous_strides(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    coordinates[axis] = index / coordinates[axis] % shape[axis];
+  }
+  return tensor + to_string(coordinates);
+}
+
+}  // namespace assay

@@ -1,0 +1,152 @@
+// What the engine needs to know about an operation. The engine knows none by name.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "assay/properties/engine/case.h"
+#include "assay/properties/engine/property.h"
+#include "assay/reference/precision.h"
+
+namespace assay {
+
+enum class Role : uint8_t { input, output, in_out };
+
+struct TensorSpec {
+  std::string name;
+  Role role = Role::input;
+  bool strided = true;  // False if it is always contiguous.
+};
+
+struct TensorType {
+  DType dtype;
+  Shape shape;
+};
+
+// What a new value of a knob costs a kernel that is compiled on its first call.
+enum class KnobCost : uint8_t {
+  free,
+  recompiles,  // Seconds.
+  variant,     // Minutes: it tunes itself again.
+};
+
+// One dimension of the space of cases. A kernel's domain restricts knobs by name.
+struct Knob {
+  std::string name;
+  std::vector<Value> choices;  // Simplest first, for shrinking.
+  std::vector<Value> usual{};  // Drawn from when a family leaves the knob open. Empty: `choices`.
+  KnobCost cost = KnobCost::free;
+};
+
+// A kind of input that exposes a kind of fault.
+struct Family {
+  using Sweep = std::pair<std::string, std::vector<Value>>;
+
+  std::string name;
+  std::string summary;
+  int cases = 4;  // In a default check.
+  Settings needs{};
+  Settings prefers{};  // Where the kernel's domain allows.
+  // Successive cases step through these values, the first knob's fastest.
+  std::vector<Sweep> sweeps{};
+  // Sets the knobs that follow from others.
+  std::function<void(Settings& knobs)> finish{};
+  bool has_properties = true;  // False where they would take too many calls or too much memory.
+};
+
+enum class JudgeKind : uint8_t { budget, exact, custom };
+
+// A matrix within an output, which is judged along its rows and along its columns.
+struct Block {
+  int64_t group;  // The blocks of a group, say one head's, are inconclusive together.
+  int64_t first;  // A flat index.
+  int64_t rows;
+  int64_t row_stride;
+  int64_t columns;
+};
+
+// A kernel's declaration by the name of a library whose kernels are like that.
+struct Preset {
+  std::string name;
+  std::string summary;
+  std::string declaration;
+};
+
+class Contract {
+ public:
+  // The part that is plain data.
+  struct Outline {
+    std::string name;
+    std::string summary;
+    std::vector<TensorSpec> tensors;
+    std::vector<Knob> knobs;
+    std::vector<std::string> traits{};  // What follows from the knobs. A domain may restrict it too.
+    std::vector<Family> families;
+    std::vector<Property> properties{};
+    std::vector<Settings> variants{};  // What a kernel that compiles slowly is tried on, best first.
+    std::vector<Preset> presets{};
+    int models = 1;
+  };
+
+  explicit Contract(Outline outline);
+  Contract(const Contract&) = delete;
+  Contract& operator=(const Contract&) = delete;
+  virtual ~Contract() = default;
+
+  const Outline& outline() const { return outline_; }
+  const std::string& name() const { return outline_.name; }
+  // Null if there is none of this name.
+  const Family* family(const std::string& name) const;
+  const Knob* knob(const std::string& name) const;
+  const TensorSpec* tensor(const std::string& name) const;
+
+  // --- Cases
+
+  virtual Calls generate(const Recipe& recipe) const = 0;
+  // The knobs, with the traits that follow from them.
+  virtual Settings with_traits(const Settings& knobs) const { return knobs; }
+  // Roughly what the tensors of such a case take.
+  virtual double bytes(const Settings& /*knobs*/) const { return 0; }
+  // The knobs and traits that a call shows. Throws InputError if the call is malformed.
+  virtual Settings describe(const Call& call) const = 0;
+  // "1 sequence of 65 tokens, 1 head"
+  virtual std::string phrase(const Calls& calls) const = 0;
+  // Throws InputError for conventions that the operation does not have.
+  virtual void check_conventions(const Settings& conventions) const;
+  // The same problem, for a kernel with other conventions.
+  virtual Call adapt(const Call& call, const Settings& /*conventions*/) const { return call; }
+  // The output tensors. In-out tensors keep the type that they came with.
+  virtual std::map<std::string, TensorType> outputs(const Call& call) const = 0;
+
+  // --- Shrinking: candidates, boldest first. The engine tries each knob's simpler choices itself.
+
+  virtual std::vector<Settings> smaller(const Settings& /*knobs*/) const { return {}; }
+  virtual std::vector<std::function<Calls()>> cuts(const Calls& /*calls*/) const { return {}; }
+
+  // --- Judging
+
+  virtual Results reference(const Calls& calls) const = 0;
+  // What a correct kernel of this precision could return. `index` is below outline().models.
+  virtual Results model(const Calls& calls, const Precision& precision, int index) const = 0;
+  virtual JudgeKind judge_kind(const Call& /*call*/, const std::string& /*tensor*/,
+                               const TensorMap& /*truth*/) const {
+    return JudgeKind::budget;
+  }
+  // By default one block, with the last axis for its columns.
+  virtual std::vector<Block> blocks(const Call& call, const std::string& tensor,
+                                    const Shape& shape) const;
+  // What is wrong with an output of JudgeKind::custom, if anything.
+  virtual std::optional<std::string> judge_custom(const Call& call, const std::string& tensor,
+                                                  const TensorMap& outputs) const;
+  // An element in the operation's own words: "token 64 of sequence 0, head 1".
+  virtual std::string locate(const Call& call, const std::string& tensor, const Shape& shape,
+                             int64_t index) const;
+
+ private:
+  Outline outline_;
+};
+
+}  // namespace assay

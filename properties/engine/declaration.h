@@ -1,0 +1,35 @@
+// What a kernel says of itself. docs/declaration.md has the JSON form.
+#pragma once
+
+#include <functional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "assay/properties/engine/contract.h"
+#include "assay/properties/engine/domain.h"
+
+namespace assay {
+
+struct Declaration {
+  const Contract* contract = nullptr;
+  std::string like{};  // The preset, if any.
+  std::string device = "cpu";
+  Precision precision{.level = PrecisionClass::tensor_core};
+  Domain domain{};
+  Settings conventions{};
+  std::set<std::string> promises{};
+  // How many combinations of type, head size and head count to try. 0: find out by timing.
+  int64_t variants = 0;
+  bool allocates_outputs = false;
+};
+
+// Each layer is a JSON object that overrides the ones before; the preset that they name underlies
+// them all. Throws InputError.
+Declaration parse_declaration(const std::vector<std::string>& layers,
+                              const std::vector<const Contract*>& contracts);
+
+// Throws InputError, listing the operations, if there is none of this name.
+const Contract& find_contract(const std::string& op, const std::vector<const Contract*>& contracts);
+
+}  // namespace assay

@@ -1,0 +1,151 @@
+#include "assay/properties/engine/examiner.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+namespace assay {
+namespace {
+
+Calls adapted(const Target& target, const Calls& calls) {
+  Calls result;
+  result.reserve(calls.size());
+  for (const Call& call : calls) {
+    result.push_back(target.contract().adapt(call, target.declaration.conventions));
+  }
+  return result;
+}
+
+Results run_in_domain(const Examiner& examiner, const Job& job) {
+  const Target& target = examiner.target();
+  for (const Call& call : job.calls) {
+    if (const auto why = target.declaration.domain.first_outside(target.contract().describe(call))) {
+      throw Declined(fmt::format("{} is outside the kernel's domain", *why));
+    }
+  }
+  return examiner.runner().run(job);
+}
+
+class CaseTrial : public Trial {
+ public:
+  CaseTrial(const Examiner& examiner, const Case& test_case)
+      : examiner_(examiner),
+        case_(test_case),
+        job_(examiner.job_for(test_case)),
+        results_(run_in_domain(examiner, job_)),
+        judge_(target().contract(), job_.calls) {}
+
+  const Calls& calls() const override { return job_.calls; }
+  const Results& results() const override { return results_; }
+  const Precision& precision() const override { return target().declaration.precision; }
+
+  Results run(const Calls& calls) override {
+    return run_in_domain(examiner_, {.calls = calls, .layout = job_.layout});
+  }
+
+  Results run_as_graph() override {
+    // A kernel that cannot be recorded may leave the device unusable, so this is never just tried.
+    if (!target().declaration.promises.contains("graph") || !target().device.has_graphs()) {
+      throw Declined("no graphs");
+    }
+    return run_in_domain(examiner_, {.calls = job_.calls, .layout = job_.layout, .as_graph = true});
+  }
+
+  std::optional<std::string> fault_in(const Results& results) override {
+    if (!first_different_tensor(results, results_)) return std::nullopt;
+    const auto finding = judge_.judge(results, precision()).finding;
+    return finding ? std::optional(finding->summary) : std::nullopt;
+  }
+
+  Calls reseeded() override {
+    if (!case_.generated) throw Declined("no recipe");
+    Recipe recipe = case_.recipe;
+    ++recipe.seed;
+    return adapted(target(), target().contract().generate(recipe));
+  }
+
+  Judgement judge_as(PrecisionClass level) {
+    Precision chosen = precision();
+    chosen.level = level;
+    return judge_.judge(results_, chosen);
+  }
+
+ private:
+  const Target& target() const { return examiner_.target(); }
+
+  const Examiner& examiner_;
+  const Case& case_;
+  Job job_;
+  Results results_;
+  Judge judge_;
+};
+
+PropertyOutcome try_property(const Property& property, Trial& trial) {
+  try {
+    return property.check(trial);
+  } catch (const Declined&) {
+    return PropertyOutcome::not_applicable();
+  }
+}
+
+void try_properties(const Target& target, const Scope& scope, Trial& trial, Verdict& verdict) {
+  for (const Property& property : target.contract().outline().properties) {
+    if (!scope.all_properties && scope.property != property.name) continue;
+    bool required = !property.needs_promise || target.declaration.promises.contains(property.name);
+    PropertyOutcome outcome;
+    try {
+      outcome = try_property(property, trial);
+    } catch (const KernelFault& fault) {
+      // Reported under the property's name, because only the property's calls bring it about.
+      outcome.fault = fault.what();
+      required = true;
+    }
+    if (!outcome.applies) continue;
+    verdict.properties[property.name] = !outcome.fault;
+    if (outcome.fault && required) {
+      verdict.outcome = Outcome::failed;
+      verdict.finding = {.check = property.name,
+                         .summary = fmt::format("{}: {}", property.name, *outcome.fault)};
+      return;
+    }
+  }
+}
+
+PrecisionClass strictest_class(CaseTrial& trial, PrecisionClass level) {
+  while (level < trial.precision().level && trial.judge_as(level).finding) {
+    level = static_cast<PrecisionClass>(static_cast<int>(level) + 1);
+  }
+  return level;
+}
+
+}  // namespace
+
+Job Examiner::job_for(const Case& test_case) const {
+  return {.calls = adapted(target_, test_case.calls),
+          .layout = LayoutChoice::from(test_case.recipe.knobs)};
+}
+
+Verdict Examiner::examine(const Case& test_case, const Scope& scope) const {
+  try {
+    CaseTrial trial(*this, test_case);
+    const Judgement judgement = trial.judge_as(trial.precision().level);
+    Verdict verdict{.budgets = judgement.budgets, .relative_error = judgement.relative_error};
+    if (judgement.finding) {
+      verdict.outcome = Outcome::failed;
+      verdict.finding = *judgement.finding;
+    } else if (!judgement.conclusive) {
+      verdict.outcome = Outcome::inconclusive;
+    } else {
+      if (scope.strictest_from) verdict.strictest = strictest_class(trial, *scope.strictest_from);
+      try_properties(target_, scope, trial, verdict);
+    }
+    return verdict;
+  } catch (const Declined& declined) {
+    return {.outcome = Outcome::declined, .reason = declined.what()};
+  } catch (const KernelFault& fault) {
+    return {.outcome = Outcome::failed,
+            .finding = {.check = fault.check(), .tensor = fault.tensor(), .summary = fault.what()}};
+  }
+}
+
+}  // namespace assay

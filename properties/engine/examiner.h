@@ -1,0 +1,49 @@
+// Everything that is done with one case: run it, judge it, and try the properties on it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "assay/properties/engine/judge.h"
+#include "assay/properties/engine/runner.h"
+
+namespace assay {
+
+enum class Outcome : uint8_t { passed, failed, inconclusive, declined };
+
+struct Scope {
+  bool all_properties = false;
+  std::string property{};  // Or just this one, if the name is a property's.
+  // Also find the strictest class that the result meets, from this one on.
+  std::optional<PrecisionClass> strictest_from{};
+};
+
+struct Verdict {
+  Outcome outcome = Outcome::passed;
+  Finding finding{};     // If it failed.
+  std::string reason{};  // If it was declined.
+  double budgets = 0;
+  double relative_error = 0;
+  std::optional<PrecisionClass> strictest{};
+  std::map<std::string, bool> properties{};  // Whether each that applied held.
+};
+
+class Examiner {
+ public:
+  Examiner(const Target& target, Runner& runner) : target_(target), runner_(runner) {}
+
+  const Target& target() const { return target_; }
+  Runner& runner() const { return runner_; }
+
+  // A case outside the target's domain is declined.
+  Verdict examine(const Case& test_case, const Scope& scope = {}) const;
+  // The case as the kernel is to get it.
+  Job job_for(const Case& test_case) const;
+
+ private:
+  const Target& target_;
+  Runner& runner_;
+};
+
+}  // namespace assay

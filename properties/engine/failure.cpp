@@ -1,0 +1,43 @@
+#include "assay/properties/engine/failure.h"
+
+#include "assay/core/error.h"
+#include "assay/properties/engine/case_file.h"
+#include "assay/report/text.h"
+
+namespace assay {
+
+Failure write_up(const Target& target, const FailingCase& failing,
+                 const std::filesystem::path& folder) {
+  const auto& [test_case, finding] = failing;
+  Failure failure{.family = test_case.recipe.family,
+                  .check = finding.check,
+                  .tensor = finding.tensor,
+                  .summary = finding.summary,
+                  .budgets = finding.budgets,
+                  .smallest_case = target.contract().phrase(test_case.calls)};
+  if (LayoutChoice::from(test_case.recipe.knobs).layout != Layout::contiguous) {
+    const Settings& knobs = test_case.recipe.knobs;
+    const std::string subject = LayoutChoice::from(knobs).subject;
+    failure.smallest_case += fmt::format(", {} layout of {}", knobs.text("layout"),
+                                         subject == kEveryTensor ? "every tensor" : subject);
+  }
+  if (!finding.where.empty()) failure.hints.push_back(finding.where);
+  if (folder.empty()) return failure;
+
+  const std::filesystem::path path = folder / file_name(test_case);
+  try {
+    write_safetensors(path, to_file(test_case));
+  } catch (const InputError& error) {
+    // The verdict is worth more than the file.
+    failure.hints.push_back(fmt::format("the case was not saved: {}", error.what()));
+    return failure;
+  }
+  failure.file = path.string();
+  std::vector<std::string> words{"assay", "replay", failure.file,
+                                 target.kernel.address.empty() ? "TARGET" : target.kernel.address};
+  words.insert(words.end(), target.flags.begin(), target.flags.end());
+  failure.command = shell_command(words);
+  return failure;
+}
+
+}  // namespace assay

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+
+#include "assay/properties/engine/shrink.h"
+#include "assay/report/report.h"
+
+namespace assay {
+
+// Describes a failing case for the report, and saves it in `folder` unless that is empty.
+Failure write_up(const Target& target, const FailingCase& failing,
+                 const std::filesystem::path& folder);
+
+}  // namespace assay

@@ -1,0 +1,109 @@
+#include "assay/properties/engine/guarded_buffer.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace assay {
+namespace {
+
+constexpr int64_t kBand = 1 << 16;
+constexpr int64_t kFarBand = 1 << 11;
+
+// The index of the first byte that is not poison, or the size.
+int64_t first_unpoisoned(const std::vector<std::byte>& bytes) {
+  // memcmp settles the usual case many times faster than a search.
+  if (bytes[0] == kPoison && std::memcmp(bytes.data(), &bytes[1], bytes.size() - 1) == 0) {
+    return std::ssize(bytes);
+  }
+  return std::ranges::find_if(bytes, [](std::byte byte) { return byte != kPoison; }) -
+         bytes.begin();
+}
+
+}  // namespace
+
+GuardedBuffer::GuardedBuffer(Device device, DType dtype, Shape shape, Layout layout)
+    : device_(std::move(device)),
+      dtype_(dtype),
+      shape_(std::move(shape)),
+      placement_(place(shape_, layout)),
+      slab_shape_(shape_),
+      element_size_(static_cast<int64_t>(size_of(dtype))) {
+  const int64_t band = placement_.far_axis ? kFarBand : kBand;
+  if (placement_.far_axis) {
+    slab_shape_[*placement_.far_axis] = 1;
+    slab_stride_ = placement_.strides[*placement_.far_axis] * element_size_;
+    // An offset that wraps to a negative number then gives a wrong result, not a crash.
+    if (device_.is_host()) reserve_ = element_size_ << 31;
+  }
+  if (element_count(shape_) > 0) {
+    span_ = element_size_;
+    for (size_t axis = 0; axis < shape_.size(); ++axis) {
+      span_ += (slab_shape_[axis] - 1) * placement_.strides[axis] * element_size_;
+    }
+  }
+  lead_ = band + placement_.offset * element_size_;
+  slab_bytes_ = lead_ + span_ + band;
+  memory_ = device_.allocate(reserve_ + (slabs() - 1) * slab_stride_ + slab_bytes_);
+}
+
+assay_tensor GuardedBuffer::view(const char* name) const {
+  assay_tensor view{.name = name,
+                    .data = slab_on_device(0) + lead_,
+                    .dtype = static_cast<assay_dtype>(dtype_),
+                    .rank = static_cast<int32_t>(shape_.size()),
+                    .shape = {},
+                    .strides = {}};
+  std::ranges::copy(shape_, view.shape);
+  std::ranges::copy(placement_.strides, view.strides);
+  return view;
+}
+
+std::byte* GuardedBuffer::slab_on_device(int64_t slab) const {
+  return memory_.get() + reserve_ + slab * slab_stride_;
+}
+
+std::byte* GuardedBuffer::slab_in(const Tensor& tensor, int64_t slab) const {
+  const int64_t stride = placement_.far_axis ? contiguous_strides(shape_)[*placement_.far_axis] : 0;
+  return tensor.bytes().data() + slab * stride * element_size_;
+}
+
+void GuardedBuffer::upload(const Tensor* tensor) {
+  std::vector<std::byte> image(slab_bytes_, kPoison);
+  for (int64_t slab = 0; slab < slabs(); ++slab) {
+    if (tensor != nullptr) {
+      copy_strided(slab_shape_, element_size_, slab_in(*tensor, slab), contiguous_strides(shape_),
+                   &image[lead_], placement_.strides);
+    }
+    device_.upload(slab_on_device(slab), image);
+  }
+}
+
+GuardedBuffer::Contents GuardedBuffer::read() const {
+  Contents contents{.tensor = Tensor(dtype_, shape_), .trespass = std::nullopt};
+  std::vector<std::byte> image(slab_bytes_);
+  // One poisoned row, which zero strides repeat over every element.
+  const std::vector<std::byte> row((shape_.empty() ? 1 : shape_.back()) * element_size_, kPoison);
+  Shape repeating(shape_.size(), 0);
+  if (!repeating.empty()) repeating.back() = 1;
+
+  for (int64_t slab = 0; slab < slabs(); ++slab) {
+    device_.download(image, slab_on_device(slab));
+    copy_strided(slab_shape_, element_size_, &image[lead_], placement_.strides,
+                 slab_in(contents.tensor, slab), contiguous_strides(shape_));
+    copy_strided(slab_shape_, element_size_, row.data(), repeating, &image[lead_],
+                 placement_.strides);
+    const int64_t at = first_unpoisoned(image);
+    if (at == slab_bytes_ || contents.trespass) continue;
+    if (at < lead_ && slab == 0) {
+      contents.trespass = "before the start";
+    } else if (at >= lead_ + span_ && slab == slabs() - 1) {
+      contents.trespass = "past the end";
+    } else {
+      contents.trespass = "between the elements";
+    }
+  }
+  return contents;
+}
+
+}  // namespace assay

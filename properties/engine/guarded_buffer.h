@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "assay/core/device.h"
+#include "assay/core/tensor.h"
+#include "assay/properties/engine/layout.h"
+
+namespace assay {
+
+// Every floating-point type reads this as NaN, and every signed integer type as −1.
+inline constexpr std::byte kPoison{0xff};
+
+// A tensor on a device, with poison in its gaps and in bands on both sides.
+class GuardedBuffer {
+ public:
+  struct Contents {
+    Tensor tensor;
+    std::optional<std::string> trespass;  // "before the start", if poison was overwritten there.
+  };
+
+  GuardedBuffer(Device device, DType dtype, Shape shape, Layout layout);
+
+  DType dtype() const { return dtype_; }
+  const Shape& shape() const { return shape_; }
+  // `name` must outlive the result.
+  assay_tensor view(const char* name) const;
+
+  void write(const Tensor& tensor) { upload(&tensor); }
+  void poison() { upload(nullptr); }
+  Contents read() const;
+
+ private:
+  // The memory is handled slab by slab: one for each index of the far axis, or just one.
+  int64_t slabs() const { return placement_.far_axis ? shape_[*placement_.far_axis] : 1; }
+  std::byte* slab_on_device(int64_t slab) const;
+  std::byte* slab_in(const Tensor& tensor, int64_t slab) const;
+  void upload(const Tensor* tensor);
+
+  Device device_;
+  DType dtype_;
+  Shape shape_;
+  Placement placement_;
+  Shape slab_shape_;
+  int64_t element_size_;
+  int64_t lead_ = 0;        // Bytes of a slab before its first element.
+  int64_t span_ = 0;        // From there to the end of its last.
+  int64_t slab_bytes_ = 0;  // With both bands.
+  int64_t slab_stride_ = 0;
+  int64_t reserve_ = 0;  // Untouched bytes before the first slab.
+  DeviceMemory memory_;
+};
+
+}  // namespace assay

@@ -1,0 +1,151 @@
+#include "assay/properties/engine/judge.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "assay/properties/engine/guarded_buffer.h"
+#include "assay/report/text.h"
+
+namespace assay {
+namespace {
+
+double largest_finite_input(const Calls& calls) {
+  double largest = 0;
+  for (const Call& call : calls) {
+    for (const auto& [name, tensor] : call.inputs) {
+      if (!is_floating(tensor.dtype())) continue;
+      for (const double value : tensor.values()) {
+        if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+      }
+    }
+  }
+  return largest;
+}
+
+bool holds_poison(const Tensor& tensor, int64_t index) {
+  const size_t size = size_of(tensor.dtype());
+  return std::ranges::all_of(tensor.bytes().subspan(index * size, size),
+                             [](std::byte byte) { return byte == kPoison; });
+}
+
+// More models only raise a budget, so they cannot turn a pass into a failure. A few more make the
+// reported figure typical.
+bool is_settled(const Judgement& judgement, int models) {
+  constexpr double kTypical = 2;
+  constexpr int kEnoughModels = 4;
+  return !judgement.finding && (judgement.budgets <= kTypical || models >= kEnoughModels);
+}
+
+}  // namespace
+
+Judge::Judge(const Contract& contract, const Calls& calls)
+    : contract_(contract), calls_(calls), truth_(contract.reference(calls)) {
+  for (size_t call = 0; call < calls.size(); ++call) {
+    for (const TensorSpec& spec : contract.outline().tensors) {
+      if (!truth_[call].contains(spec.name)) continue;
+      const JudgeKind kind = contract.judge_kind(calls[call], spec.name, truth_[call]);
+      (kind == JudgeKind::budget ? budgeted_ : others_).push_back({call, spec.name, kind});
+    }
+  }
+}
+
+Finding Judge::finding_at(const Output& output, int64_t index, const Results& results,
+                          const std::string& fault) const {
+  const Tensor& result = results[output.call].at(output.tensor);
+  const double value = result.get(index);
+  std::string summary = fault;
+  if (is_floating(result.dtype()) && holds_poison(result, index)) {
+    summary = "holds poison: it was not written, or comes from outside a tensor";
+  } else if (!std::isfinite(value)) {
+    summary = "is not finite";
+  }
+  return {.check = "verdict",
+          .tensor = output.tensor,
+          .summary = fmt::format("{} {}", output.tensor, summary),
+          .where = fmt::format(
+              "starts at {}{}: {:.6g}, not {:.6g}",
+              contract_.locate(calls_[output.call], output.tensor, result.shape(), index),
+              calls_.size() > 1 ? fmt::format(" in call {}", output.call) : "", value,
+              truth_[output.call].at(output.tensor).get(index))};
+}
+
+Judgement Judge::judge_without_budgets(const Results& results) const {
+  Judgement judgement;
+  for (const Output& output : others_) {
+    const TensorMap& outputs = results.at(output.call);
+    const Tensor& truth = truth_[output.call].at(output.tensor);
+    judgement.conclusive |= truth.size() > 0;
+    if (output.kind == JudgeKind::custom) {
+      if (const auto fault = contract_.judge_custom(calls_[output.call], output.tensor, outputs)) {
+        judgement.finding = {.check = "verdict", .tensor = output.tensor, .summary = *fault};
+      }
+    } else if (const auto index = first_difference(outputs.at(output.tensor), truth)) {
+      judgement.finding = finding_at(output, *index, results, "is wrong where nothing is rounded");
+    }
+    if (judgement.finding) break;
+  }
+  return judgement;
+}
+
+Judge::Panel& Judge::panel_for(const Results& results, PrecisionClass level) {
+  Panel& panel = panels_[level];
+  if (!panel.budgets.empty()) return panel;
+  const double largest_input = largest_finite_input(calls_);
+  for (const auto& [call, tensor, kind] : budgeted_) {
+    const Tensor& truth = truth_[call].at(tensor);
+    panel.budgets.emplace_back(truth, results.at(call).at(tensor).dtype(),
+                               contract_.blocks(calls_[call], tensor, truth.shape()), largest_input);
+  }
+  return panel;
+}
+
+void Judge::add_model(Panel& panel, const Precision& precision) const {
+  const Results model = contract_.model(calls_, precision, panel.models++);
+  for (size_t i = 0; i < budgeted_.size(); ++i) {
+    panel.budgets[i].add_model(model.at(budgeted_[i].call).at(budgeted_[i].tensor));
+  }
+}
+
+Judgement Judge::score(const Panel& panel, const Results& results) const {
+  std::set<int64_t> present;
+  std::set<int64_t> inconclusive;
+  for (const Budgets& budgets : panel.budgets) budgets.classify_groups(present, inconclusive);
+
+  Judgement judgement{.conclusive = present.size() > inconclusive.size()};
+  for (size_t i = 0; i < budgeted_.size(); ++i) {
+    const Output& output = budgeted_[i];
+    const auto score = panel.budgets[i].score(results[output.call].at(output.tensor), inconclusive);
+    judgement.relative_error = std::max(judgement.relative_error, score.relative_error);
+    if (score.first_failure && score.worst > judgement.budgets) {
+      Finding finding = finding_at(
+          output, *score.first_failure, results,
+          fmt::format("is {} budgets off (limit {})", format_budgets(score.worst), kBudgetLimit));
+      finding.budgets = score.worst;
+      judgement.finding = finding;
+    }
+    judgement.budgets = std::max(judgement.budgets, score.worst);
+  }
+  return judgement;
+}
+
+Judgement Judge::judge(const Results& results, const Precision& precision) {
+  Judgement exact = judge_without_budgets(results);
+  if (exact.finding || budgeted_.empty()) return exact;
+
+  Panel& panel = panel_for(results, precision.level);
+  // One model may be lucky, and would then call a hopeless case conclusive.
+  const int models = contract_.outline().models;
+  while (panel.models < std::min(2, models)) add_model(panel, precision);
+  Judgement judgement = score(panel, results);
+  while (!is_settled(judgement, panel.models) && panel.models < models) {
+    const int doubled = std::min(2 * panel.models, models);
+    while (panel.models < doubled) add_model(panel, precision);
+    judgement = score(panel, results);
+  }
+  judgement.conclusive |= exact.conclusive;
+  return judgement;
+}
+
+}  // namespace assay

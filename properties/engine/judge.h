@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "assay/properties/engine/budget.h"
+#include "assay/properties/engine/contract.h"
+
+namespace assay {
+
+struct Finding {
+  std::string check{};  // "verdict", "guard", "error", or a property.
+  std::string tensor{};
+  std::string summary{};
+  double budgets = 0;  // 0 unless the error has a budget.
+  std::string where{};
+};
+
+struct Judgement {
+  std::optional<Finding> finding{};
+  bool conclusive = false;
+  double budgets = 0;
+  double relative_error = 0;
+};
+
+// Holds the truth of some calls, and judges results against it. Both arguments must outlive it.
+class Judge {
+ public:
+  Judge(const Contract& contract, const Calls& calls);
+
+  // Runs only as many models as the answer needs. Judges of one precision class share them, so
+  // the rest of `precision` must not change between calls.
+  Judgement judge(const Results& results, const Precision& precision);
+
+ private:
+  struct Output {
+    size_t call;
+    std::string tensor;
+    JudgeKind kind;
+  };
+  struct Panel {
+    std::vector<Budgets> budgets;  // One for each of `budgeted_`.
+    int models = 0;
+  };
+
+  Judgement judge_without_budgets(const Results& results) const;
+  Panel& panel_for(const Results& results, PrecisionClass level);
+  void add_model(Panel& panel, const Precision& precision) const;
+  Judgement score(const Panel& panel, const Results& results) const;
+  Finding finding_at(const Output& output, int64_t index, const Results& results,
+                     const std::string& fault) const;
+
+  const Contract& contract_;
+  const Calls& calls_;
+  Results truth_;
+  std::vector<Output> budgeted_;
+  std::vector<Output> others_;
+  std::map<PrecisionClass, Panel> panels_;
+};
+
+}  // namespace assay

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "assay/properties/engine/case.h"
+#include "assay/reference/precision.h"
+
+namespace assay {
+
+// A case on which the kernel has passed the verdict, and the means to ask the kernel more.
+class Trial {
+ public:
+  Trial() = default;
+  Trial(const Trial&) = delete;
+  Trial& operator=(const Trial&) = delete;
+  virtual ~Trial() = default;
+
+  // In the kernel's conventions.
+  virtual const Calls& calls() const = 0;
+  virtual const Results& results() const = 0;
+  virtual const Precision& precision() const = 0;
+
+  // A call outside the kernel's domain ends the property, which then does not apply.
+  virtual Results run(const Calls& calls) = 0;
+  // The same for the case's own calls, recorded as a graph. Applies where that is promised.
+  virtual Results run_as_graph() = 0;
+  // What is wrong with these as results of calls(), if anything.
+  virtual std::optional<std::string> fault_in(const Results& results) = 0;
+  // The case's calls with other values in the same shapes. Applies to generated cases.
+  virtual Calls reseeded() = 0;
+};
+
+struct PropertyOutcome {
+  static PropertyOutcome not_applicable() { return {.applies = false}; }
+
+  bool applies = true;
+  std::optional<std::string> fault{};
+};
+
+// Compares a kernel with itself or with a theorem.
+struct Property {
+  std::string name;
+  std::string summary;
+  std::function<PropertyOutcome(Trial&)> check;
+  // A correct kernel may lack it, so it fails only where the declaration promises it.
+  bool needs_promise = false;
+};
+
+// The first element of `a` that is another number than in `b`. NaN equals NaN, and −0 equals 0.
+std::optional<int64_t> first_difference(const Tensor& a, const Tensor& b);
+// The name of the first tensor that differs.
+std::optional<std::string> first_different_tensor(const Results& a, const Results& b);
+
+}  // namespace assay

@@ -1,0 +1,67 @@
+// Runs a kernel on guarded buffers.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "assay/properties/engine/case.h"
+#include "assay/properties/engine/layout.h"
+#include "assay/properties/engine/target.h"
+
+namespace assay {
+
+// The kernel does not cover this call. That is no failure.
+class Declined : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// The kernel did wrong in a way that needs no reference to see.
+class KernelFault : public std::runtime_error {
+ public:
+  KernelFault(std::string check, std::string tensor, const std::string& summary)
+      : std::runtime_error(summary), check_(std::move(check)), tensor_(std::move(tensor)) {}
+
+  const std::string& check() const { return check_; }  // "guard" or "error".
+  const std::string& tensor() const { return tensor_; }
+
+ private:
+  std::string check_;
+  std::string tensor_;
+};
+
+// Calls that run one after another. A tensor keeps its address while it keeps its shape.
+struct Job {
+  Calls calls;  // In the kernel's conventions.
+  LayoutChoice layout{};
+  bool as_graph = false;
+};
+
+class Runner {
+ public:
+  Runner() = default;
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+  virtual ~Runner() = default;
+
+  // Throws Declined or KernelFault.
+  virtual Results run(const Job& job) = 0;
+  // The time spent in the kernel so far.
+  virtual double kernel_seconds() const = 0;
+};
+
+// In this process.
+class LocalRunner : public Runner {
+ public:
+  explicit LocalRunner(const Target& target) : target_(target) {}
+
+  Results run(const Job& job) override;
+  double kernel_seconds() const override { return kernel_seconds_; }
+
+ private:
+  const Target& target_;
+  double kernel_seconds_ = 0;
+};
+
+}  // namespace assay

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "assay/properties/engine/draw.h"
+#include "assay/properties/engine/examiner.h"
+
+namespace assay {
+
+struct FailingCase {
+  Case test_case;
+  Finding finding;
+};
+
+// Reruns the kernel on ever simpler cases, and returns the last that fails the same check. Cases
+// stay within what `source` allows.
+FailingCase shrink(const Examiner& examiner, const RecipeSource& source, FailingCase failing,
+                   double seconds);
+
+}  // namespace assay

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "assay/core/stopwatch.h"
+#include "assay/properties/engine/examiner.h"
+#include "assay/report/report.h"
+
+namespace assay {
+
+// Adds verdicts up into a report.
+class Tally {
+ public:
+  Tally(const Target& target, uint64_t seed);
+
+  // Families are listed in the order in which they are first asked for.
+  FamilyResult& family(const std::string& name);
+  void add(const std::string& family_name, const Verdict& verdict);
+  void add(Failure failure) { report_.failures.push_back(std::move(failure)); }
+  void note(std::string text) { report_.notes.push_back(std::move(text)); }
+
+  // The strictest class that no case has ruled out.
+  PrecisionClass strictest() const { return strictest_; }
+  double seconds() const { return watch_.seconds(); }
+  Report finish(double kernel_seconds) const;
+
+ private:
+  Report report_;
+  PrecisionClass strictest_ = PrecisionClass::fp32;
+  Stopwatch watch_;
+};
+
+}  // namespace assay

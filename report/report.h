@@ -1,0 +1,71 @@
+// What a check found.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace assay {
+
+// The values are the program's exit statuses.
+enum class Status : uint8_t { passed = 0, failed = 1, bad_input = 2, nothing_judged = 3 };
+
+struct FamilyResult {
+  std::string name{};
+  // Cases, by how they ended.
+  int64_t passed = 0;
+  int64_t failed = 0;
+  int64_t inconclusive = 0;
+  int64_t declined = 0;
+  double worst_budgets = 0;
+  double relative_error = 0;  // The largest of any output of any case.
+  bool applies = true;        // False if it lies outside the kernel's domain, or is an opt-in.
+  std::string reason{};       // Why it does not apply, or why a case was declined.
+};
+
+struct PropertyResult {
+  std::string name{};
+  bool required = true;  // False for one that a correct kernel may lack, unless it is promised.
+  int64_t held = 0;
+  int64_t broken = 0;
+};
+
+struct Failure {
+  std::string family{};
+  std::string check{};  // "verdict", "guard", "error", or a property.
+  std::string tensor{};
+  std::string summary{};
+  double budgets = 0;  // 0 unless the error has a budget.
+  std::string smallest_case{};
+  std::vector<std::string> hints{};
+  std::string file{};     // Empty if the case was not saved.
+  std::string command{};  // Reruns the file.
+};
+
+struct Report {
+  // With `strict`, every family that applies needs a conclusive case.
+  Status status(bool strict = false) const;
+  int64_t judged_cases() const;
+  double worst_budgets() const;
+
+  std::string op{};
+  std::string target{};
+  std::string device{};
+  std::string precision{};
+  std::string strictest_precision{};  // That the kernel met on every case. Empty after a failure.
+  uint64_t seed = 0;
+  double limit = 0;  // In budgets.
+  double seconds = 0;
+  double kernel_seconds = 0;
+  std::vector<FamilyResult> families{};
+  std::vector<PropertyResult> properties{};
+  std::vector<Failure> failures{};
+  std::vector<std::string> notes{};
+};
+
+// A failure outranks a check that judged nothing, which outranks a pass.
+Status overall_status(const std::vector<Report>& reports, bool strict = false);
+std::string_view name_of(Status status);
+
+}  // namespace assay

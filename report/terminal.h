@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <string_view>
+
+#include "assay/core/stopwatch.h"
+
+namespace assay {
+
+// True for a terminal, unless NO_COLOR is set.
+bool wants_colour(std::FILE* stream);
+
+// Progress on stderr: one line that is redrawn on a terminal, and a line now and then in a log.
+class ProgressLine {
+ public:
+  ProgressLine();
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine();
+
+  void show(int64_t done, int64_t total, std::string_view activity);
+
+ private:
+  bool on_terminal_;
+  bool shown_ = false;
+  Stopwatch since_shown_;
+};
+
+}  // namespace assay
