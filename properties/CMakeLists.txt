@@ -5,3 +5,10 @@ assay_library(engine
           engine/plan.cpp engine/property.cpp engine/rerun_properties.cpp engine/runner.cpp
           engine/shrink.cpp engine/tally.cpp engine/warm_up.cpp
   PUBLIC assay::reference assay::report)
+
+assay_library(properties
+  SOURCES catalogue.cpp delta/cpu_kernels.cpp delta/prefill_contract.cpp delta/prefill_families.cpp
+          delta/prefill_inputs.cpp delta/prefill_presets.cpp delta/prefill_properties.cpp
+          delta/prefill_shrinking.cpp delta/prefill_sizes.cpp delta/prefill_slices.cpp
+          delta/swaps.cpp
+  PUBLIC assay::engine)

@@ -52,6 +52,8 @@ struct Family {
   Settings prefers{};  // Where the kernel's domain allows.
   // Successive cases step through these values, the first knob's fastest.
   std::vector<Sweep> sweeps{};
+  // These step with every case, beside the sweeps, and are passed over outside the domain.
+  std::vector<Sweep> follows{};
   // Sets the knobs that follow from others.
   std::function<void(Settings& knobs)> finish{};
   bool has_properties = true;  // False where they would take too many calls or too much memory.

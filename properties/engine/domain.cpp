@@ -63,21 +63,24 @@ std::vector<std::string> Domain::names() const {
 bool Domain::allows(const std::string& name, const Value& value) const {
   const auto found = limits_.find(name);
   if (found == limits_.end()) return true;
+  if (const auto* list = std::get_if<Integers>(&value)) {
+    return std::ranges::all_of(*list, [&](int64_t item) { return allows(name, item); });
+  }
   const Limit& limit = found->second;
   if (limit.values) {
     return std::ranges::any_of(*limit.values, [&](const Value& v) { return same_value(v, value); });
   }
-  const auto in_range = [&](int64_t x) {
-    return x >= limit.min && x <= limit.max && x % limit.multiple_of == 0;
-  };
-  if (const auto* list = std::get_if<Integers>(&value)) return std::ranges::all_of(*list, in_range);
-  const auto* integer = std::get_if<int64_t>(&value);
-  return integer != nullptr && in_range(*integer);
+  const auto* x = std::get_if<int64_t>(&value);
+  return x != nullptr && *x >= limit.min && *x <= limit.max && *x % limit.multiple_of == 0;
 }
 
 std::optional<std::string> Domain::first_outside(const Settings& settings) const {
   for (const auto& [name, value] : settings) {
-    if (!allows(name, value)) return fmt::format("{}={}", name, to_string(value));
+    if (allows(name, value)) continue;
+    const auto* list = std::get_if<Integers>(&value);
+    if (list == nullptr) return fmt::format("{}={}", name, to_string(value));
+    const auto is_allowed = [&, &knob = name](int64_t item) { return allows(knob, item); };
+    return fmt::format("{} in {}", *std::ranges::find_if_not(*list, is_allowed), name);
   }
   return std::nullopt;
 }
@@ -87,7 +90,13 @@ std::vector<Value> Domain::choose_from(const std::string& name,
   std::vector<Value> allowed;
   std::ranges::copy_if(candidates, std::back_inserter(allowed),
                        [&](const Value& value) { return allows(name, value); });
-  return allowed.empty() ? named_values(name) : allowed;
+  if (!allowed.empty()) return allowed;
+  for (const Value& value : named_values(name)) {
+    const bool needs_list =
+        std::holds_alternative<Integers>(candidates.front()) && std::holds_alternative<int64_t>(value);
+    allowed.push_back(needs_list ? Value(Integers{std::get<int64_t>(value)}) : value);
+  }
+  return allowed;
 }
 
 std::vector<Value> Domain::named_values(const std::string& name) const {

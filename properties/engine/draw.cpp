@@ -61,6 +61,10 @@ Settings RecipeSource::family_knobs(const Family& family, int64_t index) const {
   for (const auto& [name, value] : family.prefers) {
     if (declaration_.domain.allows(name, value)) knobs.set(name, value);
   }
+  for (const auto& [name, values] : family.follows) {
+    const Value& value = values[index % std::ssize(values)];
+    if (declaration_.domain.allows(name, value)) knobs.set(name, value);
+  }
   for (const auto& [name, all_values] : family.sweeps) {
     std::vector<Value> values;
     const Domain& domain = declaration_.domain;

@@ -74,6 +74,7 @@ Head<Real> read_head(const PrefillProblem& p, int64_t index, const Arithmetic& a
                                      shape[3], shape[3]);
     if (p.conventions.transposed_state) result.state.transposeInPlace();
   }
+  arithmetic.carry(result.state);
   if (p.l2norm) {
     normalise_rows(result.q, p.conventions, arithmetic);
     normalise_rows(result.k, p.conventions, arithmetic);

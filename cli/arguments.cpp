@@ -1,0 +1,138 @@
+#include "assay/cli/arguments.h"
+
+#include <cmath>
+#include <cstdlib>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "assay/core/error.h"
+#include "assay/core/files.h"
+#include "assay/core/plugin_library.h"
+#include "assay/properties/catalogue.h"
+
+namespace assay::cli {
+namespace {
+
+using Json = nlohmann::json;
+
+std::pair<std::string, std::string> split_assignment(const std::string& word,
+                                                     const std::string& flag) {
+  const size_t split = word.find('=');
+  if (split == std::string::npos || split == 0 || split + 1 == word.size()) {
+    reject("{} takes NAME=VALUE, not '{}'", flag, word);
+  }
+  return {word.substr(0, split), word.substr(split + 1)};
+}
+
+// "64,128", "1..256", "..256" or "1..".
+Json parse_limit(const std::string& text) {
+  if (const size_t dots = text.find(".."); dots != std::string::npos) {
+    Json range = Json::object();
+    if (dots > 0) range["min"] = value_to_json(parse_value(text.substr(0, dots)));
+    if (dots + 2 < text.size()) range["max"] = value_to_json(parse_value(text.substr(dots + 2)));
+    return range;
+  }
+  Json values = Json::array();
+  std::istringstream stream(text);
+  for (std::string item; std::getline(stream, item, ',');) {
+    values.push_back(value_to_json(parse_value(item)));
+  }
+  return values;
+}
+
+std::vector<Kernel> default_kernels(const std::string& device) {
+  if (device == "cpu") return built_in_kernels(device);
+  const auto why_not = why_no_gpu();
+  std::vector<Kernel> kernels = built_in_kernels("cuda");
+  if (!why_not && !kernels.empty()) return kernels;
+  const std::string reason = why_not.value_or("assay was built without nvcc");
+  if (device == "cuda") reject("{}", reason);
+  fmt::print(stderr, "Checking the CPU kernels, not the GPU kernels: {}\n", reason);
+  return built_in_kernels("cpu");
+}
+
+}  // namespace
+
+std::string TargetArguments::overrides() const {
+  Json json = Json::object();
+  if (!declaration.empty()) json = parse_json_object(read_text(declaration), declaration);
+  const std::map<std::string, std::string> texts{
+      {"op", op}, {"like", like}, {"precision", precision}, {"device", device}};
+  for (const auto& [key, text] : texts) {
+    if (!text.empty()) json[key] = text;
+  }
+  if (!variants.empty()) json["variants"] = value_to_json(parse_value(variants));
+  if (!promises.empty()) json["promises"] = promises;
+  if (!rounds.empty()) json["rounds"] = rounds;
+  if (!conventions.empty()) {
+    json.merge_patch({{"conventions", parse_assignments(conventions, "--convention")}});
+  }
+  for (const std::string& word : domain) {
+    const auto [name, limit] = split_assignment(word, "--domain");
+    json.merge_patch({{"domain", {{name, parse_limit(limit)}}}});
+  }
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::vector<std::string> TargetArguments::flags() const {
+  std::vector<std::string> words;
+  const auto add = [&](const char* flag, const std::vector<std::string>& values) {
+    for (const std::string& value : values) {
+      if (!value.empty()) words.insert(words.end(), {flag, value});
+    }
+  };
+  add("--op", {op});
+  add("--like", {like});
+  add("--precision", {precision});
+  add("--device", {device});
+  add("--declaration", {declaration});
+  add("--convention", conventions);
+  add("--domain", domain);
+  add("--promise", promises);
+  add("--rounds", rounds);
+  return words;
+}
+
+std::vector<Target> TargetArguments::load(const Host& host) const {
+  if (!op.empty()) find_contract(op, contracts());
+  const std::string json = overrides();
+  std::vector<Kernel> kernels;
+  if (address.empty()) {
+    kernels = default_kernels(device);
+  } else if (is_native_address(address)) {
+    kernels = load_kernels(address);
+  } else if (host.load_kernel) {
+    kernels = {host.load_kernel(address, json)};
+  } else {
+    reject("'{}' is no plugin (.so). A Python target needs the `assay` command of the Python package",
+           address);
+  }
+  std::vector<Target> targets;
+  for (const Kernel& kernel : kernels) {
+    targets.push_back(make_target(kernel, json));
+    targets.back().flags = flags();
+  }
+  return targets;
+}
+
+Settings parse_assignments(const std::vector<std::string>& words, const std::string& flag) {
+  Settings settings;
+  for (const std::string& word : words) {
+    const auto [name, value] = split_assignment(word, flag);
+    settings.set(name, parse_value(value));
+  }
+  return settings;
+}
+
+double parse_seconds(const std::string& text) {
+  const std::map<std::string, double> units{{"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}};
+  char* unit = nullptr;
+  const double count = std::strtod(text.c_str(), &unit);
+  if (!(count > 0) || std::isinf(count) || !units.contains(unit)) {
+    reject("'{}' is no duration: write it as 30s, 10m or 2h", text);
+  }
+  return count * units.at(unit);
+}
+
+}  // namespace assay::cli

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "assay/cli/command_line.h"
+
+namespace assay::cli {
+
+// A TARGET, and the flags that say what it is.
+struct TargetArguments {
+  // The declaration that the flags stand for, as JSON.
+  std::string overrides() const;
+  // The flags again, as they would be typed.
+  std::vector<std::string> flags() const;
+  // With no address, the built-in kernels: those for the GPU if there is one.
+  std::vector<Target> load(const Host& host) const;
+
+  std::string address;
+  std::string op;
+  std::string like;
+  std::string precision;
+  std::string device;
+  std::string variants;
+  std::string declaration;
+  std::vector<std::string> conventions;
+  std::vector<std::string> domain;
+  std::vector<std::string> promises;
+  std::vector<std::string> rounds;
+};
+
+// From words such as "scale=0.5". `flag` is for errors.
+Settings parse_assignments(const std::vector<std::string>& words, const std::string& flag);
+// "90", "30s", "10m" or "2h".
+double parse_seconds(const std::string& text);
+
+}  // namespace assay::cli

@@ -1,0 +1,36 @@
+#include <fmt/core.h>
+
+#include "assay/cli/commands.h"
+#include "assay/properties/catalogue.h"
+
+namespace assay::cli {
+namespace {
+
+template <class Item>
+void print_items(const char* heading, const std::vector<Item>& items) {
+  fmt::print("  {}\n", heading);
+  for (const Item& item : items) fmt::print("    {:<18} {}\n", item.name, item.summary);
+}
+
+}  // namespace
+
+void list_command() {
+  for (const Contract* contract : contracts()) {
+    const Contract::Outline& outline = contract->outline();
+    fmt::print("{}: {}\n", outline.name, outline.summary);
+    print_items("families", outline.families);
+    print_items("properties", outline.properties);
+    print_items("presets", outline.presets);
+    fmt::print("  built-in kernels\n");
+    for (const char* device : {"cpu", "cuda"}) {
+      for (const Kernel& kernel : built_in_kernels(device)) {
+        const Declaration declared = parse_declaration({kernel.functions.declaration}, contracts());
+        if (declared.contract != contract) continue;
+        fmt::print("    {:<29} {}, class {}\n", kernel.address, device,
+                   name_of(declared.precision.level));
+      }
+    }
+  }
+}
+
+}  // namespace assay::cli

@@ -1,0 +1,34 @@
+#include "assay/cli/commands.h"
+#include "assay/core/error.h"
+#include "assay/core/files.h"
+#include "assay/properties/catalogue.h"
+#include "assay/properties/engine/case_file.h"
+
+namespace assay::cli {
+
+void reference_command(const ReferenceArguments& arguments) {
+  const Contract& contract = find_contract(arguments.op, contracts());
+  const Settings options = parse_assignments(arguments.options, "--option");
+  require_writable(arguments.outputs);
+  std::error_code no_such_file;
+  if (std::filesystem::equivalent(arguments.inputs, arguments.outputs, no_such_file)) {
+    reject("{} is the input file: choose another for the outputs", arguments.outputs);
+  }
+
+  Results results;
+  for (Case& test_case : read_cases(arguments.inputs, &contract, contracts())) {
+    for (Call& call : test_case.calls) call.options = call.options.with(options);
+    for (const TensorMap& outputs : contract.reference(test_case.calls)) results.push_back(outputs);
+  }
+  TensorFile file{.tensors = {},
+                  .metadata = {{"format", "assay-outputs"}, {"version", "1"}, {"op", arguments.op}}};
+  for (size_t call = 0; call < results.size(); ++call) {
+    for (const auto& [name, tensor] : results[call]) {
+      file.tensors[results.size() > 1 ? fmt::format("call{}/{}", call, name) : name] =
+          is_floating(tensor.dtype()) ? tensor.to(DType::fp64) : tensor;
+    }
+  }
+  write_safetensors(arguments.outputs, file);
+}
+
+}  // namespace assay::cli

@@ -1,0 +1,81 @@
+#include "assay/properties/catalogue.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <span>
+
+#include "assay/core/error.h"
+#include "assay/core/plugin_library.h"
+#include "assay/properties/delta/cpu_kernels.h"
+#include "assay/properties/delta/prefill_contract.h"
+
+namespace assay {
+namespace {
+
+std::vector<Kernel> addressed(std::span<const assay_kernel> kernels, const std::string& prefix) {
+  std::vector<Kernel> result;
+  for (const assay_kernel& kernel : kernels) {
+    result.push_back({.functions = kernel, .address = prefix + kernel.name});
+  }
+  return result;
+}
+
+std::vector<Kernel> in_plugin(const std::filesystem::path& path, const std::string& prefix) {
+  const assay_plugin& plugin = load_plugin(path);
+  return addressed({plugin.kernels, plugin.kernel_count}, prefix);
+}
+
+std::vector<Kernel> only(const std::string& address, const std::vector<Kernel>& kernels) {
+  std::vector<std::string> known;
+  for (const Kernel& kernel : kernels) {
+    if (kernel.address == address) return {kernel};
+    known.emplace_back(kernel.functions.name);
+  }
+  reject("there is no kernel '{}'. There are: {}", address, fmt::join(known, ", "));
+}
+
+}  // namespace
+
+const std::vector<const Contract*>& contracts() {
+  static const std::vector<const Contract*> all{&delta::prefill_contract()};
+  return all;
+}
+
+std::vector<Kernel> built_in_kernels(const std::string& device) {
+  if (device == "cpu") return addressed(delta::cpu_kernels(), "");
+  const auto path = bundled_plugin("gpu");
+  return std::filesystem::exists(path) ? in_plugin(path, "") : std::vector<Kernel>{};
+}
+
+bool is_native_address(const std::string& address) {
+  return address.ends_with(".so") || address.find(".so:") != std::string::npos ||
+         address.find_first_of(":./") == std::string::npos;
+}
+
+std::vector<Kernel> load_kernels(const std::string& address) {
+  if (address.ends_with(".so")) {
+    std::vector<Kernel> kernels = in_plugin(address, address + ":");
+    if (kernels.empty()) reject("{} lists no kernel", address);
+    return kernels;
+  }
+  if (const size_t split = address.rfind(".so:"); split != std::string::npos) {
+    return only(address, load_kernels(address.substr(0, split + 3)));
+  }
+  std::vector<Kernel> kernels = built_in_kernels("cpu");
+  for (const Kernel& kernel : built_in_kernels("cuda")) kernels.push_back(kernel);
+  return only(address, kernels);
+}
+
+Target make_target(const Kernel& kernel, const std::string& overrides,
+                   const std::vector<const Contract*>& known) {
+  try {
+    Declaration declaration = parse_declaration({kernel.functions.declaration, overrides}, known);
+    const Device device = open_device(declaration.device);
+    return {.kernel = kernel, .declaration = std::move(declaration), .device = device};
+  } catch (const InputError& error) {
+    reject("{}: {}", kernel.functions.name, error.what());
+  }
+}
+
+}  // namespace assay

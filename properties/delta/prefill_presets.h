@@ -1,0 +1,11 @@
+#pragma once
+
+#include <vector>
+
+#include "assay/properties/engine/contract.h"
+
+namespace assay::delta {
+
+std::vector<Preset> prefill_presets();
+
+}  // namespace assay::delta
