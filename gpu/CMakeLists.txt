@@ -1,0 +1,25 @@
+# The plugin holds the CUDA device, which needs only the driver, and our kernels if nvcc is there.
+assay_library(gpu MODULE SOURCES cuda_device.cpp plugin.cpp PRIVATE ${CMAKE_DL_LIBS})
+if(NOT ASSAY_HAS_NVCC)
+  return()
+endif()
+
+set(portable_code -gencode=arch=compute_80,code=[sm_80,compute_80] -gencode=arch=compute_90,code=sm_90)
+set(hopper_code -gencode=arch=compute_90a,code=sm_90a)
+set(cuda_flags -std=c++20 -lineinfo -Xcompiler=-Wall,-Wextra
+               $<$<BOOL:${ASSAY_WERROR}>:-Werror=all-warnings>)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+
+assay_library(kernels
+  SOURCES delta/prefill.cpp delta/prefill_hopper.cu delta/prefill_portable.cu hopper/tensor_map.cpp
+  PUBLIC CUDA::cudart_static)
+target_compile_options(assay_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
+set_source_files_properties(delta/prefill_portable.cu PROPERTIES COMPILE_OPTIONS "${portable_code}")
+set_source_files_properties(delta/prefill_hopper.cu
+  PROPERTIES COMPILE_OPTIONS "${hopper_code}")
+
+target_sources(assay_gpu PRIVATE delta/prefill_plugin.cpp)
+target_compile_definitions(assay_gpu PRIVATE ASSAY_HAS_KERNELS)
+target_link_libraries(assay_gpu PRIVATE assay::kernels)
+# A process may hold another CUDA runtime, such as PyTorch's. Ours must not stand in for it.
+target_link_options(assay_gpu PRIVATE LINKER:--exclude-libs,ALL)

@@ -1,0 +1,78 @@
+#include "assay/gpu/delta/prefill.h"
+
+#include <limits>
+
+#include "assay/gpu/delta/prefill_kernels.h"
+#include "assay/gpu/hopper/tensor_map.h"
+
+namespace assay::gpu {
+namespace {
+
+const char* why_malformed(const DeltaPrefill& a) {
+  if (a.tokens < 0 || a.sequences < 1) return "tokens is negative, or there is no sequence";
+  if (a.updates < 1) return "updates must be at least 1";
+  if (a.key_heads < 1 || a.value_heads < 1 || a.value_heads % a.key_heads != 0) {
+    return "value_heads must be a positive multiple of key_heads";
+  }
+  if (a.key_dim < 1 || a.key_dim > kLargestHead || a.value_dim < 1 || a.value_dim > kLargestHead) {
+    return "key_dim and value_dim must be from 1 to 256";
+  }
+  if (a.beta_type != FloatType::fp32 && a.beta_type != a.type) {
+    return "beta must be fp32, or have the type of q, k and v";
+  }
+  if (a.cu_seqlens == nullptr && a.tokens % a.sequences != 0) {
+    return "without cu_seqlens, tokens must be a multiple of sequences";
+  }
+  if (a.tokens > 0 && (a.q.data == nullptr || a.k.data == nullptr || a.v.data == nullptr ||
+                       a.beta.data == nullptr || a.o.data == nullptr)) {
+    return "q, k, v, beta and o must not be null";
+  }
+  if (a.scale == 0) return "scale is 0: set it, usually to 1/sqrt(key_dim)";
+  return nullptr;
+}
+
+int compute_major() {
+  int device = 0;
+  int major = 0;
+  cudaGetDevice(&device);
+  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
+  return major;
+}
+
+const char* why_not_hopper(const DeltaPrefill& a) {
+  constexpr int64_t kLargestCoordinate = std::numeric_limits<int32_t>::max() - 1024;
+  if (a.type == FloatType::fp32) return "the Hopper kernel takes bf16 and fp16";
+  if ((a.key_dim != 64 && a.key_dim != 128) || a.value_dim % 64 != 0) {
+    return "the Hopper kernel takes K of 64 or 128, and V in multiples of 64";
+  }
+  if (a.updates > 4) return "the Hopper kernel takes up to 4 updates a token";
+  const int64_t rows = a.tokens * a.updates;
+  if (rows == 0 || rows > kLargestCoordinate || a.sequences * a.value_heads * 2 > kLargestCoordinate) {
+    return "the Hopper kernel takes from 1 to 2^31 rows, and up to 2^30 sequences times heads";
+  }
+  if (!hopper::can_map({a.q.data, a.q.stride, a.tokens, a.key_heads, a.key_dim}) ||
+      !hopper::can_map({a.k.data, a.k.stride, rows, a.key_heads, a.key_dim}) ||
+      !hopper::can_map({a.v.data, a.v.stride, rows, a.value_heads, a.value_dim}) ||
+      !hopper::can_map({a.o.data, a.o.stride, a.tokens, a.value_heads, a.value_dim})) {
+    return "the Hopper kernel needs each head's row of q, k, v and o contiguous and 16-byte aligned";
+  }
+  return compute_major() == 9 ? nullptr : "the Hopper kernel needs a Hopper GPU";
+}
+
+}  // namespace
+
+const char* why_unsupported(const DeltaPrefill& arguments, DeltaKernel kernel) {
+  if (const char* reason = why_malformed(arguments)) return reason;
+  if (kernel == DeltaKernel::hopper) return why_not_hopper(arguments);
+  return compute_major() >= 8 ? nullptr : "the kernels need a GPU of compute capability 8 or later";
+}
+
+size_t workspace_bytes(const DeltaPrefill& /*arguments*/, DeltaKernel /*kernel*/) { return 0; }
+
+cudaError_t launch(const DeltaPrefill& arguments, cudaStream_t stream, DeltaKernel kernel) {
+  if (why_unsupported(arguments, kernel) != nullptr) return cudaErrorInvalidValue;
+  const bool on_hopper = kernel != DeltaKernel::portable && why_not_hopper(arguments) == nullptr;
+  return on_hopper ? launch_hopper(arguments, stream) : launch_portable(arguments, stream);
+}
+
+}  // namespace assay::gpu

@@ -1,0 +1,227 @@
+// The part of a chunk that depends on the state.
+//
+// Everything here is transposed, with value channels for rows. The state and each intermediate then
+// stay in registers, as the left operand of the next product:
+//
+//   Rᵀ = Vᵀ − Sᵀ Kᵀ diag(recall)       Uᵀ = Rᵀ solverᵀ
+//   Oᵀ = Sᵀ Qᵀ diag(read) + Uᵀ scoresᵀ     Sᵀ ← decay · Sᵀ + Uᵀ diag(write) K
+#pragma once
+
+#include "assay/gpu/delta/prefill_hopper_block.cuh"
+#include "assay/gpu/hopper/wgmma.cuh"
+
+namespace assay::gpu::hopper {
+
+template <class C>
+class StateGroup {
+ public:
+  using Element = typename C::Element;
+
+  __device__ StateGroup(const Parameters& parameters, SharedMemory<C>& shared, const Work& work,
+                        int group, int warp)
+      : parameters_(parameters),
+        a_(parameters.arguments),
+        shared_(shared),
+        work_(work),
+        group_(group),
+        warp_(warp) {}
+
+  __device__ void run() {
+    if (is_leader()) load_values(0);
+    load_state();
+    for (int chunk = 0; chunk < work_.chunks; ++chunk) advance(chunk);
+    store_state();
+    if (is_leader()) wait_for_stores();
+  }
+
+ private:
+  using ValueTile = SwizzledTile<kChunkRows>;
+
+  __device__ bool is_leader() const { return threadIdx.x % kGroupThreads == 0; }
+  __device__ int first_channel() const { return work_.first_channel + group_ * kTileColumns; }
+
+  __device__ void advance(int chunk) {
+    const KeysAndQueries<C>& inputs = shared_.inputs[chunk % SharedMemory<C>::kStages];
+    const PreparedMatrices<C>& matrices = shared_.matrices[chunk % kPrepareGroups];
+    const ChunkFactors& factors = shared_.factors[chunk % kPrepareGroups];
+
+    // What the state recalls for each key and each query.
+    Fragment state[C::kKeyBlocks];
+#pragma unroll
+    for (int j = 0; j < C::kKeyBlocks; ++j) state[j] = narrowed<Element>(state_[j]);
+    shared_.prepared[chunk % kPrepareGroups].wait(chunk / kPrepareGroups);
+    Sums recalled[4];
+    Sums outputs[C::kQueryBlocks];
+    settle(state);
+    begin_products();
+    start_recall(state, inputs.keys, recalled);
+    start_recall(state, inputs.queries, outputs);
+    if (is_leader()) load_values(chunk + 1);
+    ValueTile& values = wait_for_values(chunk);
+    wait_for_products<1>();
+    settle(recalled);
+
+    // The corrections U.
+    Fragment missing[4];
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      missing[j] = narrowed<Element>(widened<Element>(values.load_transposed(j, warp_)) -
+                                     scale_columns(recalled[j], ColumnValues(factors.recall + 16 * j)));
+    }
+    Sums corrections[4];
+    settle(missing);
+    begin_products();
+    start_solve(missing, matrices, corrections);
+    const float decay = factors.decay;
+#pragma unroll
+    for (Sums& block : state_) block = block * decay;
+    wait_for_products();
+    settle(outputs);
+    settle(corrections);
+
+    // They go into the outputs, and into the state.
+    Fragment to_read[4];
+    Fragment to_write[4];
+#pragma unroll
+    for (int j = 0; j < C::kQueryBlocks; ++j) {
+      outputs[j] = scale_columns(outputs[j], ColumnValues(factors.read + 16 * j));
+    }
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      to_read[j] = narrowed<Element>(corrections[j]);
+      to_write[j] = narrowed<Element>(scale_columns(corrections[j], ColumnValues(factors.write + 16 * j)));
+    }
+    settle(outputs);
+    settle(state_);
+    settle(to_read);
+    settle(to_write);
+    begin_products();
+    start_read(to_read, matrices, outputs);
+    start_write(to_write, inputs);
+    wait_for_products<1>();
+    settle(outputs);
+    store_outputs(chunk, outputs, values);
+    wait_for_products();
+    settle(state_);
+    if (lane_index() == 0) shared_.consumed[chunk % kPrepareGroups].arrive();
+  }
+
+  template <int Rows>
+  __device__ void start_recall(const Fragment (&state)[C::kKeyBlocks],
+                               const SwizzledTile<Rows> (&tiles)[C::kKeyTiles],
+                               Sums (&recalled)[Rows / 16]) const {
+    unrolled<C::kKeyBlocks>([&](auto index) {
+      constexpr int kBlock = decltype(index)::value;
+      start_product<Element, Rows / 16, (kBlock > 0)>(recalled, state[kBlock],
+                                                      tiles[kBlock / 4].columns(kBlock % 4));
+    });
+    commit_products();
+  }
+
+  __device__ void start_solve(const Fragment (&missing)[4], const PreparedMatrices<C>& matrices,
+                              Sums (&corrections)[4]) const {
+    unrolled<4 * C::kSolverParts>([&](auto index) {
+      constexpr int kStep = decltype(index)::value;
+      start_product<Element, 4, (kStep > 0)>(corrections, missing[kStep % 4],
+                                             matrices.solver[kStep / 4].columns(kStep % 4));
+    });
+    commit_products();
+  }
+
+  __device__ void start_read(const Fragment (&corrections)[4], const PreparedMatrices<C>& matrices,
+                             Sums (&outputs)[C::kQueryBlocks]) const {
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      start_product<Element, C::kQueryBlocks>(outputs, corrections[j], matrices.scores.columns(j));
+    }
+    commit_products();
+  }
+
+  __device__ void start_write(const Fragment (&corrections)[4], const KeysAndQueries<C>& inputs) {
+#pragma unroll
+    for (int tile = 0; tile < C::kKeyTiles; ++tile) {
+#pragma unroll
+      for (int j = 0; j < 4; ++j) {
+        start_product<Element, 4, true, Operand::rows>(state_ + 4 * tile, corrections[j],
+                                                       inputs.keys[tile].rows(j));
+      }
+    }
+    commit_products();
+  }
+
+  __device__ void load_values(int chunk) {
+    if (chunk >= work_.chunks) return;
+    const auto source = [&](int of_chunk) {
+      return TileSource{&parameters_.v, first_channel(), work_.head, work_.token_of(of_chunk) * a_.updates};
+    };
+    wait_for_stores();  // The tile held the outputs of two chunks before.
+    PhaseBarrier& arrived = shared_.values_arrived[group_][chunk % 2];
+    arrived.arrive_expecting(ValueTile::kBytes);
+    shared_.values[group_][chunk % 2].start_load(source(chunk), arrived);
+    if (chunk + 1 < work_.chunks) prefetch_to_l2(source(chunk + 1));
+  }
+
+  // A warp touches only its own 16 channels of the tile.
+  __device__ ValueTile& wait_for_values(int chunk) {
+    ValueTile& values = shared_.values[group_][chunk % 2];
+    shared_.values_arrived[group_][chunk % 2].wait(chunk / 2);
+    const int rows_left = work_.tokens_left(chunk) * a_.updates;
+    if (rows_left < kChunkRows) values.template zero_rows<2>(rows_left, kChunkRows, 2 * warp_);
+    return values;
+  }
+
+  __device__ void store_outputs(int chunk, const Sums (&outputs)[C::kQueryBlocks], ValueTile& tile) {
+#pragma unroll
+    for (int j = 0; j < C::kQueryBlocks; ++j) tile.store_transposed(j, warp_, narrowed<Element>(outputs[j]));
+    publish_shared_writes();
+    sync_group(group_);
+    const int tokens = work_.tokens_left(chunk);
+    if (tokens >= work_.chunk_tokens) {
+      if (is_leader()) tile.start_store({&parameters_.o, first_channel(), work_.head, work_.token_of(chunk)});
+      return;
+    }
+    // The copy engine would run on into the next sequence.
+    const int piece = threadIdx.x % kPiecesPerRow;
+#pragma unroll 1
+    for (int row = threadIdx.x % kGroupThreads / kPiecesPerRow; row < tokens; row += kGroupThreads / kPiecesPerRow) {
+      const int64_t at = offset(a_.o, work_.token_of(chunk) + row, work_.head, first_channel() + 8 * piece);
+      *reinterpret_cast<uint4*>(static_cast<Element*>(a_.o.data) + at) = tile.piece(row, piece);
+    }
+  }
+
+  // visit(element in memory, element in registers)
+  template <class Float, class Visit>
+  __device__ void for_each_element(const Strided<Float, 4>& states, Visit visit) {
+    Float* const mine = states.data + offset(states, work_.sequence, work_.head, fragment_column(0),
+                                             first_channel() + 16 * warp_ + fragment_row(0));
+#pragma unroll
+    for (int j = 0; j < C::kKeyBlocks; ++j) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        Float* const pair = mine + offset(states, 0, 0, 16 * j + i / 2 * 8, i % 2 * 8);
+        visit(pair[0], state_[j].quarter[i].x);
+        visit(pair[states.stride[2]], state_[j].quarter[i].y);
+      }
+    }
+  }
+
+  __device__ void load_state() {
+    if (a_.initial_state.data == nullptr) return;
+    for_each_element(a_.initial_state, [](const float& stored, float& held) { held = stored; });
+  }
+
+  __device__ void store_state() {
+    if (a_.final_state.data == nullptr) return;
+    for_each_element(a_.final_state, [](float& stored, float held) { stored = held; });
+  }
+
+  const Parameters& parameters_;
+  const DeltaPrefill& a_;
+  SharedMemory<C>& shared_;
+  const Work& work_;
+  int group_;
+  int warp_;
+  Sums state_[C::kKeyBlocks] = {};
+};
+
+}  // namespace assay::gpu::hopper

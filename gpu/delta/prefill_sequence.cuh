@@ -1,0 +1,39 @@
+// What both kernels read from the arguments in the same way.
+#pragma once
+
+#include "assay/gpu/delta/prefill.h"
+
+namespace assay::gpu {
+
+inline constexpr float kNormEpsilon = 1e-6F;
+
+struct TokenRange {
+  int64_t begin;
+  int64_t end;
+};
+
+__device__ __forceinline__ int64_t boundary(const DeltaPrefill& a, int64_t index) {
+  if (a.cu_seqlens == nullptr) return index * (a.tokens / a.sequences);
+  const int64_t stored = a.index_type == IndexType::int32
+                             ? static_cast<const int32_t*>(a.cu_seqlens)[index]
+                             : static_cast<const int64_t*>(a.cu_seqlens)[index];
+  return min(max(stored, int64_t{0}), a.tokens);
+}
+
+__device__ __forceinline__ TokenRange tokens_of(const DeltaPrefill& a, int64_t sequence) {
+  const int64_t begin = boundary(a, sequence);
+  return {begin, max(begin, boundary(a, sequence + 1))};
+}
+
+// A reset must stay finite, because sums of gates are subtracted. NaN stays NaN.
+__device__ __forceinline__ float clamp_gate(float gate) { return gate < -128.0F ? -128.0F : gate; }
+
+template <class Element, int Rank, class... Index>
+__device__ __forceinline__ int64_t offset(const Strided<Element, Rank>& tensor, Index... indices) {
+  int64_t total = 0;
+  int axis = 0;
+  ((total += static_cast<int64_t>(indices) * tensor.stride[axis++]), ...);
+  return total;
+}
+
+}  // namespace assay::gpu

@@ -1,0 +1,127 @@
+// 16 × 16 matrices spread over the registers of one warp, and their products.
+//
+// Such a matrix is four 8 × 8 quarters: top left, bottom left, top right, bottom right. In each, lane
+// l holds row l / 4 and the two columns from 2 (l % 4).
+#pragma once
+
+#include "assay/gpu/numbers.cuh"
+
+namespace assay::gpu::hopper {
+
+__device__ __forceinline__ int lane_index() { return threadIdx.x % 32; }
+// Of this lane's pair in quarter `quarter`.
+__device__ __forceinline__ int fragment_row(int quarter) { return lane_index() / 4 + quarter % 2 * 8; }
+__device__ __forceinline__ int fragment_column(int quarter) {
+  return lane_index() % 4 * 2 + quarter / 2 * 8;
+}
+
+// In a 16-bit type.
+struct alignas(16) Fragment {
+  uint32_t quarter[4];
+};
+
+// In fp32.
+struct Sums {
+  float2 quarter[4];
+};
+
+template <Narrow T>
+__device__ __forceinline__ Fragment narrowed(const Sums& sums) {
+  Fragment result;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) result.quarter[i] = pack<T>(sums.quarter[i].x, sums.quarter[i].y);
+  return result;
+}
+
+template <Narrow T>
+__device__ __forceinline__ Sums widened(const Fragment& fragment) {
+  Sums result;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) result.quarter[i] = unpack<T>(fragment.quarter[i]);
+  return result;
+}
+
+// A value for each of the 16 columns, as this lane needs them.
+struct ColumnValues {
+  __device__ explicit ColumnValues(const float* values)
+      : half{*reinterpret_cast<const float2*>(values + fragment_column(0)),
+             *reinterpret_cast<const float2*>(values + fragment_column(2))} {}
+  __device__ float2 in(int quarter) const { return half[quarter / 2]; }
+
+  float2 half[2];
+};
+
+__device__ __forceinline__ Sums scale_columns(const Sums& sums, const ColumnValues& factors) {
+  Sums result;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    result.quarter[i] = {sums.quarter[i].x * factors.in(i).x, sums.quarter[i].y * factors.in(i).y};
+  }
+  return result;
+}
+
+__device__ __forceinline__ Sums operator*(const Sums& sums, float factor) {
+  Sums result;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) result.quarter[i] = {sums.quarter[i].x * factor, sums.quarter[i].y * factor};
+  return result;
+}
+
+__device__ __forceinline__ Sums operator-(const Sums& a, const Sums& b) {
+  Sums result;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    result.quarter[i] = {a.quarter[i].x - b.quarter[i].x, a.quarter[i].y - b.quarter[i].y};
+  }
+  return result;
+}
+
+// Element (row, column) becomes change(row, column, element).
+template <class Change>
+__device__ __forceinline__ Sums transformed(const Sums& sums, Change change) {
+  Sums result;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    result.quarter[i] = {change(fragment_row(i), fragment_column(i), sums.quarter[i].x),
+                         change(fragment_row(i), fragment_column(i) + 1, sums.quarter[i].y)};
+  }
+  return result;
+}
+
+__device__ __forceinline__ Fragment transposed(const Fragment& fragment) {
+  Fragment result;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;"
+                 : "=r"(result.quarter[i / 2 + i % 2 * 2])
+                 : "r"(fragment.quarter[i]));
+  }
+  return result;
+}
+
+#define ASSAY_MMA(type)                                                                      \
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                        \
+               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"        \
+               : "+f"(top.x), "+f"(top.y), "+f"(bottom.x), "+f"(bottom.y)                    \
+               : "r"(a.quarter[0]), "r"(a.quarter[1]), "r"(a.quarter[2]), "r"(a.quarter[3]), \
+                 "r"(b.quarter[half]), "r"(b.quarter[half + 2]))
+
+// sums + A Bᵀ
+template <Narrow T>
+__device__ __forceinline__ Sums multiply_add(const Fragment& a, const Fragment& b, Sums sums = {}) {
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    float2& top = sums.quarter[2 * half];
+    float2& bottom = sums.quarter[2 * half + 1];
+    if constexpr (std::is_same_v<T, Bf16>) {
+      ASSAY_MMA("bf16");
+    } else {
+      ASSAY_MMA("f16");
+    }
+  }
+  return sums;
+}
+
+#undef ASSAY_MMA
+
+}  // namespace assay::gpu::hopper

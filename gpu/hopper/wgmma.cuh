@@ -1,0 +1,110 @@
+// A warpgroup's matrix products. They run while the threads go on.
+//
+// The result has 64 rows, 16 for each warp, and `Blocks` blocks of 16 columns. Each call adds 16
+// terms to every sum. A is a Fragment in each warp, or a tile's columns(). B is a tile's columns()
+// for A Bᵀ, or its rows() for A B.
+//
+// A batch goes: begin_products, the calls, commit_products, then wait_for_products and settle.
+#pragma once
+
+#include "assay/gpu/hopper/fragment.cuh"
+
+namespace assay::gpu::hopper {
+
+enum class Operand { columns, rows };
+
+__device__ __forceinline__ void begin_products() {
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+__device__ __forceinline__ void commit_products() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+// Until at most the last `Pending` batches are unfinished.
+template <int Pending = 0>
+__device__ __forceinline__ void wait_for_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+}
+
+// Stops the compiler from moving work on these registers across this point.
+template <int Blocks>
+__device__ __forceinline__ void settle(Sums (&sums)[Blocks]) {
+#pragma unroll
+  for (Sums& block : sums) {
+#pragma unroll
+    for (float2& pair : block.quarter) asm volatile("" : "+f"(pair.x), "+f"(pair.y)::"memory");
+  }
+}
+
+template <int Blocks>
+__device__ __forceinline__ void settle(Fragment (&fragments)[Blocks]) {
+#pragma unroll
+  for (Fragment& block : fragments) {
+#pragma unroll
+    for (uint32_t& pair : block.quarter) asm volatile("" : "+r"(pair)::"memory");
+  }
+}
+
+// Inline PTX numbers its outputs first, so the text depends on how many sums there are.
+// clang-format off
+#define ASSAY_PAIR(b, q) "+f"(d[b].quarter[q].x), "+f"(d[b].quarter[q].y)
+#define ASSAY_BLOCK(b) ASSAY_PAIR(b, 0), ASSAY_PAIR(b, 1), ASSAY_PAIR(b, 2), ASSAY_PAIR(b, 3)
+#define ASSAY_SUMS_1 ASSAY_BLOCK(0)
+#define ASSAY_SUMS_2 ASSAY_SUMS_1, ASSAY_BLOCK(1)
+#define ASSAY_SUMS_3 ASSAY_SUMS_2, ASSAY_BLOCK(2)
+#define ASSAY_SUMS_4 ASSAY_SUMS_3, ASSAY_BLOCK(3)
+#define ASSAY_NAMES_1 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define ASSAY_NAMES_2 ASSAY_NAMES_1 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define ASSAY_NAMES_3 ASSAY_NAMES_2 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define ASSAY_NAMES_4 ASSAY_NAMES_3 ", %24, %25, %26, %27, %28, %29, %30, %31"
+
+#define ASSAY_WGMMA(blocks, width, type, operands, ...)                                \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type " " \
+               "{" ASSAY_NAMES_##blocks "}, " operands ";"                             \
+               : ASSAY_SUMS_##blocks : __VA_ARGS__)
+#define ASSAY_WGMMA_IF(blocks, width, operands, ...)                \
+  if constexpr (Blocks == (blocks) && std::is_same_v<T, Bf16>) {    \
+    ASSAY_WGMMA(blocks, width, "bf16", operands, __VA_ARGS__);      \
+  } else if constexpr (Blocks == (blocks)) {                        \
+    ASSAY_WGMMA(blocks, width, "f16", operands, __VA_ARGS__);       \
+  }
+
+// Without `Accumulate`, the old sums are dropped.
+template <Narrow T, int Blocks, bool Accumulate = true, Operand B = Operand::columns>
+__device__ __forceinline__ void start_product(Sums* d, const Fragment& a, uint64_t b) {
+#define ASSAY_INPUTS "r"(a.quarter[0]), "r"(a.quarter[1]), "r"(a.quarter[2]), "r"(a.quarter[3]), \
+                     "l"(b), "n"(int{Accumulate}), "n"(int{B == Operand::rows})
+  ASSAY_WGMMA_IF(1, 16, "{%8, %9, %10, %11}, %12, %13, 1, 1, %14", ASSAY_INPUTS)
+  ASSAY_WGMMA_IF(2, 32, "{%16, %17, %18, %19}, %20, %21, 1, 1, %22", ASSAY_INPUTS)
+  ASSAY_WGMMA_IF(3, 48, "{%24, %25, %26, %27}, %28, %29, 1, 1, %30", ASSAY_INPUTS)
+  ASSAY_WGMMA_IF(4, 64, "{%32, %33, %34, %35}, %36, %37, 1, 1, %38", ASSAY_INPUTS)
+#undef ASSAY_INPUTS
+}
+
+template <Narrow T, int Blocks, bool Accumulate = true>
+__device__ __forceinline__ void start_product(Sums* d, uint64_t a, uint64_t b) {
+#define ASSAY_INPUTS "l"(a), "l"(b), "n"(int{Accumulate})
+  ASSAY_WGMMA_IF(1, 16, "%8, %9, %10, 1, 1, 0, 0", ASSAY_INPUTS)
+  ASSAY_WGMMA_IF(2, 32, "%16, %17, %18, 1, 1, 0, 0", ASSAY_INPUTS)
+  ASSAY_WGMMA_IF(3, 48, "%24, %25, %26, 1, 1, 0, 0", ASSAY_INPUTS)
+  ASSAY_WGMMA_IF(4, 64, "%32, %33, %34, 1, 1, 0, 0", ASSAY_INPUTS)
+#undef ASSAY_INPUTS
+}
+// clang-format on
+
+template <int Value>
+struct Constant {
+  static constexpr int value = Value;
+};
+
+// Calls body(index) with the index as a compile-time constant, from 0 to Count − 1.
+template <int Count, class Body>
+__device__ __forceinline__ void unrolled(Body body) {
+  if constexpr (Count > 0) {
+    unrolled<Count - 1>(body);
+    body(Constant<Count - 1>{});
+  }
+}
+
+}  // namespace assay::gpu::hopper
