@@ -9,8 +9,8 @@ namespace hopper {
 namespace {
 
 // For each thread. Together the four groups use the whole register file.
-constexpr int kStateRegisters = 184;
-constexpr int kPrepareRegisters = 72;
+constexpr int kStateRegisters = 176;
+constexpr int kPrepareRegisters = 80;
 
 template <class C>
 __device__ void init_barriers(SharedMemory<C>& shared, int state_groups) {

@@ -45,47 +45,51 @@ class StateGroup {
     const PreparedMatrices<C>& matrices = shared_.matrices[chunk % kPrepareGroups];
     const ChunkFactors& factors = shared_.factors[chunk % kPrepareGroups];
 
-    // What the state recalls for each key and each query.
+    // What the state recalls for each key, and so what it lacks.
     Fragment state[C::kKeyBlocks];
 #pragma unroll
     for (int j = 0; j < C::kKeyBlocks; ++j) state[j] = narrowed<Element>(state_[j]);
     shared_.prepared[chunk % kPrepareGroups].wait(chunk / kPrepareGroups);
     Sums recalled[4];
-    Sums outputs[C::kQueryBlocks];
     settle(state);
     begin_products();
     start_recall(state, inputs.keys, recalled);
-    start_recall(state, inputs.queries, outputs);
     if (is_leader()) load_values(chunk + 1);
     ValueTile& values = wait_for_values(chunk);
-    wait_for_products<1>();
+    wait_for_products();
     settle(recalled);
-
-    // The corrections U.
     Fragment missing[4];
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       missing[j] = narrowed<Element>(widened<Element>(values.load_transposed(j, warp_)) -
                                      scale_columns(recalled[j], ColumnValues(factors.recall + 16 * j)));
     }
-    Sums corrections[4];
+
+    // What it recalls for each query. There are no registers to have this under way sooner.
+    Sums outputs[C::kQueryBlocks];
     settle(missing);
     begin_products();
-    start_solve(missing, matrices, corrections);
+    start_recall(state, inputs.queries, outputs);
     const float decay = factors.decay;
 #pragma unroll
     for (Sums& block : state_) block = block * decay;
     wait_for_products();
     settle(outputs);
+
+    // The corrections U.
+    Sums corrections[4];
+    begin_products();
+    start_solve(missing, matrices, corrections);
+#pragma unroll
+    for (int j = 0; j < C::kQueryBlocks; ++j) {
+      outputs[j] = scale_columns(outputs[j], ColumnValues(factors.read + 16 * j));
+    }
+    wait_for_products();
     settle(corrections);
 
     // They go into the outputs, and into the state.
     Fragment to_read[4];
     Fragment to_write[4];
-#pragma unroll
-    for (int j = 0; j < C::kQueryBlocks; ++j) {
-      outputs[j] = scale_columns(outputs[j], ColumnValues(factors.read + 16 * j));
-    }
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       to_read[j] = narrowed<Element>(corrections[j]);
