@@ -13,13 +13,13 @@ constexpr int kStateRegisters = 176;
 constexpr int kPrepareRegisters = 80;
 
 template <class C>
-__device__ void init_barriers(SharedMemory<C>& shared, int state_groups) {
+__device__ void init_barriers(SharedMemory<C>& shared) {
   for (PhaseBarrier& barrier : shared.inputs_arrived) barrier.init(1);
   for (auto& barriers : shared.values_arrived) {
     for (PhaseBarrier& barrier : barriers) barrier.init(1);
   }
   for (PhaseBarrier& barrier : shared.prepared) barrier.init(1);
-  for (PhaseBarrier& barrier : shared.consumed) barrier.init(state_groups * kGroupThreads / 32);
+  for (PhaseBarrier& barrier : shared.consumed) barrier.init(shared.work.state_groups * kGroupThreads / 32);
   publish_shared_writes();
 }
 
@@ -28,21 +28,20 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
     delta_prefill_hopper(const __grid_constant__ Parameters parameters) {
   extern __shared__ __align__(1024) unsigned char memory[];
   auto& shared = *reinterpret_cast<SharedMemory<C>*>(memory);
-  const Work work(parameters.arguments);
-  const int state_groups =
-      min(kStateGroups, (parameters.arguments.value_dim - work.first_channel) / kTileColumns);
-  if (threadIdx.x == 0) init_barriers(shared, state_groups);
+  if (threadIdx.x == 0) {
+    shared.work = Work(parameters.arguments);
+    init_barriers(shared);
+  }
   __syncthreads();
 
-  // The shuffle tells the compiler that a warp's lanes agree.
-  const int warp = __shfl_sync(kWholeWarp, threadIdx.x / 32, 0);
+  const int warp = uniform(threadIdx.x / 32);
   const int group = warp / 4;
   if (group < kStateGroups) {
     grow_registers<kStateRegisters>();
-    if (group < state_groups) StateGroup<C>(parameters, shared, work, group, warp % 4).run();
+    if (group < uniform(shared.work.state_groups)) StateGroup<C>(parameters, shared, group, warp % 4).run();
   } else {
     shrink_registers<kPrepareRegisters>();
-    PrepareGroup<C>(parameters, shared, work, group, warp % 4).run();
+    PrepareGroup<C>(parameters, shared, group, warp % 4).run();
   }
 }
 

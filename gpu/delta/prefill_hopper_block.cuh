@@ -40,7 +40,9 @@ struct Work {
   __device__ explicit Work(const DeltaPrefill& a) {
     const int slabs = (a.value_dim + kBlockChannels - 1) / kBlockChannels;
     first_channel = blockIdx.x % slabs * kBlockChannels;
+    state_groups = min(kStateGroups, (a.value_dim - first_channel) / kTileColumns);
     head = blockIdx.x / slabs % a.value_heads;
+    key_head = head / (a.value_heads / a.key_heads);
     sequence = blockIdx.x / slabs / a.value_heads;
     const TokenRange range = tokens_of(a, sequence);
     first_token = static_cast<int>(range.begin);
@@ -53,7 +55,8 @@ struct Work {
   // From the start of a chunk to the end of the sequence.
   __device__ int tokens_left(int chunk) const { return tokens - chunk * chunk_tokens; }
 
-  int sequence, head, first_channel;
+  int sequence, head, key_head, first_channel;
+  int state_groups;
   int first_token, tokens;
   int chunk_tokens;  // A chunk holds whole tokens, so with 3 updates its last row is idle.
   int chunks;
@@ -100,6 +103,7 @@ struct SharedMemory {
   ChunkFactors factors[kPrepareGroups];
   PrepareScratch scratch[kPrepareGroups];
 
+  Work work;  // Here it takes no registers.
   PhaseBarrier inputs_arrived[kStages];
   PhaseBarrier values_arrived[kStateGroups][2];
   PhaseBarrier prepared[kPrepareGroups];

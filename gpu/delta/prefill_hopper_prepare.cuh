@@ -11,12 +11,12 @@ class PrepareGroup {
  public:
   using Element = typename C::Element;
 
-  __device__ PrepareGroup(const Parameters& parameters, SharedMemory<C>& shared, const Work& work,
+  __device__ PrepareGroup(const Parameters& parameters, SharedMemory<C>& shared,
                           int group, int warp)
       : parameters_(parameters),
         a_(parameters.arguments),
         shared_(shared),
-        work_(work),
+        work_(shared.work),
         group_(group),
         turn_(group - kStateGroups),
         warp_(warp),
@@ -30,12 +30,13 @@ class PrepareGroup {
     for (auto& part : shared_.matrices[turn_].solver) part.zero_rows(16 * warp_, 16 * warp_ + 16);
     uint2 scalars = fetch_scalars(turn_);
 
-    for (int chunk = turn_; chunk < work_.chunks; chunk += kPrepareGroups) {
+    const int chunks = uniform(work_.chunks);
+    for (int chunk = turn_; chunk < chunks; chunk += kPrepareGroups) {
       KeysAndQueries<C>& inputs = shared_.inputs[chunk % kStages];
       share_scalars(scalars);
       scalars = fetch_scalars(chunk + kPrepareGroups);
       shared_.inputs_arrived[chunk % kStages].wait(chunk / kStages);
-      measure_rows(inputs, work_.tokens_left(chunk) * a_.updates);
+      measure_rows(inputs, uniform(work_.tokens_left(chunk)) * a_.updates);
       sync_group(group_);
 
       Sums solver[4];
@@ -61,13 +62,12 @@ class PrepareGroup {
   static constexpr int kGateWarp = 0;
   static constexpr int kBetaWarp = 1;
 
-  __device__ bool is_leader() const { return threadIdx.x % kGroupThreads == 0; }
+  __device__ bool is_leader() const { return warp_ == 0 && is_elected(); }
 
   __device__ void load_inputs(int chunk) {
     if (chunk >= work_.chunks) return;
-    const int key_head = work_.head / (a_.value_heads / a_.key_heads);
-    const auto source = [&](const CUtensorMap& map, int tile, int of_chunk, int per_token) {
-      return TileSource{&map, tile * kTileColumns, key_head, work_.token_of(of_chunk) * per_token};
+        const auto source = [&](const CUtensorMap& map, int tile, int of_chunk, int per_token) {
+      return TileSource{&map, tile * kTileColumns, work_.key_head, work_.token_of(of_chunk) * per_token};
     };
     KeysAndQueries<C>& inputs = shared_.inputs[chunk % kStages];
     PhaseBarrier& arrived = shared_.inputs_arrived[chunk % kStages];
@@ -185,11 +185,10 @@ class PrepareGroup {
                              const SwizzledTile<Rows> (&tiles)[C::kKeyTiles],
                              Sums (&products)[Rows / 16]) const {
     begin_products();
-    unrolled<C::kKeyBlocks>([&](auto index) {
-      constexpr int kBlock = decltype(index)::value;
-      start_product<Element, Rows / 16, (kBlock > 0)>(
-          products, inputs.keys[kBlock / 4].columns(kBlock % 4), tiles[kBlock / 4].columns(kBlock % 4));
-    });
+#pragma unroll
+    for (int j = 0; j < C::kKeyBlocks; ++j) {
+      start_product<Element, Rows / 16>(products, inputs.keys[j / 4].columns(j % 4), tiles[j / 4].columns(j % 4), j > 0);
+    }
     commit_products();
     wait_for_products();
     settle(products);

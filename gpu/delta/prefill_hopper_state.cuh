@@ -17,19 +17,20 @@ class StateGroup {
  public:
   using Element = typename C::Element;
 
-  __device__ StateGroup(const Parameters& parameters, SharedMemory<C>& shared, const Work& work,
+  __device__ StateGroup(const Parameters& parameters, SharedMemory<C>& shared,
                         int group, int warp)
       : parameters_(parameters),
         a_(parameters.arguments),
         shared_(shared),
-        work_(work),
+        work_(shared.work),
         group_(group),
         warp_(warp) {}
 
   __device__ void run() {
     if (is_leader()) load_values(0);
     load_state();
-    for (int chunk = 0; chunk < work_.chunks; ++chunk) advance(chunk);
+    const int chunks = uniform(work_.chunks);
+    for (int chunk = 0; chunk < chunks; ++chunk) advance(chunk);
     store_state();
     if (is_leader()) wait_for_stores();
   }
@@ -37,7 +38,7 @@ class StateGroup {
  private:
   using ValueTile = SwizzledTile<kChunkRows>;
 
-  __device__ bool is_leader() const { return threadIdx.x % kGroupThreads == 0; }
+  __device__ bool is_leader() const { return warp_ == 0 && is_elected(); }
   __device__ int first_channel() const { return work_.first_channel + group_ * kTileColumns; }
 
   __device__ void advance(int chunk) {
@@ -53,7 +54,7 @@ class StateGroup {
     Sums recalled[4];
     settle(state);
     begin_products();
-    start_recall(state, inputs.keys, recalled);
+    start_recall(state, inputs.keys, recalled, false);
     if (is_leader()) load_values(chunk + 1);
     ValueTile& values = wait_for_values(chunk);
     wait_for_products();
@@ -66,10 +67,13 @@ class StateGroup {
     }
 
     // What it recalls for each query. There are no registers to have this under way sooner.
+    // The compiler cannot see that the flag is false, so it must use the same registers again.
     Sums outputs[C::kQueryBlocks];
+#pragma unroll
+    for (int j = 0; j < C::kQueryBlocks; ++j) outputs[j] = recalled[j];
     settle(missing);
     begin_products();
-    start_recall(state, inputs.queries, outputs);
+    start_recall(state, inputs.queries, outputs, a_.updates == 0);
     const float decay = factors.decay;
 #pragma unroll
     for (Sums& block : state_) block = block * decay;
@@ -113,22 +117,20 @@ class StateGroup {
   template <int Rows>
   __device__ void start_recall(const Fragment (&state)[C::kKeyBlocks],
                                const SwizzledTile<Rows> (&tiles)[C::kKeyTiles],
-                               Sums (&recalled)[Rows / 16]) const {
-    unrolled<C::kKeyBlocks>([&](auto index) {
-      constexpr int kBlock = decltype(index)::value;
-      start_product<Element, Rows / 16, (kBlock > 0)>(recalled, state[kBlock],
-                                                      tiles[kBlock / 4].columns(kBlock % 4));
-    });
+                               Sums* recalled, bool accumulate) const {
+#pragma unroll
+    for (int j = 0; j < C::kKeyBlocks; ++j) {
+      start_product<Element, Rows / 16>(recalled, state[j], tiles[j / 4].columns(j % 4), accumulate || j > 0);
+    }
     commit_products();
   }
 
   __device__ void start_solve(const Fragment (&missing)[4], const PreparedMatrices<C>& matrices,
                               Sums (&corrections)[4]) const {
-    unrolled<4 * C::kSolverParts>([&](auto index) {
-      constexpr int kStep = decltype(index)::value;
-      start_product<Element, 4, (kStep > 0)>(corrections, missing[kStep % 4],
-                                             matrices.solver[kStep / 4].columns(kStep % 4));
-    });
+#pragma unroll
+    for (int j = 0; j < 4 * C::kSolverParts; ++j) {
+      start_product<Element, 4>(corrections, missing[j % 4], matrices.solver[j / 4].columns(j % 4), j > 0);
+    }
     commit_products();
   }
 
@@ -146,7 +148,7 @@ class StateGroup {
     for (int tile = 0; tile < C::kKeyTiles; ++tile) {
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
-        start_product<Element, 4, true, Operand::rows>(state_ + 4 * tile, corrections[j],
+        start_product<Element, 4, Operand::rows>(state_ + 4 * tile, corrections[j],
                                                        inputs.keys[tile].rows(j));
       }
     }

@@ -41,6 +41,16 @@ class PhaseBarrier {
   uint64_t state_;
 };
 
+// True in one lane of the warp, always the same. All lanes must ask.
+__device__ __forceinline__ bool is_elected() {
+  uint32_t elected;
+  asm volatile("{ .reg .pred one; elect.sync _|one, 0xffffffff; selp.b32 %0, 1, 0, one; }" : "=r"(elected));
+  return elected != 0;
+}
+
+// Tells the compiler that a warp's lanes agree on `value`, which then needs no register of theirs.
+__device__ __forceinline__ int uniform(int value) { return __shfl_sync(0xffffffff, value, 0); }
+
 // Among the threads of warpgroup `group` of the block.
 __device__ __forceinline__ void sync_group(int group) {
   asm volatile("bar.sync %0, %1;" ::"r"(group + 1), "n"(kGroupThreads) : "memory");

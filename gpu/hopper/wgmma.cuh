@@ -59,10 +59,16 @@ __device__ __forceinline__ void settle(Fragment (&fragments)[Blocks]) {
 #define ASSAY_NAMES_3 ASSAY_NAMES_2 ", %16, %17, %18, %19, %20, %21, %22, %23"
 #define ASSAY_NAMES_4 ASSAY_NAMES_3 ", %24, %25, %26, %27, %28, %29, %30, %31"
 
+#define ASSAY_FLAG_1 "%8"
+#define ASSAY_FLAG_2 "%16"
+#define ASSAY_FLAG_3 "%24"
+#define ASSAY_FLAG_4 "%32"
+
 #define ASSAY_WGMMA(blocks, width, type, operands, ...)                                \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type " " \
-               "{" ASSAY_NAMES_##blocks "}, " operands ";"                             \
-               : ASSAY_SUMS_##blocks : __VA_ARGS__)
+  asm volatile("{ .reg .pred keep; setp.ne.b32 keep, " ASSAY_FLAG_##blocks ", 0;\n"    \
+               "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type " " \
+               "{" ASSAY_NAMES_##blocks "}, " operands "; }"                           \
+               : ASSAY_SUMS_##blocks : "r"(int{accumulate}), __VA_ARGS__)
 #define ASSAY_WGMMA_IF(blocks, width, operands, ...)                \
   if constexpr (Blocks == (blocks) && std::is_same_v<T, Bf16>) {    \
     ASSAY_WGMMA(blocks, width, "bf16", operands, __VA_ARGS__);      \
@@ -70,41 +76,25 @@ __device__ __forceinline__ void settle(Fragment (&fragments)[Blocks]) {
     ASSAY_WGMMA(blocks, width, "f16", operands, __VA_ARGS__);       \
   }
 
-// Without `Accumulate`, the old sums are dropped.
-template <Narrow T, int Blocks, bool Accumulate = true, Operand B = Operand::columns>
-__device__ __forceinline__ void start_product(Sums* d, const Fragment& a, uint64_t b) {
+// Without `accumulate`, the old sums are dropped.
+template <Narrow T, int Blocks, Operand B = Operand::columns>
+__device__ __forceinline__ void start_product(Sums* d, const Fragment& a, uint64_t b, bool accumulate = true) {
 #define ASSAY_INPUTS "r"(a.quarter[0]), "r"(a.quarter[1]), "r"(a.quarter[2]), "r"(a.quarter[3]), \
-                     "l"(b), "n"(int{Accumulate}), "n"(int{B == Operand::rows})
-  ASSAY_WGMMA_IF(1, 16, "{%8, %9, %10, %11}, %12, %13, 1, 1, %14", ASSAY_INPUTS)
-  ASSAY_WGMMA_IF(2, 32, "{%16, %17, %18, %19}, %20, %21, 1, 1, %22", ASSAY_INPUTS)
-  ASSAY_WGMMA_IF(3, 48, "{%24, %25, %26, %27}, %28, %29, 1, 1, %30", ASSAY_INPUTS)
-  ASSAY_WGMMA_IF(4, 64, "{%32, %33, %34, %35}, %36, %37, 1, 1, %38", ASSAY_INPUTS)
+                     "l"(b), "n"(int{B == Operand::rows})
+  ASSAY_WGMMA_IF(1, 16, "{%9, %10, %11, %12}, %13, keep, 1, 1, %14", ASSAY_INPUTS)
+  ASSAY_WGMMA_IF(2, 32, "{%17, %18, %19, %20}, %21, keep, 1, 1, %22", ASSAY_INPUTS)
+  ASSAY_WGMMA_IF(3, 48, "{%25, %26, %27, %28}, %29, keep, 1, 1, %30", ASSAY_INPUTS)
+  ASSAY_WGMMA_IF(4, 64, "{%33, %34, %35, %36}, %37, keep, 1, 1, %38", ASSAY_INPUTS)
 #undef ASSAY_INPUTS
 }
 
-template <Narrow T, int Blocks, bool Accumulate = true>
-__device__ __forceinline__ void start_product(Sums* d, uint64_t a, uint64_t b) {
-#define ASSAY_INPUTS "l"(a), "l"(b), "n"(int{Accumulate})
-  ASSAY_WGMMA_IF(1, 16, "%8, %9, %10, 1, 1, 0, 0", ASSAY_INPUTS)
-  ASSAY_WGMMA_IF(2, 32, "%16, %17, %18, 1, 1, 0, 0", ASSAY_INPUTS)
-  ASSAY_WGMMA_IF(3, 48, "%24, %25, %26, 1, 1, 0, 0", ASSAY_INPUTS)
-  ASSAY_WGMMA_IF(4, 64, "%32, %33, %34, 1, 1, 0, 0", ASSAY_INPUTS)
-#undef ASSAY_INPUTS
+template <Narrow T, int Blocks>
+__device__ __forceinline__ void start_product(Sums* d, uint64_t a, uint64_t b, bool accumulate = true) {
+  ASSAY_WGMMA_IF(1, 16, "%9, %10, keep, 1, 1, 0, 0", "l"(a), "l"(b))
+  ASSAY_WGMMA_IF(2, 32, "%17, %18, keep, 1, 1, 0, 0", "l"(a), "l"(b))
+  ASSAY_WGMMA_IF(3, 48, "%25, %26, keep, 1, 1, 0, 0", "l"(a), "l"(b))
+  ASSAY_WGMMA_IF(4, 64, "%33, %34, keep, 1, 1, 0, 0", "l"(a), "l"(b))
 }
 // clang-format on
-
-template <int Value>
-struct Constant {
-  static constexpr int value = Value;
-};
-
-// Calls body(index) with the index as a compile-time constant, from 0 to Count − 1.
-template <int Count, class Body>
-__device__ __forceinline__ void unrolled(Body body) {
-  if constexpr (Count > 0) {
-    unrolled<Count - 1>(body);
-    body(Constant<Count - 1>{});
-  }
-}
 
 }  // namespace assay::gpu::hopper
