@@ -1,0 +1,7 @@
+if(NOT ASSAY_HAS_NVCC)
+  return()
+endif()
+add_executable(assay_bench delta_prefill_bench.cpp)
+assay_configure(assay_bench)
+target_link_libraries(assay_bench PRIVATE assay::properties CUDA::cudart_static benchmark::benchmark)
+add_dependencies(assay_bench assay_gpu)

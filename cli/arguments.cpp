@@ -56,7 +56,11 @@ std::vector<Kernel> default_kernels(const std::string& device) {
 
 std::string TargetArguments::overrides() const {
   Json json = Json::object();
-  if (!declaration.empty()) json = parse_json_object(read_text(declaration), declaration);
+  if (declaration.starts_with('{')) {
+    json = parse_json_object(declaration, "--declaration");
+  } else if (!declaration.empty()) {
+    json = parse_json_object(read_text(declaration), declaration);
+  }
   const std::map<std::string, std::string> texts{
       {"op", op}, {"like", like}, {"precision", precision}, {"device", device}};
   for (const auto& [key, text] : texts) {

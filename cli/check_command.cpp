@@ -12,16 +12,6 @@
 namespace assay::cli {
 namespace {
 
-std::vector<std::string> command_for(const CheckArguments& arguments, const Target& target,
-                                     const Host& host) {
-  std::vector<std::string> words = host.launcher;
-  words.insert(words.end(), {"check", target.kernel.address});
-  words.insert(words.end(), target.flags.begin(), target.flags.end());
-  words.insert(words.end(), {"--seed", std::to_string(arguments.seed)});
-  for (const std::string& family : arguments.families) words.insert(words.end(), {"--family", family});
-  return words;
-}
-
 CheckOptions options_of(const CheckArguments& arguments) {
   CheckOptions options{.seed = arguments.seed,
                        .families = arguments.families,
@@ -44,6 +34,7 @@ std::vector<Case> read_inputs(const CheckArguments& arguments, const Contract& c
 
 Status check_command(const CheckArguments& arguments, const Host& host) {
   CheckOptions options = options_of(arguments);
+  options.launcher = host.launcher;
   // Loading a Python target can take many seconds, so the quick checks come first.
   if (!arguments.json.empty()) require_writable(arguments.json);
   for (const std::string& path : arguments.inputs) open_file(path);
@@ -56,7 +47,6 @@ Status check_command(const CheckArguments& arguments, const Host& host) {
   std::vector<Report> reports;
   for (const Target& target : targets) {
     options.inputs = read_inputs(arguments, target.contract());
-    options.command = command_for(arguments, target, host);
     {
       ProgressLine progress;
       options.progress = [&](int64_t done, int64_t total, std::string_view activity) {

@@ -39,7 +39,7 @@ void add_target(CLI::App& command, TargetArguments& target) {
            "beta or normalised: rounded to the input type");
   command.add_option("--variants", target.variants,
                      "How many combinations of type and sizes a slow compiler gets");
-  command.add_option("--declaration", target.declaration, "A JSON file that says any of the above");
+  command.add_option("--declaration", target.declaration, "Any of the above as JSON, or a file of it");
 }
 
 void add_output(CLI::App& command, CheckArguments& arguments) {

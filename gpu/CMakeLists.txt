@@ -6,7 +6,7 @@ endif()
 
 set(portable_code -gencode=arch=compute_80,code=[sm_80,compute_80] -gencode=arch=compute_90,code=sm_90)
 set(hopper_code -gencode=arch=compute_90a,code=sm_90a)
-set(cuda_flags -std=c++20 -lineinfo -Xcompiler=-Wall,-Wextra
+set(cuda_flags -lineinfo -Xcompiler=-Wall,-Wextra
                $<$<BOOL:${ASSAY_WERROR}>:-Werror=all-warnings>)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 

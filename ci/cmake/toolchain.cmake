@@ -45,6 +45,10 @@ endif()
 if(ASSAY_CUDA AND CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_ARCHITECTURES OFF)  # Each kernel names its own.
   enable_language(CUDA)
+  # CMake before 3.25.2 does not know these flags.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
   find_package(CUDAToolkit REQUIRED)
   if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.5)

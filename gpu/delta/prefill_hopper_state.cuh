@@ -37,6 +37,8 @@ class StateGroup {
 
  private:
   using ValueTile = SwizzledTile<kChunkRows>;
+  // Whether the registers hold the state, its narrow copy, and two products of it at once.
+  static constexpr bool kRecallsTogether = C::kKeyTiles == 1 || C::kQueryBlocks < 4;
 
   __device__ bool is_leader() const { return warp_ == 0 && is_elected(); }
   __device__ int first_channel() const { return work_.first_channel + group_ * kTileColumns; }
@@ -46,16 +48,21 @@ class StateGroup {
     const PreparedMatrices<C>& matrices = shared_.matrices[chunk % kPrepareGroups];
     const ChunkFactors& factors = shared_.factors[chunk % kPrepareGroups];
 
-    // What the state recalls for each key, and so what it lacks.
+    // What the state recalls for each key and each query, and so what it lacks.
     Fragment state[C::kKeyBlocks];
 #pragma unroll
     for (int j = 0; j < C::kKeyBlocks; ++j) state[j] = narrowed<Element>(state_[j]);
     shared_.prepared[chunk % kPrepareGroups].wait(chunk / kPrepareGroups);
     Sums recalled[4];
+    Sums outputs[C::kQueryBlocks];
     settle(state);
     begin_products();
     start_recall(state, inputs.keys, recalled, false);
+    if constexpr (kRecallsTogether) start_recall(state, inputs.queries, outputs, false);
     if (is_leader()) load_values(chunk + 1);
+    const float decay = factors.decay;
+#pragma unroll
+    for (Sums& block : state_) block = block * decay;
     ValueTile& values = wait_for_values(chunk);
     wait_for_products();
     settle(recalled);
@@ -65,19 +72,15 @@ class StateGroup {
       missing[j] = narrowed<Element>(widened<Element>(values.load_transposed(j, warp_)) -
                                      scale_columns(recalled[j], ColumnValues(factors.recall + 16 * j)));
     }
-
-    // What it recalls for each query. There are no registers to have this under way sooner.
-    // The compiler cannot see that the flag is false, so it must use the same registers again.
-    Sums outputs[C::kQueryBlocks];
-#pragma unroll
-    for (int j = 0; j < C::kQueryBlocks; ++j) outputs[j] = recalled[j];
     settle(missing);
-    begin_products();
-    start_recall(state, inputs.queries, outputs, a_.updates == 0);
-    const float decay = factors.decay;
+    if constexpr (!kRecallsTogether) {
+      // The compiler cannot see that the flag is false, so it must use the same registers again.
 #pragma unroll
-    for (Sums& block : state_) block = block * decay;
-    wait_for_products();
+      for (int j = 0; j < 4; ++j) outputs[j] = recalled[j];
+      begin_products();
+      start_recall(state, inputs.queries, outputs, a_.updates == 0);
+      wait_for_products();
+    }
     settle(outputs);
 
     // The corrections U.

@@ -23,8 +23,9 @@ struct CheckOptions {
   bool stop_at_failure = false;
   bool shrink = true;
   std::filesystem::path failure_folder{};  // Empty: save nothing.
-  // The command that runs this same check. It lets a slow compiler be warmed side by side.
-  std::vector<std::string> command{};
+  // The words that start the command line. With them, a kernel that has an address and compiles
+  // slowly is warmed in several processes side by side.
+  std::vector<std::string> launcher{};
   // May throw, to end the check.
   std::function<void(int64_t done, int64_t total, std::string_view activity)> progress{};
 };
@@ -32,7 +33,7 @@ struct CheckOptions {
 Report check(const Target& target, const CheckOptions& options = {});
 Report check(const Target& target, Runner& runner, const CheckOptions& options);
 
-// What `command --warm-up group` does.
+// What `assay check … --warm-up group` does.
 void warm_up_for_check(const Target& target, const CheckOptions& options, size_t group);
 
 }  // namespace assay

@@ -1,0 +1,17 @@
+"""The `assay` command: the C++ command line, with a loader for Python targets."""
+
+import signal
+import sys
+
+from assay import _native
+from assay._target import LAUNCHER, load
+
+
+def main() -> int:
+    # Python's own handler would wait for the C++ code to come back.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return _native.run_command(sys.argv[1:], LAUNCHER, load)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

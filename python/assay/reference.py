@@ -1,0 +1,30 @@
+"""The true outputs of an operation."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from assay import _native
+from assay._arrays import on_host
+
+__all__ = ["run"]
+
+
+def run(
+    op: str, /, *, conventions: Mapping[str, str | float] | None = None, **arguments: Any
+) -> dict[str, NDArray[Any]]:
+    """Computes `op` in float64, and returns its outputs by name, as NumPy arrays.
+
+    `arguments` are the operation's tensors, as any DLPack arrays, and its options, as numbers or
+    flags. One that is None is left out. Raises InputError, with the tensor's name and the cause.
+    """
+    inputs, options = {}, {}
+    for name, value in arguments.items():
+        if isinstance(value, bool | int | float | np.generic):
+            options[name] = np.asarray(value).item()
+        elif value is not None:
+            inputs[name] = on_host(value)
+    return _native.reference(op, inputs, json.dumps(options), json.dumps(dict(conventions or {})))
