@@ -22,7 +22,7 @@ int64_t first_unpoisoned(const std::vector<std::byte>& bytes) {
 
 }  // namespace
 
-GuardedBuffer::GuardedBuffer(Device device, DType dtype, Shape shape, Layout layout)
+GuardedBuffer::GuardedBuffer(Device device, DType dtype, Shape shape, Layout layout, int64_t shift)
     : device_(std::move(device)),
       dtype_(dtype),
       shape_(std::move(shape)),
@@ -36,6 +36,7 @@ GuardedBuffer::GuardedBuffer(Device device, DType dtype, Shape shape, Layout lay
     // An offset that wraps to a negative number then gives a wrong result, not a crash.
     if (device_.is_host()) reserve_ = element_size_ << 31;
   }
+  reserve_ += 256 * shift;
   if (element_count(shape_) > 0) {
     span_ = element_size_;
     for (size_t axis = 0; axis < shape_.size(); ++axis) {

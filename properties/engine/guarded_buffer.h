@@ -21,7 +21,8 @@ class GuardedBuffer {
     std::optional<std::string> trespass;  // "before the start", if poison was overwritten there.
   };
 
-  GuardedBuffer(Device device, DType dtype, Shape shape, Layout layout);
+  // `shift` moves the tensor by so many 256-byte steps from where the allocator would put it.
+  GuardedBuffer(Device device, DType dtype, Shape shape, Layout layout, int64_t shift = 0);
 
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }

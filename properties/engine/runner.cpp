@@ -17,8 +17,8 @@ using KernelFunction = assay_status (*)(void*, const assay_call*);
 // The buffers of one job.
 class Execution {
  public:
-  Execution(const Target& target, const Job& job, double& kernel_seconds)
-      : target_(target), job_(job), kernel_seconds_(kernel_seconds) {}
+  Execution(const Target& target, const Job& job, int64_t shift, double& kernel_seconds)
+      : target_(target), job_(job), shift_(shift), kernel_seconds_(kernel_seconds) {}
 
   TensorMap run(const Call& call) {
     try {
@@ -55,7 +55,7 @@ class Execution {
     buffers_.erase(name);
     const Layout layout =
         target_.contract().tensor(name)->strided ? job_.layout.of(name) : Layout::contiguous;
-    return buffers_.try_emplace(name, target_.device, dtype, shape, layout).first->second;
+    return buffers_.try_emplace(name, target_.device, dtype, shape, layout, shift_).first->second;
   }
 
   void prepare(const Call& call) {
@@ -136,6 +136,7 @@ class Execution {
 
   const Target& target_;
   const Job& job_;
+  int64_t shift_;
   double& kernel_seconds_;
   std::map<std::string, GuardedBuffer> buffers_;
   std::optional<GuardedBuffer> workspace_;
@@ -148,7 +149,10 @@ class Execution {
 }  // namespace
 
 Results LocalRunner::run(const Job& job) {
-  Execution execution(target_, job, kernel_seconds_);
+  // An allocator hands the same addresses out again. A kernel that caches by address would then
+  // fail in a way that depends on earlier jobs, and that no saved case could reproduce.
+  constexpr int64_t kShifts = 61;
+  Execution execution(target_, job, jobs_++ % kShifts, kernel_seconds_);
   Results results;
   try {
     for (const Call& call : job.calls) results.push_back(execution.run(call));

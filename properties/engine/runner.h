@@ -61,6 +61,7 @@ class LocalRunner : public Runner {
 
  private:
   const Target& target_;
+  int64_t jobs_ = 0;
   double kernel_seconds_ = 0;
 };
 
