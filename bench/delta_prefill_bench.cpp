@@ -31,7 +31,9 @@ void require(cudaError_t error) {
 
 Calls calls_of(const Target& target, const Workload& workload) {
   const Contract& contract = target.contract();
-  Recipe recipe = RecipeSource(target.declaration, {}).draw(*contract.family("ordinary"), 0).recipe.value_or(Recipe{});
+  Recipe recipe = RecipeSource(target.declaration, {})
+                      .draw(*contract.family("ordinary"), 0)
+                      .recipe.value_or(Recipe{});
   recipe.knobs = recipe.knobs.with({{"dtype", std::string("bf16")},
                                     {"beta_type", std::string("input")},
                                     {"key_dim", int64_t{128}},

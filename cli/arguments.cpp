@@ -109,8 +109,9 @@ std::vector<Target> TargetArguments::load(const Host& host) const {
   } else if (host.load_kernel) {
     kernels = {host.load_kernel(address, json)};
   } else {
-    reject("'{}' is no plugin (.so). A Python target needs the `assay` command of the Python package",
-           address);
+    reject(
+        "'{}' is no plugin (.so). A Python target needs the `assay` command of the Python package",
+        address);
   }
   std::vector<Target> targets;
   for (const Kernel& kernel : kernels) {

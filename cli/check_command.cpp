@@ -25,7 +25,8 @@ CheckOptions options_of(const CheckArguments& arguments) {
 std::vector<Case> read_inputs(const CheckArguments& arguments, const Contract& contract) {
   std::vector<Case> cases;
   for (const std::string& path : arguments.inputs) {
-    for (const Case& test_case : read_cases(path, &contract, contracts())) cases.push_back(test_case);
+    for (const Case& test_case : read_cases(path, &contract, contracts()))
+      cases.push_back(test_case);
   }
   return cases;
 }
@@ -58,7 +59,8 @@ Status check_command(const CheckArguments& arguments, const Host& host) {
     fmt::print("{}{}", reports.size() > 1 ? "\n" : "", to_text(reports.back(), style));
     std::fflush(stdout);
   }
-  if (!arguments.json.empty()) write_text(arguments.json, reports_to_json(reports, arguments.strict));
+  if (!arguments.json.empty())
+    write_text(arguments.json, reports_to_json(reports, arguments.strict));
   return overall_status(reports, arguments.strict);
 }
 

@@ -23,9 +23,10 @@ void add_list(CLI::App& command, const char* flag, std::vector<std::string>& val
 }
 
 void add_target(CLI::App& command, TargetArguments& target) {
-  command.add_option("TARGET", target.address,
-                     "libmine.so[:kernel], package.module:function, file.py:function, or a built-in "
-                     "kernel. Default: the built-in kernels, on the GPU if there is one");
+  command.add_option(
+      "TARGET", target.address,
+      "libmine.so[:kernel], package.module:function, file.py:function, or a built-in "
+      "kernel. Default: the built-in kernels, on the GPU if there is one");
   command.add_option("--op", target.op, "The operation, such as delta.prefill");
   command.add_option("--like", target.like, "A preset: signature, domain and conventions");
   command.add_option("--precision", target.precision, "fp32, split, tensor-core or narrow-state");
@@ -34,12 +35,14 @@ void add_target(CLI::App& command, TargetArguments& target) {
   add_list(command, "--convention", target.conventions, "NAME=VALUE", "Such as state=vk");
   add_list(command, "--domain", target.domain, "NAME=VALUES",
            "Limit the cases, as in key_dim=64,128 or tokens=1..512");
-  add_list(command, "--promise", target.promises, "NAME", "deterministic, batch-invariant or graph");
+  add_list(command, "--promise", target.promises, "NAME",
+           "deterministic, batch-invariant or graph");
   add_list(command, "--rounds", target.rounds, "NAME",
            "beta or normalised: rounded to the input type");
   command.add_option("--variants", target.variants,
                      "How many combinations of type and sizes a slow compiler gets");
-  command.add_option("--declaration", target.declaration, "Any of the above as JSON, or a file of it");
+  command.add_option("--declaration", target.declaration,
+                     "Any of the above as JSON, or a file of it");
 }
 
 void add_output(CLI::App& command, CheckArguments& arguments) {
@@ -50,7 +53,8 @@ void add_output(CLI::App& command, CheckArguments& arguments) {
 CLI::App* add_check(CLI::App& app, CheckArguments& arguments) {
   CLI::App* command = app.add_subcommand("check", "Judge a kernel");
   add_target(*command, arguments.target);
-  add_list(*command, "--inputs", arguments.inputs, "FILE", "Judge on these inputs, and generate none");
+  add_list(*command, "--inputs", arguments.inputs, "FILE",
+           "Judge on these inputs, and generate none");
   add_list(*command, "--family", arguments.families, "NAME", "Only this family");
   command->add_option("--seed", arguments.seed, "Which cases are drawn")
       ->check(CLI::TypeValidator<uint64_t>(""));
@@ -65,9 +69,10 @@ CLI::App* add_check(CLI::App& app, CheckArguments& arguments) {
 
 CLI::App* add_replay(CLI::App& app, CheckArguments& arguments) {
   CLI::App* command = app.add_subcommand("replay", "Judge a kernel on a saved case");
-  command->add_option_function<std::string>(
-             "CASE", [&](const std::string& path) { arguments.inputs = {path}; },
-             "A file that a failing check saved")
+  command
+      ->add_option_function<std::string>(
+          "CASE", [&](const std::string& path) { arguments.inputs = {path}; },
+          "A file that a failing check saved")
       ->required();
   add_target(*command, arguments.target);
   add_output(*command, arguments);
@@ -78,7 +83,8 @@ CLI::App* add_reference(CLI::App& app, ReferenceArguments& arguments) {
   CLI::App* command = app.add_subcommand("reference", "Compute the true outputs, in fp64");
   command->add_option("OP", arguments.op, "The operation")->required();
   command->add_option("INPUTS", arguments.inputs, "A safetensors file")->required();
-  command->add_option("-o,--outputs", arguments.outputs, "The safetensors file to write")->required();
+  command->add_option("-o,--outputs", arguments.outputs, "The safetensors file to write")
+      ->required();
   add_list(*command, "--option", arguments.options, "NAME=VALUE", "Such as l2norm=true");
   return command;
 }

@@ -20,8 +20,9 @@ void reference_command(const ReferenceArguments& arguments) {
     for (Call& call : test_case.calls) call.options = call.options.with(options);
     for (const TensorMap& outputs : contract.reference(test_case.calls)) results.push_back(outputs);
   }
-  TensorFile file{.tensors = {},
-                  .metadata = {{"format", "assay-outputs"}, {"version", "1"}, {"op", arguments.op}}};
+  TensorFile file{
+      .tensors = {},
+      .metadata = {{"format", "assay-outputs"}, {"version", "1"}, {"op", arguments.op}}};
   for (size_t call = 0; call < results.size(); ++call) {
     for (const auto& [name, tensor] : results[call]) {
       file.tensors[results.size() > 1 ? fmt::format("call{}/{}", call, name) : name] =

@@ -4,5 +4,6 @@ assay_library(core
   PUBLIC fmt::fmt-header-only nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
 assay_test(core
-  SOURCES dtype_test.cpp parallel_test.cpp random_test.cpp safetensors_test.cpp tensor_test.cpp
+  SOURCES dtype_test.cpp files_test.cpp parallel_test.cpp random_test.cpp
+          safetensors_test.cpp tensor_test.cpp
   LIBRARIES assay::core)

@@ -17,25 +17,25 @@ const char* copy_on_host(void* to, const void* from, size_t bytes) {
   return nullptr;
 }
 
-constexpr assay_device kHost{
-    .name = "cpu",
-    .open = [](const char** model, void**) -> const char* {
-      *model = "CPU";
-      return nullptr;
-    },
-    .allocate = [](size_t bytes, void** memory) -> const char* {
-      *memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-      return *memory == MAP_FAILED ? "out of memory" : nullptr;
-    },
-    .release = [](void* memory, size_t bytes) -> const char* {
-      return munmap(memory, bytes) == 0 ? nullptr : "cannot release memory";
-    },
-    .upload = copy_on_host,
-    .download = copy_on_host,
-    .synchronize = []() -> const char* { return nullptr; },
-    .begin_graph = nullptr,
-    .end_graph = nullptr};
+constexpr assay_device kHost{.name = "cpu",
+                             .open = [](const char** model, void**) -> const char* {
+                               *model = "CPU";
+                               return nullptr;
+                             },
+                             .allocate = [](size_t bytes, void** memory) -> const char* {
+                               *memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+                               return *memory == MAP_FAILED ? "out of memory" : nullptr;
+                             },
+                             .release = [](void* memory, size_t bytes) -> const char* {
+                               return munmap(memory, bytes) == 0 ? nullptr
+                                                                 : "cannot release memory";
+                             },
+                             .upload = copy_on_host,
+                             .download = copy_on_host,
+                             .synchronize = []() -> const char* { return nullptr; },
+                             .begin_graph = nullptr,
+                             .end_graph = nullptr};
 
 }  // namespace
 

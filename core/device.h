@@ -26,6 +26,7 @@ class Device {
   // The host. Its pages cost nothing until touched, so a huge stride is cheap there.
   static Device cpu();
 
+  const assay_device& functions() const { return *functions_; }
   std::string name() const { return functions_->name; }
   const std::string& model() const { return model_; }
   void* stream() const { return stream_; }

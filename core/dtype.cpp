@@ -69,16 +69,25 @@ struct Fp16 {
 template <class Visitor>
 void visit_element(DType dtype, Visitor visitor) {
   switch (dtype) {
-    case DType::fp64: return visitor(double{});
-    case DType::fp32: return visitor(float{});
-    case DType::fp16: return visitor(Fp16{});
-    case DType::bf16: return visitor(Bf16{});
-    case DType::int64: return visitor(int64_t{});
-    case DType::int32: return visitor(int32_t{});
-    case DType::int16: return visitor(int16_t{});
-    case DType::int8: return visitor(int8_t{});
+    case DType::fp64:
+      return visitor(double{});
+    case DType::fp32:
+      return visitor(float{});
+    case DType::fp16:
+      return visitor(Fp16{});
+    case DType::bf16:
+      return visitor(Bf16{});
+    case DType::int64:
+      return visitor(int64_t{});
+    case DType::int32:
+      return visitor(int32_t{});
+    case DType::int16:
+      return visitor(int16_t{});
+    case DType::int8:
+      return visitor(int8_t{});
     case DType::uint8:
-    case DType::boolean: return visitor(uint8_t{});
+    case DType::boolean:
+      return visitor(uint8_t{});
   }
 }
 

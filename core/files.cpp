@@ -19,7 +19,8 @@ std::string last_error() { return std::generic_category().message(errno); }
 class Draft {
  public:
   explicit Draft(const fs::path& destination)
-      : destination_(destination), path_(fmt::format("{}.{}.part", destination.string(), gettid())) {
+      : destination_(destination),
+        path_(fmt::format("{}.{}.part", destination.string(), gettid())) {
     std::error_code error;
     if (fs::is_directory(destination, error)) fail("it is a folder");
     if (destination.has_parent_path()) fs::create_directories(destination.parent_path(), error);

@@ -79,8 +79,8 @@ typedef struct {
   assay_status (*read_state)(void* context, const assay_call* call);
 } assay_kernel;
 
-/* A kind of memory, with a stream to run on. assay brings "cpu" and "cuda". A function returns NULL,
- * or the text of its error. Copies are complete when they return. */
+/* A kind of memory, with a stream to run on. assay brings "cpu" and "cuda". A function returns
+ * NULL, or the text of its error. Copies are complete when they return. */
 typedef struct {
   const char* name;
   const char* (*open)(const char** model, void** stream);

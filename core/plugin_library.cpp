@@ -12,7 +12,8 @@ const assay_plugin& load_plugin(const std::filesystem::path& path) {
   open_file(path);
   void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) reject("cannot load {}", dlerror());
-  auto* entry = reinterpret_cast<decltype(&assay_plugin_entry)>(dlsym(library, "assay_plugin_entry"));
+  auto* entry =
+      reinterpret_cast<decltype(&assay_plugin_entry)>(dlsym(library, "assay_plugin_entry"));
   if (entry == nullptr) reject("{} does not define assay_plugin_entry", path.string());
   const assay_plugin* plugin = entry();
   if (plugin == nullptr) reject("{}: assay_plugin_entry returned NULL", path.string());

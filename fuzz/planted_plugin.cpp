@@ -11,7 +11,8 @@ const assay_plugin* assay_plugin_entry() {
   static const std::vector<assay_kernel> kernels = [] {
     std::vector<assay_kernel> all{emulated_kernel("sound", emulations.emplace_back())};
     for (const PlantedFault& planted : planted_faults()) {
-      all.push_back(emulated_kernel(planted.name, emulations.emplace_back(Emulation{.fault = planted.fault})));
+      all.push_back(emulated_kernel(planted.name,
+                                    emulations.emplace_back(Emulation{.fault = planted.fault})));
     }
     return all;
   }();

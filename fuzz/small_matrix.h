@@ -8,7 +8,8 @@ namespace assay::fuzz {
 // All the linear algebra that an emulated kernel needs. It shares none with the reference.
 class SmallMatrix {
  public:
-  SmallMatrix(int64_t rows, int64_t columns) : rows_(rows), columns_(columns), values_(rows * columns) {}
+  SmallMatrix(int64_t rows, int64_t columns)
+      : rows_(rows), columns_(columns), values_(rows * columns) {}
 
   // Element (i, j) is make(i, j).
   template <class Make>

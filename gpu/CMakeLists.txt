@@ -15,7 +15,7 @@ assay_library(kernels
   PUBLIC CUDA::cudart_static)
 target_compile_options(assay_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
 set_source_files_properties(delta/prefill_portable.cu PROPERTIES COMPILE_OPTIONS "${portable_code}")
-set_source_files_properties(delta/prefill_hopper.cu
+set_source_files_properties(delta/prefill_hopper.cu hopper/hopper_test.cu
   PROPERTIES COMPILE_OPTIONS "${hopper_code}")
 
 target_sources(assay_gpu PRIVATE delta/prefill_plugin.cpp)
@@ -23,3 +23,12 @@ target_compile_definitions(assay_gpu PRIVATE ASSAY_HAS_KERNELS)
 target_link_libraries(assay_gpu PRIVATE assay::kernels)
 # A process may hold another CUDA runtime, such as PyTorch's. Ours must not stand in for it.
 target_link_options(assay_gpu PRIVATE LINKER:--exclude-libs,ALL)
+
+assay_test(swizzle SOURCES hopper/swizzle_test.cpp LIBRARIES assay::kernels)
+assay_test(gpu
+  SOURCES delta/prefill_test.cpp hopper/hopper_test.cu
+  LIBRARIES assay::kernels assay::arbitrary
+  PLUGINS gpu)
+if(ASSAY_TESTS)
+  target_compile_options(gpu_test PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
+endif()

@@ -97,10 +97,12 @@ const assay_device& cuda_device() {
   static constexpr assay_device kDevice{
       .name = "cuda",
       .open = open,
-      .allocate = [](size_t bytes, void** memory) { return call_in_context("cuMemAlloc_v2", memory, bytes); },
+      .allocate = [](size_t bytes,
+                     void** memory) { return call_in_context("cuMemAlloc_v2", memory, bytes); },
       .release = [](void* memory, size_t) { return call_in_context("cuMemFree_v2", memory); },
       .upload = upload,
-      .download = [](void* to, const void* from, size_t bytes) { return call_in_context("cuMemcpyDtoH_v2", to, from, bytes); },
+      .download = [](void* to, const void* from,
+                     size_t bytes) { return call_in_context("cuMemcpyDtoH_v2", to, from, bytes); },
       .synchronize = synchronize,
       .begin_graph = begin_graph,
       .end_graph = end_graph};

@@ -53,7 +53,8 @@ __device__ __forceinline__ float load_float(const void* data, FloatType type, in
   return static_cast<const float*>(data)[index];
 }
 
-__device__ __forceinline__ void store_float(void* data, FloatType type, int64_t index, float value) {
+__device__ __forceinline__ void store_float(void* data, FloatType type, int64_t index,
+                                            float value) {
   if (type == FloatType::bf16) {
     static_cast<Bf16*>(data)[index] = __float2bfloat16(value);
   } else if (type == FloatType::fp16) {

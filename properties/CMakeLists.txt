@@ -12,3 +12,13 @@ assay_library(properties
           delta/prefill_shrinking.cpp delta/prefill_sizes.cpp delta/prefill_slices.cpp
           delta/swaps.cpp
   PUBLIC assay::engine)
+
+if(ASSAY_TESTS)
+  assay_library(arbitrary SOURCES arbitrary_case.cpp PUBLIC assay::properties rapidcheck)
+  target_compile_options(assay_arbitrary PRIVATE -O0)
+endif()
+assay_test(engine
+  SOURCES engine/budget_test.cpp engine/case_file_test.cpp engine/check_test.cpp
+          engine/declaration_test.cpp engine/guarded_buffer_test.cpp engine/toy_contracts.cpp
+  LIBRARIES assay::properties)
+assay_test(delta SOURCES delta/prefill_contract_test.cpp LIBRARIES assay::arbitrary)

@@ -45,7 +45,8 @@ Tensor to_tensor(const std::string& name, nb::handle array) {
 
 nb::object to_numpy(const Tensor& tensor) {
   auto* held = new Tensor(is_floating(tensor.dtype()) ? tensor.to(DType::fp64) : tensor);
-  const nb::capsule owner(held, [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
+  const nb::capsule owner(held,
+                          [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
   const std::vector<size_t> shape(held->shape().begin(), held->shape().end());
   return nb::cast(nb::ndarray<nb::numpy>(held->bytes().data(), shape.size(), shape.data(), owner,
                                          nullptr, dlpack_type(held->dtype())));

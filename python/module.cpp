@@ -69,12 +69,14 @@ std::string resolve(const std::string& declaration) {
 // The report as JSON, and as text.
 std::pair<std::string, std::string> check_one(nb::handle source, const std::string& declaration,
                                               const Words& flags, const std::string& settings,
-                                              const Words& families, const std::vector<Path>& inputs,
+                                              const Words& families,
+                                              const std::vector<Path>& inputs,
                                               const Words& launcher) {
   const std::vector<Kernel> kernels = nb::isinstance<nb::str>(source)
                                           ? load_kernels(nb::cast<std::string>(source))
                                           : std::vector{to_kernel(source)};
-  if (kernels.size() > 1) reject("the plugin has several kernels: name one, as in {}", kernels[0].address);
+  if (kernels.size() > 1)
+    reject("the plugin has several kernels: name one, as in {}", kernels[0].address);
   Target target = make_target(kernels.front(), declaration);
   target.flags = flags;
 
@@ -86,7 +88,8 @@ std::pair<std::string, std::string> check_one(nb::handle source, const std::stri
                        .launcher = launcher};
   if (chosen.has("seconds")) options.seconds = chosen.number("seconds");
   for (const Path& path : inputs) {
-    for (const Case& input : read_cases(path, &target.contract(), contracts())) options.inputs.push_back(input);
+    for (const Case& input : read_cases(path, &target.contract(), contracts()))
+      options.inputs.push_back(input);
   }
   ProgressLine progress;
   options.progress = [&](int64_t done, int64_t total, std::string_view activity) {

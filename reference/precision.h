@@ -29,8 +29,8 @@ struct Precision {
 
 // The roundings of honest model number `model`.
 //
-// Models round to nearest on grids moved by different factors. Noise would not do: in hardware equal
-// values get equal errors, which add up on repeated inputs, and exact values get none.
+// Models round to nearest on grids moved by different factors. Noise would not do: in hardware
+// equal values get equal errors, which add up on repeated inputs, and exact values get none.
 class Rounding {
  public:
   Rounding(PrecisionClass level, DType input_type, int model);

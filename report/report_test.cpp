@@ -1,0 +1,56 @@
+#include "assay/report/report.h"
+
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+
+#include "assay/report/json.h"
+#include "assay/report/text.h"
+
+namespace assay {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+Report passing() {
+  return {.families = {{.name = "a", .passed = 2}, {.name = "b", .applies = false}}};
+}
+
+Report failing(const std::string& summary) {
+  return {.families = {{.name = "a", .failed = 1}},
+          .failures = {{.family = "a", .summary = summary}}};
+}
+
+TEST(Report, NothingJudgedIsNoPass) {
+  const Report unjudged{.families = {{.name = "a", .inconclusive = 3, .declined = 1}}};
+  EXPECT_EQ(unjudged.status(), Status::nothing_judged);
+  EXPECT_EQ(overall_status({}), Status::nothing_judged);
+  EXPECT_EQ(overall_status({passing(), unjudged}), Status::nothing_judged);
+  EXPECT_EQ(overall_status({unjudged, failing("wrong"), passing()}), Status::failed);
+}
+
+TEST(Report, StrictNeedsACaseInEveryFamilyThatApplies) {
+  Report report = passing();
+  EXPECT_EQ(report.status(true), Status::passed);
+  report.families.push_back({.name = "c", .declined = 4});
+  EXPECT_EQ(report.status(false), Status::passed);
+  EXPECT_EQ(report.status(true), Status::nothing_judged);
+}
+
+TEST(Report, AKernelsErrorTextStaysText) {
+  const Report report = failing("\033[2J\nPASSED \xff");
+  EXPECT_THAT(to_text(report), Not(HasSubstr("\033")));
+  EXPECT_THAT(to_text(report), Not(HasSubstr("\nPASSED")));
+  const auto json = nlohmann::json::parse(reports_to_json({report}));
+  EXPECT_EQ(json["version"], 1);
+  EXPECT_EQ(json["reports"][0]["status"], "failed");
+}
+
+TEST(Text, QuotesForTheShell) {
+  EXPECT_EQ(shell_command({"assay", "a b", "it's", "$x", "", "f.py:g"}),
+            R"(assay 'a b' 'it'\''s' '$x' '' f.py:g)");
+}
+
+}  // namespace
+}  // namespace assay

@@ -33,7 +33,8 @@ std::string printable(std::string_view text) {
 std::string family_line(const FamilyResult& family, const TextStyle& style) {
   const int64_t judged = family.passed + family.failed;
   std::vector<std::string> remarks;
-  if (family.inconclusive > 0) remarks.push_back(fmt::format("{} inconclusive", family.inconclusive));
+  if (family.inconclusive > 0)
+    remarks.push_back(fmt::format("{} inconclusive", family.inconclusive));
   if (family.declined > 0) remarks.push_back(fmt::format("{} declined", family.declined));
   if (!family.reason.empty()) remarks.push_back(printable(family.reason));
   const std::string remark = fmt::format("{}", fmt::join(remarks, ": "));
@@ -90,9 +91,9 @@ std::string closing_line(const Report& report, const TextStyle& style) {
 }  // namespace
 
 std::string to_text(const Report& report, const TextStyle& style) {
-  std::string text = fmt::format("{}  {}  on {}, class {}, seed {}\n", report.op,
-                                 printable(report.target), report.device, report.precision,
-                                 report.seed);
+  std::string text =
+      fmt::format("{}  {}  on {}, class {}, seed {}\n", report.op, printable(report.target),
+                  report.device, report.precision, report.seed);
   text += fmt::format("  {:<24} {:>5} {:>8} {:>9}\n", "family", "cases", "budgets", "relative");
   for (const FamilyResult& family : report.families) text += family_line(family, style);
   std::string properties;

@@ -15,21 +15,25 @@ class ChunkStep {
   }
 
   SmallMatrix run(SmallMatrix& state) const {
-    const SmallMatrix missing = product(in_.k, state).with(
-        [&](int64_t i, int64_t j, float x) { return in_.v(i, j) - std::exp(sums_[i]) * x; });
-    const SmallMatrix solver = inverse().with([&](int64_t, int64_t j, float x) { return x * in_.beta[j]; });
+    const SmallMatrix missing = product(in_.k, state).with([&](int64_t i, int64_t j, float x) {
+      return in_.v(i, j) - std::exp(sums_[i]) * x;
+    });
+    const SmallMatrix solver =
+        inverse().with([&](int64_t, int64_t j, float x) { return x * in_.beta[j]; });
     // As two operands: rounded to 8 bits, the solver lets the recurrence diverge on repeated keys.
     const SmallMatrix high = operand(solver);
-    const SmallMatrix low = solver.with([&](int64_t i, int64_t j, float x) { return x - high(i, j); });
+    const SmallMatrix low =
+        solver.with([&](int64_t i, int64_t j, float x) { return x - high(i, j); });
     const SmallMatrix corrections = product(high, missing) + product(low, missing);
 
-    SmallMatrix outputs =
-        product(in_.q, state).with([&](int64_t i, int64_t, float x) { return std::exp(sums_[i]) * x; }) +
-        product(decayed_scores(in_.q), corrections);
+    SmallMatrix outputs = product(in_.q, state).with([&](int64_t i, int64_t, float x) {
+      return std::exp(sums_[i]) * x;
+    }) + product(decayed_scores(in_.q), corrections);
     const float last = last_sum();
-    const SmallMatrix written = product(in_.k.transposed(), corrections.with([&](int64_t i, int64_t, float x) {
-      return x * std::exp(sums_.back() - sums_[i]);
-    }));
+    const SmallMatrix written =
+        product(in_.k.transposed(), corrections.with([&](int64_t i, int64_t, float x) {
+          return x * std::exp(sums_.back() - sums_[i]);
+        }));
     state = written.with([&](int64_t i, int64_t j, float x) {
       const float next = std::exp(last) * state(i, j) + x;
       return emulation_.has(Fault::narrow_state) ? round_to_bf16(next) : next;
@@ -106,7 +110,8 @@ bool is_zero(const SmallMatrix& x) {
 
 }  // namespace
 
-SmallMatrix advance_chunk(const Emulation& emulation, const ChunkInputs& chunk, SmallMatrix& state) {
+SmallMatrix advance_chunk(const Emulation& emulation, const ChunkInputs& chunk,
+                          SmallMatrix& state) {
   if (emulation.has(Fault::zero_values_skipped) && is_zero(chunk.v)) return chunk.q.times(state);
   return ChunkStep(emulation, chunk).run(state);
 }

@@ -28,7 +28,9 @@ struct Tensors {
   int64_t sequences() const { return final.extent(0); }
   int64_t heads() const { return v.extent(1); }
   int64_t updates() const { return tokens() > 0 ? k.extent(0) / tokens() : 1; }
-  int64_t boundary(int64_t i) const { return offsets ? static_cast<int64_t>(offsets.load(i)) : i * tokens(); }
+  int64_t boundary(int64_t i) const {
+    return offsets ? static_cast<int64_t>(offsets.load(i)) : i * tokens();
+  }
 
   StridedView q, k, v, beta, g, initial, offsets, o, final;
   bool l2norm;
@@ -43,7 +45,8 @@ class HeadRun {
         t_(tensors),
         sequence_(index / t_.heads()),
         head_(index % t_.heads()),
-        key_head_(e_.has(Fault::tiled_heads) ? head_ % t_.k.extent(1) : head_ / (t_.heads() / t_.k.extent(1))),
+        key_head_(e_.has(Fault::tiled_heads) ? head_ % t_.k.extent(1)
+                                             : head_ / (t_.heads() / t_.k.extent(1))),
         n_(t_.updates()),
         begin_(t_.boundary(sequence_) * n_),
         end_(t_.boundary(sequence_ + 1) * n_) {}
@@ -80,7 +83,8 @@ class HeadRun {
 
   float value(int64_t row, int64_t column) const {
     const int64_t offset = t_.v.offset(row, head_, column);
-    auto result = static_cast<float>(t_.v.load(e_.has(Fault::offset_wraps) ? static_cast<int32_t>(offset) : offset));
+    auto result = static_cast<float>(
+        t_.v.load(e_.has(Fault::offset_wraps) ? static_cast<int32_t>(offset) : offset));
     if (e_.has(Fault::masked_by_zero) && row + 1 == end_ && end_ < t_.v.extent(0)) {
       result += 0 * t_.v(end_, head_, column);
     }
@@ -98,20 +102,26 @@ class HeadRun {
   }
 
   SmallMatrix normalised(const SmallMatrix& x) const {
-    const float epsilon = 1e-6F * static_cast<float>(e_.has(Fault::epsilon_on_mean) ? x.columns() : 1);
+    const float epsilon =
+        1e-6F * static_cast<float>(e_.has(Fault::epsilon_on_mean) ? x.columns() : 1);
     std::vector<float> squares(x.rows());
     for (int64_t i = 0; i < x.rows(); ++i) {
       for (int64_t j = 0; j < x.columns(); ++j) squares[i] += x(i, j) * x(i, j);
     }
-    return x.with([&](int64_t i, int64_t, float element) { return element / std::sqrt(squares[i] + epsilon); });
+    return x.with([&](int64_t i, int64_t, float element) {
+      return element / std::sqrt(squares[i] + epsilon);
+    });
   }
 
   ChunkInputs load_chunk(int64_t first, int64_t rows) const {
     const int64_t key_dim = t_.k.extent(2);
     ChunkInputs chunk{
-        .q = {rows, key_dim, [&](int64_t i, int64_t j) { return t_.q((first + i) / n_, key_head_, j); }},
-        .k = {rows, key_dim, [&](int64_t i, int64_t j) { return t_.k(source_row(first + i), key_head_, j); }},
-        .v = {rows, t_.v.extent(2), [&](int64_t i, int64_t j) { return value(source_row(first + i), j); }},
+        .q = {rows, key_dim,
+              [&](int64_t i, int64_t j) { return t_.q((first + i) / n_, key_head_, j); }},
+        .k = {rows, key_dim,
+              [&](int64_t i, int64_t j) { return t_.k(source_row(first + i), key_head_, j); }},
+        .v = {rows, t_.v.extent(2),
+              [&](int64_t i, int64_t j) { return value(source_row(first + i), j); }},
         .beta = {},
         .gate = {},
         .dtype = t_.v.dtype()};
@@ -126,7 +136,8 @@ class HeadRun {
   }
 
   void store_outputs(int64_t first, const SmallMatrix& outputs) const {
-    const auto scale = static_cast<float>(e_.has(Fault::scale_ignored) ? t_.default_scale : t_.scale);
+    const auto scale =
+        static_cast<float>(e_.has(Fault::scale_ignored) ? t_.default_scale : t_.scale);
     for (int64_t i = 0; i < outputs.rows(); ++i) {
       const int64_t row = first + i;
       if (row % n_ != (e_.has(Fault::first_update_read) ? 0 : n_ - 1)) continue;
@@ -175,7 +186,8 @@ assay_status run_emulation(void* context, const assay_call* call) {
 
   Emulation emulation = lasting;
   if (emulation.has(Fault::order_varies)) emulation.sums_backwards = lasting.calls % 2 == 0;
-  if (emulation.has(Fault::chunk_follows_batch) && tensors.sequences() == 1) emulation.chunk_rows /= 2;
+  if (emulation.has(Fault::chunk_follows_batch) && tensors.sequences() == 1)
+    emulation.chunk_rows /= 2;
   int64_t blocks = tensors.sequences() * tensors.heads();
   if (emulation.has(Fault::grid_limit)) blocks = std::min<int64_t>(blocks, 65535);
   parallel_for(blocks, [&](int64_t index) { HeadRun(emulation, tensors, index).run(); });

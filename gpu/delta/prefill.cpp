@@ -47,14 +47,16 @@ const char* why_not_hopper(const DeltaPrefill& a) {
   }
   if (a.updates > 4) return "the Hopper kernel takes up to 4 updates a token";
   const int64_t rows = a.tokens * a.updates;
-  if (rows == 0 || rows > kLargestCoordinate || a.sequences * a.value_heads * 2 > kLargestCoordinate) {
+  if (rows == 0 || rows > kLargestCoordinate ||
+      a.sequences * a.value_heads * 2 > kLargestCoordinate) {
     return "the Hopper kernel takes from 1 to 2^31 rows, and up to 2^30 sequences times heads";
   }
   if (!hopper::can_map({a.q.data, a.q.stride, a.tokens, a.key_heads, a.key_dim}) ||
       !hopper::can_map({a.k.data, a.k.stride, rows, a.key_heads, a.key_dim}) ||
       !hopper::can_map({a.v.data, a.v.stride, rows, a.value_heads, a.value_dim}) ||
       !hopper::can_map({a.o.data, a.o.stride, a.tokens, a.value_heads, a.value_dim})) {
-    return "the Hopper kernel needs each head's row of q, k, v and o contiguous and 16-byte aligned";
+    return "the Hopper kernel needs each head's row of q, k, v and o contiguous and 16-byte "
+           "aligned";
   }
   return compute_major() == 9 ? nullptr : "the Hopper kernel needs a Hopper GPU";
 }

@@ -1,7 +1,7 @@
 // delta.prefill on the GPU. docs/delta.md defines the operation.
 //
-// The caller owns all memory and the stream. A launch allocates nothing, never waits for the device,
-// and can be captured in a graph. Results are the same from run to run.
+// The caller owns all memory and the stream. A launch allocates nothing, never waits for the
+// device, and can be captured in a graph. Results are the same from run to run.
 #pragma once
 
 #include <cuda_runtime_api.h>

@@ -19,7 +19,8 @@ __device__ void init_barriers(SharedMemory<C>& shared) {
     for (PhaseBarrier& barrier : barriers) barrier.init(1);
   }
   for (PhaseBarrier& barrier : shared.prepared) barrier.init(1);
-  for (PhaseBarrier& barrier : shared.consumed) barrier.init(shared.work.state_groups * kGroupThreads / 32);
+  for (PhaseBarrier& barrier : shared.consumed)
+    barrier.init(shared.work.state_groups * kGroupThreads / 32);
   publish_shared_writes();
 }
 
@@ -38,7 +39,8 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
   const int group = warp / 4;
   if (group < kStateGroups) {
     grow_registers<kStateRegisters>();
-    if (group < uniform(shared.work.state_groups)) StateGroup<C>(parameters, shared, group, warp % 4).run();
+    if (group < uniform(shared.work.state_groups))
+      StateGroup<C>(parameters, shared, group, warp % 4).run();
   } else {
     shrink_registers<kPrepareRegisters>();
     PrepareGroup<C>(parameters, shared, group, warp % 4).run();
@@ -60,7 +62,8 @@ cudaError_t launch_as(const DeltaPrefill& a, cudaStream_t stream) {
   describe({a.q.data, a.q.stride, a.tokens, a.key_heads, a.key_dim}, C::kQueryRows, p.q);
   describe({a.k.data, a.k.stride, rows, a.key_heads, a.key_dim}, kChunkRows, p.k);
   describe({a.v.data, a.v.stride, rows, a.value_heads, a.value_dim}, kChunkRows, p.v);
-  describe({a.o.data, a.o.stride, a.tokens, a.value_heads, a.value_dim}, kChunkRows / a.updates, p.o);
+  describe({a.o.data, a.o.stride, a.tokens, a.value_heads, a.value_dim}, kChunkRows / a.updates,
+           p.o);
   if (error != cudaSuccess) return error;
 
   const int slabs = (a.value_dim + kBlockChannels - 1) / kBlockChannels;

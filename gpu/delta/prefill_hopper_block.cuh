@@ -1,8 +1,8 @@
 // What the warpgroups of one block of the Hopper kernel share.
 //
-// A block takes one sequence, one value head and up to 128 of its channels, in chunks of 64 rows. Two
-// groups carry the state, 64 channels each. Two more prepare what does not depend on the state, and
-// take alternate chunks, so that each has twice as long.
+// A block takes one sequence, one value head and up to 128 of its channels, in chunks of 64 rows.
+// Two groups carry the state, 64 channels each. Two more prepare what does not depend on the state,
+// and take alternate chunks, so that each has twice as long.
 #pragma once
 
 #include <cuda.h>

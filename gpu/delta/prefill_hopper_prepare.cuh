@@ -11,8 +11,8 @@ class PrepareGroup {
  public:
   using Element = typename C::Element;
 
-  __device__ PrepareGroup(const Parameters& parameters, SharedMemory<C>& shared,
-                          int group, int warp)
+  __device__ PrepareGroup(const Parameters& parameters, SharedMemory<C>& shared, int group,
+                          int warp)
       : parameters_(parameters),
         a_(parameters.arguments),
         shared_(shared),
@@ -66,8 +66,9 @@ class PrepareGroup {
 
   __device__ void load_inputs(int chunk) {
     if (chunk >= work_.chunks) return;
-        const auto source = [&](const CUtensorMap& map, int tile, int of_chunk, int per_token) {
-      return TileSource{&map, tile * kTileColumns, work_.key_head, work_.token_of(of_chunk) * per_token};
+    const auto source = [&](const CUtensorMap& map, int tile, int of_chunk, int per_token) {
+      return TileSource{&map, tile * kTileColumns, work_.key_head,
+                        work_.token_of(of_chunk) * per_token};
     };
     KeysAndQueries<C>& inputs = shared_.inputs[chunk % kStages];
     PhaseBarrier& arrived = shared_.inputs_arrived[chunk % kStages];
@@ -138,8 +139,10 @@ class PrepareGroup {
     const bool odd_row = fragment_row(0) % 2 == 1;
     const int row = lane_index() % 8;
     const int holder = 4 * row + row / 2;
-    const float top = __shfl_sync(kWholeWarp, odd_row ? squares.quarter[0].y : squares.quarter[0].x, holder);
-    const float bottom = __shfl_sync(kWholeWarp, odd_row ? squares.quarter[3].y : squares.quarter[3].x, holder);
+    const float top =
+        __shfl_sync(kWholeWarp, odd_row ? squares.quarter[0].y : squares.quarter[0].x, holder);
+    const float bottom =
+        __shfl_sync(kWholeWarp, odd_row ? squares.quarter[3].y : squares.quarter[3].x, holder);
     return rsqrtf((lane_index() % 16 < 8 ? top : bottom) + kNormEpsilon);
   }
 
@@ -154,8 +157,9 @@ class PrepareGroup {
 #pragma unroll 1
     for (int block = 0; block < C::kKeyBlocks; ++block) {
       auto& tile = inputs.keys[block / 4];
-      const Sums scaled = transformed(widened<Element>(tile.load(warp_, block % 4)),
-                                      [&](int row, int, float x) { return x * (row < 8 ? top : bottom); });
+      const Sums scaled =
+          transformed(widened<Element>(tile.load(warp_, block % 4)),
+                      [&](int row, int, float x) { return x * (row < 8 ? top : bottom); });
       tile.store(warp_, block % 4, narrowed<Element>(scaled));
     }
     publish_shared_writes();
@@ -176,7 +180,8 @@ class PrepareGroup {
       if constexpr (std::is_same_v<Element, Fp16>) key_factor = tame_keys(inputs, key_factor);
     }
     float* const factors = lane_index() < 16 ? scratch_.key_factor : scratch_.query_factor;
-    factors[16 * warp_ + lane_index() % 16] = lane_index() < 16 ? key_factor : a_.scale * query_factor;
+    factors[16 * warp_ + lane_index() % 16] =
+        lane_index() < 16 ? key_factor : a_.scale * query_factor;
   }
 
   // K Xᵀ
@@ -187,7 +192,8 @@ class PrepareGroup {
     begin_products();
 #pragma unroll
     for (int j = 0; j < C::kKeyBlocks; ++j) {
-      start_product<Element, Rows / 16>(products, inputs.keys[j / 4].columns(j % 4), tiles[j / 4].columns(j % 4), j > 0);
+      start_product<Element, Rows / 16>(products, inputs.keys[j / 4].columns(j % 4),
+                                        tiles[j / 4].columns(j % 4), j > 0);
     }
     commit_products();
     wait_for_products();
@@ -199,9 +205,11 @@ class PrepareGroup {
     return {values[16 * warp_ + fragment_row(0)], values[16 * warp_ + fragment_row(1)]};
   }
 
-  // Multiplies element (i, j) by row_factor_i · column_factor_j · 2^(sign · (row_gate_i − column_gate_j)).
+  // Multiplies element (i, j) by row_factor_i · column_factor_j · 2^(sign · (row_gate_i −
+  // column_gate_j)).
   __device__ static Sums decayed(const Sums& block, float2 row_factor, float2 row_gate,
-                                 const float* column_factors, const float* column_gates, float sign) {
+                                 const float* column_factors, const float* column_gates,
+                                 float sign) {
     Sums result = scale_columns(block, ColumnValues(column_factors));
     const ColumnValues gates(column_gates);
 #pragma unroll

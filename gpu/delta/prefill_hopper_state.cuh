@@ -17,8 +17,7 @@ class StateGroup {
  public:
   using Element = typename C::Element;
 
-  __device__ StateGroup(const Parameters& parameters, SharedMemory<C>& shared,
-                        int group, int warp)
+  __device__ StateGroup(const Parameters& parameters, SharedMemory<C>& shared, int group, int warp)
       : parameters_(parameters),
         a_(parameters.arguments),
         shared_(shared),
@@ -69,8 +68,9 @@ class StateGroup {
     Fragment missing[4];
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
-      missing[j] = narrowed<Element>(widened<Element>(values.load_transposed(j, warp_)) -
-                                     scale_columns(recalled[j], ColumnValues(factors.recall + 16 * j)));
+      missing[j] =
+          narrowed<Element>(widened<Element>(values.load_transposed(j, warp_)) -
+                            scale_columns(recalled[j], ColumnValues(factors.recall + 16 * j)));
     }
     settle(missing);
     if constexpr (!kRecallsTogether) {
@@ -100,7 +100,8 @@ class StateGroup {
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       to_read[j] = narrowed<Element>(corrections[j]);
-      to_write[j] = narrowed<Element>(scale_columns(corrections[j], ColumnValues(factors.write + 16 * j)));
+      to_write[j] =
+          narrowed<Element>(scale_columns(corrections[j], ColumnValues(factors.write + 16 * j)));
     }
     settle(outputs);
     settle(state_);
@@ -119,11 +120,12 @@ class StateGroup {
 
   template <int Rows>
   __device__ void start_recall(const Fragment (&state)[C::kKeyBlocks],
-                               const SwizzledTile<Rows> (&tiles)[C::kKeyTiles],
-                               Sums* recalled, bool accumulate) const {
+                               const SwizzledTile<Rows> (&tiles)[C::kKeyTiles], Sums* recalled,
+                               bool accumulate) const {
 #pragma unroll
     for (int j = 0; j < C::kKeyBlocks; ++j) {
-      start_product<Element, Rows / 16>(recalled, state[j], tiles[j / 4].columns(j % 4), accumulate || j > 0);
+      start_product<Element, Rows / 16>(recalled, state[j], tiles[j / 4].columns(j % 4),
+                                        accumulate || j > 0);
     }
     commit_products();
   }
@@ -132,7 +134,8 @@ class StateGroup {
                               Sums (&corrections)[4]) const {
 #pragma unroll
     for (int j = 0; j < 4 * C::kSolverParts; ++j) {
-      start_product<Element, 4>(corrections, missing[j % 4], matrices.solver[j / 4].columns(j % 4), j > 0);
+      start_product<Element, 4>(corrections, missing[j % 4], matrices.solver[j / 4].columns(j % 4),
+                                j > 0);
     }
     commit_products();
   }
@@ -152,7 +155,7 @@ class StateGroup {
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
         start_product<Element, 4, Operand::rows>(state_ + 4 * tile, corrections[j],
-                                                       inputs.keys[tile].rows(j));
+                                                 inputs.keys[tile].rows(j));
       }
     }
     commit_products();
@@ -161,7 +164,8 @@ class StateGroup {
   __device__ void load_values(int chunk) {
     if (chunk >= work_.chunks) return;
     const auto source = [&](int of_chunk) {
-      return TileSource{&parameters_.v, first_channel(), work_.head, work_.token_of(of_chunk) * a_.updates};
+      return TileSource{&parameters_.v, first_channel(), work_.head,
+                        work_.token_of(of_chunk) * a_.updates};
     };
     wait_for_stores();  // The tile held the outputs of two chunks before.
     PhaseBarrier& arrived = shared_.values_arrived[group_][chunk % 2];
@@ -179,21 +183,26 @@ class StateGroup {
     return values;
   }
 
-  __device__ void store_outputs(int chunk, const Sums (&outputs)[C::kQueryBlocks], ValueTile& tile) {
+  __device__ void store_outputs(int chunk, const Sums (&outputs)[C::kQueryBlocks],
+                                ValueTile& tile) {
 #pragma unroll
-    for (int j = 0; j < C::kQueryBlocks; ++j) tile.store_transposed(j, warp_, narrowed<Element>(outputs[j]));
+    for (int j = 0; j < C::kQueryBlocks; ++j)
+      tile.store_transposed(j, warp_, narrowed<Element>(outputs[j]));
     publish_shared_writes();
     sync_group(group_);
     const int tokens = work_.tokens_left(chunk);
     if (tokens >= work_.chunk_tokens) {
-      if (is_leader()) tile.start_store({&parameters_.o, first_channel(), work_.head, work_.token_of(chunk)});
+      if (is_leader())
+        tile.start_store({&parameters_.o, first_channel(), work_.head, work_.token_of(chunk)});
       return;
     }
     // The copy engine would run on into the next sequence.
     const int piece = threadIdx.x % kPiecesPerRow;
 #pragma unroll 1
-    for (int row = threadIdx.x % kGroupThreads / kPiecesPerRow; row < tokens; row += kGroupThreads / kPiecesPerRow) {
-      const int64_t at = offset(a_.o, work_.token_of(chunk) + row, work_.head, first_channel() + 8 * piece);
+    for (int row = threadIdx.x % kGroupThreads / kPiecesPerRow; row < tokens;
+         row += kGroupThreads / kPiecesPerRow) {
+      const int64_t at =
+          offset(a_.o, work_.token_of(chunk) + row, work_.head, first_channel() + 8 * piece);
       *reinterpret_cast<uint4*>(static_cast<Element*>(a_.o.data) + at) = tile.piece(row, piece);
     }
   }

@@ -69,7 +69,8 @@ constexpr assay_kernel offer(const char* name, const char* declaration) {
       return assay_explain(call, ASSAY_DECLINED, reason);
     }
     const cudaError_t error = launch(arguments, static_cast<cudaStream_t>(call->stream), Choice);
-    return error == cudaSuccess ? ASSAY_OK : assay_explain(call, ASSAY_FAILED, cudaGetErrorString(error));
+    return error == cudaSuccess ? ASSAY_OK
+                                : assay_explain(call, ASSAY_FAILED, cudaGetErrorString(error));
   };
   return kernel;
 }
@@ -79,13 +80,12 @@ constexpr assay_kernel offer(const char* name, const char* declaration) {
 std::span<const assay_kernel> delta_prefill_kernels() {
   // The first is what `launch` does by default, on the types and sizes of the Hopper kernel. Views
   // that the copy engine cannot read then show that the fallback works.
-  static constexpr std::array kKernels{
-      offer<DeltaKernel::best>("delta-prefill", R"({
+  static constexpr std::array kKernels{offer<DeltaKernel::best>("delta-prefill", R"({
           "op": "delta.prefill", "device": "cuda", "precision": "tensor-core",
           "promises": ["deterministic", "batch-invariant", "graph"],
           "domain": {"dtype": ["bf16", "fp16"], "key_dim": [64, 128], "updates": {"max": 4},
                      "value_dim": {"multiple_of": 64, "max": 256}}})"),
-      offer<DeltaKernel::portable>("delta-prefill-portable", R"({
+                                       offer<DeltaKernel::portable>("delta-prefill-portable", R"({
           "op": "delta.prefill", "device": "cuda", "precision": "fp32",
           "promises": ["deterministic", "batch-invariant", "graph"],
           "domain": {"key_dim": {"max": 256}, "value_dim": {"max": 256}}})")};

@@ -1,7 +1,7 @@
 // The recurrence as it is defined, in fp32.
 //
-// The state's columns evolve apart from each other, so a block takes 32 of them. Eight lanes share a
-// column, and keep it in registers.
+// The state's columns evolve apart from each other, so a block takes 32 of them. Eight lanes share
+// a column, and keep it in registers.
 #include <algorithm>
 
 #include "assay/gpu/delta/prefill_kernels.h"
@@ -30,20 +30,21 @@ struct StagedRow {
   float query[PaddedKeyDim];  // If this is the token's last update.
   float value[kColumns];
   float beta;
-  float decay;        // 1 unless this is its first.
+  float decay;         // 1 unless this is its first.
   int64_t read_token;  // −1 unless this is its last.
 };
 
 template <int PaddedKeyDim>
-__device__ void stage_vector(const DeltaPrefill& a, const Strided<const void, 3>& tensor, int64_t row,
-                             int head, float (&to)[PaddedKeyDim]) {
+__device__ void stage_vector(const DeltaPrefill& a, const Strided<const void, 3>& tensor,
+                             int64_t row, int head, float (&to)[PaddedKeyDim]) {
   const int lane = threadIdx.x % 32;
   float x[PaddedKeyDim / 32];
   float squares = 0;
 #pragma unroll
   for (int i = 0; i < PaddedKeyDim / 32; ++i) {
     const int channel = 32 * i + lane;
-    x[i] = channel < a.key_dim ? load_float(tensor.data, a.type, offset(tensor, row, head, channel)) : 0;
+    x[i] = channel < a.key_dim ? load_float(tensor.data, a.type, offset(tensor, row, head, channel))
+                               : 0;
     squares += x[i] * x[i];
   }
   const float factor = a.l2norm ? rsqrtf(sum_over_lanes<32>(squares) + kNormEpsilon) : 1;
@@ -63,7 +64,8 @@ __device__ void stage_row(const DeltaPrefill& a, int64_t row, int head, int firs
   stage_vector(a, a.k, row, key_head, staged.key);
   if (is_last) stage_vector(a, a.q, token, key_head, staged.query);
   const int column = first_column + lane;
-  staged.value[lane] = column < a.value_dim ? load_float(a.v.data, a.type, offset(a.v, row, head, column)) : 0;
+  staged.value[lane] =
+      column < a.value_dim ? load_float(a.v.data, a.type, offset(a.v, row, head, column)) : 0;
   if (lane == 0) {
     staged.beta = load_float(a.beta.data, a.beta_type, offset(a.beta, row, head));
     staged.decay = is_first && a.g.data != nullptr ? expf(a.g.data[offset(a.g, token, head)]) : 1;
@@ -85,7 +87,8 @@ class ColumnPart {
   __device__ void update(const StagedRow<PaddedKeyDim>& staged) {
 #pragma unroll
     for (int i = 0; i < kSize; ++i) state_[i] *= staged.decay;
-    const float correction = staged.beta * (staged.value[threadIdx.x / kLanesPerColumn] - recall(staged.key));
+    const float correction =
+        staged.beta * (staged.value[threadIdx.x / kLanesPerColumn] - recall(staged.key));
 #pragma unroll
     for (int i = 0; i < kSize; ++i) state_[i] += staged.key[row(i)] * correction;
   }
@@ -112,7 +115,8 @@ __device__ void run_columns(const DeltaPrefill& a, int64_t sequence, int head, i
   ColumnPart<PaddedKeyDim> state;
   if (a.initial_state.data != nullptr) {
     state.for_each([&](int row, float& x) {
-      if (exists(row)) x = a.initial_state.data[offset(a.initial_state, sequence, head, row, column)];
+      if (exists(row))
+        x = a.initial_state.data[offset(a.initial_state, sequence, head, row, column)];
     });
   }
 
@@ -160,7 +164,8 @@ cudaError_t launch_portable(const DeltaPrefill& a, cudaStream_t stream) {
   const auto kernel = a.key_dim <= 64    ? delta_prefill_portable<64>
                       : a.key_dim <= 128 ? delta_prefill_portable<128>
                                          : delta_prefill_portable<kLargestHead>;
-  kernel<<<static_cast<unsigned>(std::min(items, kMostBlocks)), kThreads, 0, stream>>>(a, slabs, items);
+  kernel<<<static_cast<unsigned>(std::min(items, kMostBlocks)), kThreads, 0, stream>>>(a, slabs,
+                                                                                       items);
   return cudaGetLastError();
 }
 

@@ -1,7 +1,7 @@
 // 16 × 16 matrices spread over the registers of one warp, and their products.
 //
-// Such a matrix is four 8 × 8 quarters: top left, bottom left, top right, bottom right. In each, lane
-// l holds row l / 4 and the two columns from 2 (l % 4).
+// Such a matrix is four 8 × 8 quarters: top left, bottom left, top right, bottom right. In each,
+// lane l holds row l / 4 and the two columns from 2 (l % 4).
 #pragma once
 
 #include "assay/gpu/numbers.cuh"
@@ -10,7 +10,9 @@ namespace assay::gpu::hopper {
 
 __device__ __forceinline__ int lane_index() { return threadIdx.x % 32; }
 // Of this lane's pair in quarter `quarter`.
-__device__ __forceinline__ int fragment_row(int quarter) { return lane_index() / 4 + quarter % 2 * 8; }
+__device__ __forceinline__ int fragment_row(int quarter) {
+  return lane_index() / 4 + quarter % 2 * 8;
+}
 __device__ __forceinline__ int fragment_column(int quarter) {
   return lane_index() % 4 * 2 + quarter / 2 * 8;
 }
@@ -63,7 +65,8 @@ __device__ __forceinline__ Sums scale_columns(const Sums& sums, const ColumnValu
 __device__ __forceinline__ Sums operator*(const Sums& sums, float factor) {
   Sums result;
 #pragma unroll
-  for (int i = 0; i < 4; ++i) result.quarter[i] = {sums.quarter[i].x * factor, sums.quarter[i].y * factor};
+  for (int i = 0; i < 4; ++i)
+    result.quarter[i] = {sums.quarter[i].x * factor, sums.quarter[i].y * factor};
   return result;
 }
 

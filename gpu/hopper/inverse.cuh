@@ -1,8 +1,9 @@
 // T = (I + A)⁻¹ for a strictly lower triangular 64 × 64 matrix A, by one warpgroup.
 //
 // Warp w holds block row w of both. It inverts its diagonal block, and then substitutes leftwards:
-// T (I + A) = I gives T_wj = −(Σ_{m>j} T_wm A_mj) T_jj. A power series would cancel on repeated keys.
-// Operands are fp16 whatever the inputs are, since with bf16's 8 bits the recurrence can diverge.
+// T (I + A) = I gives T_wj = −(Σ_{m>j} T_wm A_mj) T_jj. A power series would cancel on repeated
+// keys. Operands are fp16 whatever the inputs are, since with bf16's 8 bits the recurrence can
+// diverge.
 #pragma once
 
 #include "assay/gpu/hopper/fragment.cuh"
@@ -10,15 +11,16 @@
 
 namespace assay::gpu::hopper {
 
-// Doubles the size of the inverted diagonal blocks three times: T ← T − T A' T, where A' is the part
-// of A that joins each pair of them.
+// Doubles the size of the inverted diagonal blocks three times: T ← T − T A' T, where A' is the
+// part of A that joins each pair of them.
 __device__ __forceinline__ Sums invert_block(const Sums& a) {
   const auto joining = [&](int size) {
     return transformed(a, [size](int row, int column, float x) {
       return row > column && (row ^ column) / size == 1 ? -x : 0.0F;
     });
   };
-  Sums t = transformed(joining(1), [](int row, int column, float x) { return row == column ? 1 : x; });
+  Sums t =
+      transformed(joining(1), [](int row, int column, float x) { return row == column ? 1 : x; });
 #pragma unroll
   for (int size = 2; size < 16; size *= 2) {
     const Fragment known = narrowed<Fp16>(t);
@@ -31,8 +33,8 @@ __device__ __forceinline__ Sums invert_block(const Sums& a) {
 // Lives in shared memory. It must not be used again before the group has passed another barrier.
 class TriangularInverse {
  public:
-  // On entry `blocks` holds this warp's blocks of A up to the diagonal, where only the strictly lower
-  // part is read. On return it holds those of T.
+  // On entry `blocks` holds this warp's blocks of A up to the diagonal, where only the strictly
+  // lower part is read. On return it holds those of T.
   __device__ void invert(Sums (&blocks)[4], int group, int warp) {
     Sums diagonal = blocks[0];
 #pragma unroll
@@ -51,10 +53,12 @@ class TriangularInverse {
 #pragma unroll
     for (int m = 3; m >= 0; --m) {
       if (m > warp) continue;
-      blocks[m] = m == warp ? diagonal : multiply_add<Fp16>(narrowed<Fp16>(blocks[m]), shared(m, m));
+      blocks[m] =
+          m == warp ? diagonal : multiply_add<Fp16>(narrowed<Fp16>(blocks[m]), shared(m, m));
       const Fragment done = narrowed<Fp16>(blocks[m]);
 #pragma unroll
-      for (int j = m - 1; j >= 0; --j) blocks[j] = multiply_add<Fp16>(done, shared(m, j), blocks[j]);
+      for (int j = m - 1; j >= 0; --j)
+        blocks[j] = multiply_add<Fp16>(done, shared(m, j), blocks[j]);
     }
   }
 

@@ -21,7 +21,8 @@ class PhaseBarrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
   }
   __device__ void arrive_expecting(int bytes) {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()), "r"(bytes)
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
+                 "r"(bytes)
                  : "memory");
   }
   // Only the parity counts, so the barrier must not be more than one phase ahead.
@@ -44,7 +45,8 @@ class PhaseBarrier {
 // True in one lane of the warp, always the same. All lanes must ask.
 __device__ __forceinline__ bool is_elected() {
   uint32_t elected;
-  asm volatile("{ .reg .pred one; elect.sync _|one, 0xffffffff; selp.b32 %0, 1, 0, one; }" : "=r"(elected));
+  asm volatile("{ .reg .pred one; elect.sync _|one, 0xffffffff; selp.b32 %0, 1, 0, one; }"
+               : "=r"(elected));
   return elected != 0;
 }
 

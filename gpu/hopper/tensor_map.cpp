@@ -45,11 +45,11 @@ cudaError_t make_map(const HeadRows& tensor, int box_rows, CUtensorMap& map) {
                            static_cast<cuuint64_t>(stride_in_bytes(tensor, 0))};
   const std::array<cuuint32_t, 3> box{64, 1, static_cast<cuuint32_t>(box_rows)};
   const std::array<cuuint32_t, 3> steps{1, 1, 1};
-  const CUresult result = encoder()(
-      &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, extents.size(), const_cast<void*>(tensor.data),
-      extents.data(), strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-      CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  const CUresult result =
+      encoder()(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, extents.size(),
+                const_cast<void*>(tensor.data), extents.data(), strides.data(), box.data(),
+                steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   return result == CUDA_SUCCESS ? cudaSuccess : cudaErrorInvalidValue;
 }
 

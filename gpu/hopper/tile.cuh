@@ -96,7 +96,8 @@ class alignas(1024) SwizzledTile {
   // --- Operands of a warpgroup's product, which sums over 16 columns or over 16 rows.
 
   __device__ uint64_t columns(int block_column, int first_block_row = 0) const {
-    return operand_descriptor(address()) + (block_column * 32 + first_block_row * 16 * kRowBytes) / 16;
+    return operand_descriptor(address()) +
+           (block_column * 32 + first_block_row * 16 * kRowBytes) / 16;
   }
   __device__ uint64_t rows(int block_row) const { return columns(0, block_row); }
 

@@ -67,7 +67,8 @@ class Stream {
   }
 
   void store_output(int64_t token, const Floats& output) const {
-    for (size_t j = 0; j < output.size(); ++j) o_.store(o_.offset(token, head_, j), scale_ * output[j]);
+    for (size_t j = 0; j < output.size(); ++j)
+      o_.store(o_.offset(token, head_, j), scale_ * output[j]);
   }
   void store_state(const StridedView& states, int64_t sequence) const {
     for (int64_t i = 0; i < k_.extent(2); ++i) {
@@ -122,7 +123,8 @@ void run_chunk(Stream& stream, int64_t begin, int64_t end) {
   const auto recall = [&](const Floats& x) {
     Floats result = stream.recall(x, std::exp(gate_sum));
     for (const Update& update : updates) {
-      add_scaled(result, dot(x, update.key) * std::exp(gate_sum - update.gate_sum), update.correction);
+      add_scaled(result, dot(x, update.key) * std::exp(gate_sum - update.gate_sum),
+                 update.correction);
     }
     return result;
   };
@@ -144,7 +146,8 @@ void run_chunk(Stream& stream, int64_t begin, int64_t end) {
 
 void run_chunked(Stream& stream, int64_t begin, int64_t end) {
   constexpr int64_t kChunkTokens = 16;
-  for (; begin < end; begin += kChunkTokens) run_chunk(stream, begin, std::min(begin + kChunkTokens, end));
+  for (; begin < end; begin += kChunkTokens)
+    run_chunk(stream, begin, std::min(begin + kChunkTokens, end));
 }
 
 template <void (*RunStream)(Stream&, int64_t, int64_t)>
@@ -177,8 +180,9 @@ constexpr assay_kernel fp32_kernel(const char* name, decltype(assay_kernel::run)
 }  // namespace
 
 std::span<const assay_kernel> cpu_kernels() {
-  static constexpr std::array kKernels{fp32_kernel("delta-prefill-cpu-recurrent", run_heads<run_recurrent>),
-                                       fp32_kernel("delta-prefill-cpu-chunked", run_heads<run_chunked>)};
+  static constexpr std::array kKernels{
+      fp32_kernel("delta-prefill-cpu-recurrent", run_heads<run_recurrent>),
+      fp32_kernel("delta-prefill-cpu-chunked", run_heads<run_chunked>)};
   return kKernels;
 }
 

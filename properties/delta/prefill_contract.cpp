@@ -137,8 +137,9 @@ class PrefillContract : public Contract {
     }
     parts.push_back(counted(p.value_heads, "head"));
     if (p.key_heads != p.value_heads) parts.back() += " on " + counted(p.key_heads, "key head");
-    parts.push_back(p.key_dim == p.value_dim ? fmt::format("K = V = {}", p.key_dim)
-                                             : fmt::format("K = {}, V = {}", p.key_dim, p.value_dim));
+    parts.push_back(p.key_dim == p.value_dim
+                        ? fmt::format("K = V = {}", p.key_dim)
+                        : fmt::format("K = {}, V = {}", p.key_dim, p.value_dim));
     if (p.updates > 1) parts.push_back(fmt::format("n = {}", p.updates));
     parts.push_back(type_name(p.v));
     for (const char* name : {"g", "initial_state", "cu_seqlens"}) {
@@ -170,7 +171,8 @@ class PrefillContract : public Contract {
 
   std::map<std::string, TensorType> outputs(const Call& call) const override {
     const PrefillProblem p = problem_of(call);
-    return {{"o", {p.v.dtype(), p.output_shape()}}, {"final_state", {DType::fp32, p.state_shape()}}};
+    return {{"o", {p.v.dtype(), p.output_shape()}},
+            {"final_state", {DType::fp32, p.state_shape()}}};
   }
 
   std::vector<Settings> smaller(const Settings& knobs) const override {
@@ -193,7 +195,8 @@ class PrefillContract : public Contract {
 
   Results model(const Calls& calls, const Precision& precision, int index) const override {
     Results results;
-    for (const Call& call : calls) results.push_back(prefill_model(problem_of(call), precision, index));
+    for (const Call& call : calls)
+      results.push_back(prefill_model(problem_of(call), precision, index));
     return results;
   }
 

@@ -35,7 +35,8 @@ std::vector<StyledFamily> shape_families() {
         .summary = "1, 2 and 3 tokens, and lengths around every usual chunk size",
         .cases = 16,
         .prefers = with_state().with({{"updates", int64_t{1}}}),
-        .sweeps = {one_sequence_of({65, 1, 2, 3, 15, 16, 17, 31, 32, 33, 63, 64, 127, 128, 129, 257})}}},
+        .sweeps = {one_sequence_of(
+            {65, 1, 2, 3, 15, 16, 17, 31, 32, 33, 63, 64, 127, 128, 129, 257})}}},
       {{.name = "head-sizes",
         .summary = "large, odd and unequal K and V",
         .cases = 7,
@@ -61,7 +62,8 @@ std::vector<StyledFamily> shape_families() {
       {{.name = "packed",
         .summary = "sequences of many lengths, at unaligned starts",
         .needs = {{"packed", true}},
-        .sweeps = {{"lengths", batches({{1, 64, 3, 130, 63}, {70, 58}, {5, 1, 1, 66, 2}, {64, 128}})}}},
+        .sweeps = {{"lengths",
+                    batches({{1, 64, 3, 130, 63}, {70, 58}, {5, 1, 1, 66, 2}, {64, 128}})}}},
        {.gates = Gates::slow}},
       {{.name = "empty",
         .summary = "the first, a middle, the last or every sequence is empty",
@@ -78,8 +80,7 @@ std::vector<StyledFamily> shape_families() {
 }
 
 std::vector<StyledFamily> layout_families() {
-  const Values tensors =
-      names({"q", "k", "v", "beta", "g", "o", "initial_state", "final_state"});
+  const Values tensors = names({"q", "k", "v", "beta", "g", "o", "initial_state", "final_state"});
   const Settings small = with_state().with(
       {{"lengths", Integers{35, 2, 33}}, {"key_heads", int64_t{2}}, {"group", int64_t{1}}});
   return {
@@ -91,7 +92,8 @@ std::vector<StyledFamily> layout_families() {
         .summary = "one tensor as a view, and the rest contiguous",
         .cases = 8,
         .prefers = small,
-        .sweeps = {{"layout_of", tensors}, {"layout", names({"padded", "permuted", "interleaved"})}},
+        .sweeps = {{"layout_of", tensors},
+                   {"layout", names({"padded", "permuted", "interleaved"})}},
         .has_properties = false}},
       {{.name = "far-strides",
         .summary = "one stride takes offsets past 32 bits, by token, head or sequence",
@@ -137,8 +139,9 @@ std::vector<StyledFamily> gate_families() {
 
 std::vector<StyledFamily> value_families() {
   const auto hard_inverse = [](const char* name, const char* summary, Keys keys, Betas betas) {
-    return StyledFamily{{.name = name, .summary = summary, .sweeps = {one_sequence_of({130, 64, 200})}},
-                        {.keys = keys, .gates = Gates::faint, .betas = betas}};
+    return StyledFamily{
+        {.name = name, .summary = summary, .sweeps = {one_sequence_of({130, 64, 200})}},
+        {.keys = keys, .gates = Gates::faint, .betas = betas}};
   };
   return {
       hard_inverse("reflections", "beta is 2", Keys::random, Betas::two),
@@ -157,7 +160,9 @@ std::vector<StyledFamily> value_families() {
         .cases = 3,
         .needs = {{"l2norm", false}}},
        {.keys = Keys::unnormalised}},
-      {{.name = "outlier-channels", .summary = "a tenth of v's channels are 100 times larger", .cases = 3},
+      {{.name = "outlier-channels",
+        .summary = "a tenth of v's channels are 100 times larger",
+        .cases = 3},
        {.outlier_channels = true}},
       {{.name = "uneven-rows",
         .summary = "queries that differ 10,000-fold in length",
@@ -168,7 +173,9 @@ std::vector<StyledFamily> value_families() {
 }
 
 // How many units of `elements` each make just over 2³¹.
-int64_t units_past_31_bits(int64_t elements) { return ((int64_t{1} << 31) / elements + 1) * 65 / 64; }
+int64_t units_past_31_bits(int64_t elements) {
+  return ((int64_t{1} << 31) / elements + 1) * 65 / 64;
+}
 
 int64_t value_heads(const Settings& knobs) {
   return knobs.integer("key_heads") * knobs.integer("group");

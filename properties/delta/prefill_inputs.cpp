@@ -195,8 +195,9 @@ Call zeroed_call(const Settings& knobs, const PrefillSizes& sizes) {
         Tensor(DType::fp32, {sizes.sequences(), heads, sizes.key_dim, sizes.value_dim});
   }
   if (knobs.flag("packed") || sizes.sequences() > 1) {
-    call.inputs["cu_seqlens"] = Tensor(parse_dtype(knobs.text("index_type")), {sizes.sequences() + 1},
-                                       {sizes.boundaries.begin(), sizes.boundaries.end()});
+    call.inputs["cu_seqlens"] =
+        Tensor(parse_dtype(knobs.text("index_type")), {sizes.sequences() + 1},
+               {sizes.boundaries.begin(), sizes.boundaries.end()});
     if (!knobs.flag("packed")) call.options.set("dense", true);
   }
   if (knobs.flag("l2norm")) call.options.set("l2norm", true);

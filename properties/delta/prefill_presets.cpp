@@ -6,7 +6,8 @@ namespace assay::delta {
 // none of them: each subtracts gate sums, and none promises to clamp first.
 std::vector<Preset> prefill_presets() {
   return {
-      {"fla", "flash-linear-attention's chunk_gated_delta_rule and fused_recurrent_gated_delta_rule",
+      {"fla",
+       "flash-linear-attention's chunk_gated_delta_rule and fused_recurrent_gated_delta_rule",
        R"({"device": "cuda", "precision": "tensor-core", "rounds": ["normalised"], "variants": 4,
            "domain": {"dtype": ["bf16", "fp16"], "key_dim": {"max": 256}, "updates": 1,
                       "gate": true, "infinite_gates": false, "tokens": {"min": 1}}})"},

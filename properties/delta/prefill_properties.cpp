@@ -62,14 +62,18 @@ PropertyOutcome is_causal(Trial& trial) {
   // An odd position is inside a chunk of any usual size.
   const int64_t present = problem.boundaries[longest - lengths.begin()] + ((*longest - 1) / 2 | 1);
 
-  const auto past_of = [&](const TensorMap& outputs) { return outputs.at("o").slice(0, 0, present); };
+  const auto past_of = [&](const TensorMap& outputs) {
+    return outputs.at("o").slice(0, 0, present);
+  };
   const Tensor past = past_of(trial.results().front());
-  const auto index = first_difference(past_of(run_one(trial, with_other_future(call, present))), past);
+  const auto index =
+      first_difference(past_of(run_one(trial, with_other_future(call, present))), past);
   if (!index) return {};
   // A kernel whose reruns differ cannot be held to its bits.
   constexpr int kReruns = 4;
   for (int rerun = 0; rerun < kReruns; ++rerun) {
-    if (first_difference(past_of(run_one(trial, call)), past)) return PropertyOutcome::not_applicable();
+    if (first_difference(past_of(run_one(trial, call)), past))
+      return PropertyOutcome::not_applicable();
   }
   return {.fault = fmt::format("o changes at token {} when only tokens from {} on change",
                                *index / (problem.value_heads * problem.value_dim), present)};

@@ -34,7 +34,8 @@ void cut_heads(const Call& call, const PrefillProblem& problem, Cuts& cuts) {
     for (const int64_t head : count_from(first, count)) {
       for (const int64_t i : count_from(member, members)) value_heads.push_back(head * group + i);
     }
-    cuts.emplace_back([=] { return Calls{select_heads(call, count_from(first, count), value_heads)}; });
+    cuts.emplace_back(
+        [=] { return Calls{select_heads(call, count_from(first, count), value_heads)}; });
   };
   if (heads > 1) {
     keep(0, heads / 2, 0, group);

@@ -8,7 +8,7 @@ namespace assay::delta {
 namespace {
 
 int64_t size_knob(const Settings& knobs, const std::string& name) {
-  constexpr int64_t kLargest = 1 << 24;
+  constexpr int64_t kLargest = 1 << 20;
   const int64_t size = knobs.integer(name);
   if (size < 1 || size > kLargest) reject("{} must be from 1 to {}, not {}", name, kLargest, size);
   return size;

@@ -31,9 +31,9 @@ Call select_pieces(const Call& call, const std::vector<Piece>& pieces) {
     std::vector<Tensor> parts;
     for (const auto& [sequence, begin, end] : pieces) {
       const int64_t first = problem.boundaries[sequence];
-      parts.push_back(name == "initial_state"
-                          ? tensor.slice(0, sequence, sequence + 1)
-                          : tensor.slice(0, (first + begin) * per_token, (first + end) * per_token));
+      parts.push_back(name == "initial_state" ? tensor.slice(0, sequence, sequence + 1)
+                                              : tensor.slice(0, (first + begin) * per_token,
+                                                             (first + end) * per_token));
     }
     tensor = concatenate(parts);
   }

@@ -54,7 +54,8 @@ void fill_values(Random random, const PrefillSizes& sizes, int64_t index, Tensor
   if (inputs.contains("initial_state")) {
     for (int64_t i = 0; i < sizes.key_dim; ++i) {
       const Random row = random["state"][sequence][head][i];
-      for (int64_t j = 0; j < width; ++j) state[i * width + j] = static_cast<double>(row[j].below(9) - 4);
+      for (int64_t j = 0; j < width; ++j)
+        state[i * width + j] = static_cast<double>(row[j].below(9) - 4);
     }
     inputs.at("initial_state").write(index * std::ssize(state), state);
   }
@@ -73,7 +74,8 @@ void fill_values(Random random, const PrefillSizes& sizes, int64_t index, Tensor
       value[j] = std::max(std::abs(at_b + step), std::abs(at_a - step)) <= kLargestState ? step : 0;
       at_b = std::exchange(at_a, at_b + value[j]) - value[j];
     }
-    const int64_t at = (sizes.boundaries[sequence] * sizes.updates + row) * sizes.value_heads() + head;
+    const int64_t at =
+        (sizes.boundaries[sequence] * sizes.updates + row) * sizes.value_heads() + head;
     v.write(at * width, value);
     beta.set(at, 1);
   }

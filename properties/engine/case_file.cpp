@@ -19,7 +19,8 @@ constexpr const char* kVersion = "1";
 constexpr size_t kLargestStoredCase = size_t{256} << 20;
 
 TensorFile file_of(const char* format, const std::string& op, const Calls& calls, Json contents) {
-  TensorFile file{.tensors = {}, .metadata = {{"format", format}, {"version", kVersion}, {"op", op}}};
+  TensorFile file{.tensors = {},
+                  .metadata = {{"format", format}, {"version", kVersion}, {"op", op}}};
   contents["options"] = Json::array();
   for (size_t index = 0; index < calls.size(); ++index) {
     contents["options"].push_back(calls[index].options);
@@ -139,7 +140,8 @@ std::vector<Case> read_cases(const std::filesystem::path& path, const Contract* 
   }
 }
 
-void write_capture(const std::filesystem::path& path, const Contract& contract, const Calls& calls) {
+void write_capture(const std::filesystem::path& path, const Contract& contract,
+                   const Calls& calls) {
   for (const Call& call : calls) contract.describe(call);
   write_safetensors(path, file_of(kCaptureFormat, contract.name(), calls, Json::object()));
 }

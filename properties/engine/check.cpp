@@ -82,14 +82,17 @@ class Checker {
 
   void warm(const Plan& plan) {
     tally_.note(fmt::format(
-        "the kernel compiles slowly, so it got at most {} combinations of type and sizes", variants_));
+        "the kernel compiles slowly, so it got at most {} combinations of type and sizes",
+        variants_));
     if (options_.launcher.empty() || target_.kernel.address.empty()) return;
     show(0, std::ssize(plan.cases), "compiling variants side by side");
     std::vector<std::string> command = options_.launcher;
-    command.insert(command.end(), {"check", target_.kernel.address, "--seed", std::to_string(options_.seed),
-                                   "--variants", std::to_string(variants_)});
+    command.insert(command.end(),
+                   {"check", target_.kernel.address, "--seed", std::to_string(options_.seed),
+                    "--variants", std::to_string(variants_)});
     command.insert(command.end(), target_.flags.begin(), target_.flags.end());
-    for (const std::string& name : options_.families) command.insert(command.end(), {"--family", name});
+    for (const std::string& name : options_.families)
+      command.insert(command.end(), {"--family", name});
     warm_up_side_by_side(command, warm_up_groups(target_.contract(), plan).size());
   }
 

@@ -85,10 +85,12 @@ class Contract {
     std::string summary;
     std::vector<TensorSpec> tensors;
     std::vector<Knob> knobs;
-    std::vector<std::string> traits{};  // What follows from the knobs. A domain may restrict it too.
+    std::vector<std::string>
+        traits{};  // What follows from the knobs. A domain may restrict it too.
     std::vector<Family> families;
     std::vector<Property> properties{};
-    std::vector<Settings> variants{};  // What a kernel that compiles slowly is tried on, best first.
+    std::vector<Settings>
+        variants{};  // What a kernel that compiles slowly is tried on, best first.
     std::vector<Preset> presets{};
     int models = 1;
   };

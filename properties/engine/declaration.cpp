@@ -92,9 +92,12 @@ void require_sensible(const Domain& domain, const Contract& contract) {
   for (const std::string& name : domain.names()) {
     require_known(name, known, "name in the domain");
     const Knob* knob = contract.knob(name);
-    if (knob == nullptr || std::holds_alternative<Integers>(knob->choices.front())) continue;
+    if (knob == nullptr) continue;
     for (const Value& value : domain.named_values(name)) {
       const auto fits = [&](const Value& choice) {
+        if (std::holds_alternative<Integers>(choice)) {
+          return std::holds_alternative<int64_t>(value) && std::get<int64_t>(value) >= 0;
+        }
         if (std::holds_alternative<int64_t>(choice)) {
           return value.index() == choice.index() && std::get<int64_t>(value) > 0;
         }
@@ -110,7 +113,8 @@ void require_sensible(const Domain& domain, const Contract& contract) {
 
 }  // namespace
 
-const Contract& find_contract(const std::string& op, const std::vector<const Contract*>& contracts) {
+const Contract& find_contract(const std::string& op,
+                              const std::vector<const Contract*>& contracts) {
   Names known;
   for (const Contract* contract : contracts) {
     if (contract->name() == op) return *contract;

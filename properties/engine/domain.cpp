@@ -92,8 +92,8 @@ std::vector<Value> Domain::choose_from(const std::string& name,
                        [&](const Value& value) { return allows(name, value); });
   if (!allowed.empty()) return allowed;
   for (const Value& value : named_values(name)) {
-    const bool needs_list =
-        std::holds_alternative<Integers>(candidates.front()) && std::holds_alternative<int64_t>(value);
+    const bool needs_list = std::holds_alternative<Integers>(candidates.front()) &&
+                            std::holds_alternative<int64_t>(value);
     allowed.push_back(needs_list ? Value(Integers{std::get<int64_t>(value)}) : value);
   }
   return allowed;

@@ -25,7 +25,8 @@ class Domain {
   // The setting that is not allowed, as "key_dim=96".
   std::optional<std::string> first_outside(const Settings& settings) const;
   // Those of `candidates` that are allowed. If none is, values that the limit itself suggests.
-  std::vector<Value> choose_from(const std::string& name, const std::vector<Value>& candidates) const;
+  std::vector<Value> choose_from(const std::string& name,
+                                 const std::vector<Value>& candidates) const;
   // The values that the limit names: its list, or the ends of its range.
   std::vector<Value> named_values(const std::string& name) const;
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "assay/core/error.h"
 #include "assay/core/random.h"
 #include "assay/properties/engine/layout.h"
 
@@ -90,8 +91,13 @@ const Settings* RecipeSource::variant_for(const Settings& fixed, int64_t turn) c
 }
 
 std::optional<std::string> RecipeSource::objection(const Settings& knobs) const {
-  if (const auto outside = declaration_.domain.first_outside(contract_.with_traits(knobs))) {
-    return fmt::format("{} is outside the kernel's domain", *outside);
+  try {
+    if (const auto outside = declaration_.domain.first_outside(contract_.with_traits(knobs))) {
+      return fmt::format("{} is outside the kernel's domain", *outside);
+    }
+  } catch (const InputError& error) {
+    // A huge family on a kernel of tiny heads, say.
+    return fmt::format("cannot be made within the kernel's domain: {}", error.what());
   }
   const bool far_on_device = LayoutChoice::from(knobs).is_far() && declaration_.device != "cpu";
   if (!options_.huge && (far_on_device || contract_.bytes(knobs) > kHugeBytes)) {

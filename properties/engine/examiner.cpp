@@ -19,7 +19,8 @@ Calls adapted(const Target& target, const Calls& calls) {
 Results run_in_domain(const Examiner& examiner, const Job& job) {
   const Target& target = examiner.target();
   for (const Call& call : job.calls) {
-    if (const auto why = target.declaration.domain.first_outside(target.contract().describe(call))) {
+    if (const auto why =
+            target.declaration.domain.first_outside(target.contract().describe(call))) {
       throw Declined(fmt::format("{} is outside the kernel's domain", *why));
     }
   }

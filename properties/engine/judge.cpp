@@ -96,7 +96,8 @@ Judge::Panel& Judge::panel_for(const Results& results, PrecisionClass level) {
   for (const auto& [call, tensor, kind] : budgeted_) {
     const Tensor& truth = truth_[call].at(tensor);
     panel.budgets.emplace_back(truth, results.at(call).at(tensor).dtype(),
-                               contract_.blocks(calls_[call], tensor, truth.shape()), largest_input);
+                               contract_.blocks(calls_[call], tensor, truth.shape()),
+                               largest_input);
   }
   return panel;
 }

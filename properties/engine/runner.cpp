@@ -42,8 +42,8 @@ class Execution {
   Role role_of(const std::string& name) const { return target_.contract().tensor(name)->role; }
 
   bool brings_state(const Call& call) const {
-    return std::ranges::any_of(call.inputs,
-                               [&](const auto& item) { return role_of(item.first) == Role::in_out; });
+    return std::ranges::any_of(
+        call.inputs, [&](const auto& item) { return role_of(item.first) == Role::in_out; });
   }
 
   GuardedBuffer& buffer_for(const std::string& name, DType dtype, const Shape& shape) {

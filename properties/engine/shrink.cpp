@@ -11,7 +11,8 @@ namespace {
 
 class Shrinker {
  public:
-  Shrinker(const Examiner& examiner, const RecipeSource& source, FailingCase failing, double seconds)
+  Shrinker(const Examiner& examiner, const RecipeSource& source, FailingCase failing,
+           double seconds)
       : examiner_(examiner),
         contract_(examiner.target().contract()),
         source_(source),

@@ -28,8 +28,9 @@ Tally::Tally(const Target& target, uint64_t seed)
 
 FamilyResult& Tally::family(const std::string& name) {
   const auto found = std::ranges::find(report_.families, name, &FamilyResult::name);
-  return found != report_.families.end() ? *found
-                                         : report_.families.emplace_back(FamilyResult{.name = name});
+  return found != report_.families.end()
+             ? *found
+             : report_.families.emplace_back(FamilyResult{.name = name});
 }
 
 void Tally::add(const std::string& family_name, const Verdict& verdict) {

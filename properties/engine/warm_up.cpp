@@ -42,8 +42,10 @@ std::vector<std::vector<Recipe>> warm_up_groups(const Contract& contract, const 
   std::map<std::string, std::vector<Recipe>> by_variant;
   std::set<std::string> seen;
   for (const auto& [recipe, with_properties] : plan.cases) {
-    if (seen.insert(to_string(knobs_costing(contract, recipe.knobs, KnobCost::recompiles))).second) {
-      by_variant[to_string(knobs_costing(contract, recipe.knobs, KnobCost::variant))].push_back(recipe);
+    if (seen.insert(to_string(knobs_costing(contract, recipe.knobs, KnobCost::recompiles)))
+            .second) {
+      by_variant[to_string(knobs_costing(contract, recipe.knobs, KnobCost::variant))].push_back(
+          recipe);
     }
   }
   std::vector<std::vector<Recipe>> groups;
@@ -59,7 +61,8 @@ std::vector<std::vector<Recipe>> warm_up_groups(const Contract& contract, const 
 void warm_up(const Examiner& examiner, const std::vector<Recipe>& recipes) {
   for (const Recipe& recipe : recipes) {
     try {
-      const Case test_case{.recipe = recipe, .calls = examiner.target().contract().generate(recipe)};
+      const Case test_case{.recipe = recipe,
+                           .calls = examiner.target().contract().generate(recipe)};
       examiner.runner().run(examiner.job_for(test_case));
     } catch (const Declined&) {
       continue;

@@ -48,7 +48,9 @@ def _recording(function: Callable[..., Any], calls: Recorded, limit: int | None)
 
 
 @contextmanager
-def capture(model: Any, path: str | os.PathLike[str], *, limit: int | None = None) -> Iterator[None]:
+def capture(
+    model: Any, path: str | os.PathLike[str], *, limit: int | None = None
+) -> Iterator[None]:
     """Saves the inputs of the first `limit` delta.prefill calls that a PyTorch model makes.
 
         with assay.capture(model, "real.safetensors"):

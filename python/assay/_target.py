@@ -84,7 +84,9 @@ def load(address: str, overrides: str) -> PythonKernel:
     _native.resolve(overrides)  # A mistake here should not wait for a slow import.
     source, _, name = address.rpartition(":")
     if not source or not name:
-        raise InputError(f"'{address}' names no function: write module:function or file.py:function")
+        raise InputError(
+            f"'{address}' names no function: write module:function or file.py:function"
+        )
     try:
         module = _import(source)
     except (Exception, SystemExit) as error:
@@ -102,7 +104,11 @@ def address_of(function: Callable[..., Any]) -> str:
     """An address at which another process finds this very function, or "" if there is none."""
     module = sys.modules.get(getattr(function, "__module__", ""))
     name = getattr(function, "__name__", "")
-    if module is None or module.__name__ == "__main__" or getattr(module, name, None) is not function:
+    if (
+        module is None
+        or module.__name__ == "__main__"
+        or getattr(module, name, None) is not function
+    ):
         return ""
     file = getattr(module, "__file__", None)
     # A file outside any package may be importable only by this process, as pytest's files are.

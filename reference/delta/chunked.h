@@ -1,7 +1,8 @@
 // The delta rule a chunk of updates at a time, in matrix products.
 //
-// The updates form one stream of rows. A token's gate acts before its first row, and its query reads
-// after its last. With inclusive gate sums G, D_ij = exp(G_i − G_j) for i ≥ j, and entering state S:
+// The updates form one stream of rows. A token's gate acts before its first row, and its query
+// reads after its last. With inclusive gate sums G, D_ij = exp(G_i − G_j) for i ≥ j, and entering
+// state S:
 //
 //   T  = (I + strictly lower part of diag(β) (K Kᵀ ⊙ D))⁻¹
 //   U  = T diag(β) (V − diag(e^G) K S)

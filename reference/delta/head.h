@@ -37,8 +37,9 @@ void normalise_rows(Matrix<Real>& x, const Conventions& conventions, const Arith
   const auto epsilon = static_cast<Real>(conventions.epsilon);
   for (int64_t i = 0; i < x.rows(); ++i) {
     const Real squares = x.row(i).squaredNorm();
-    x.row(i) *= arithmetic.rsqrt(conventions.clamped_norm ? std::max<Real>(squares, epsilon * epsilon)
-                                                          : Real(squares + epsilon));
+    x.row(i) *=
+        arithmetic.rsqrt(conventions.clamped_norm ? std::max<Real>(squares, epsilon * epsilon)
+                                                  : Real(squares + epsilon));
   }
 }
 
@@ -65,8 +66,8 @@ Head<Real> read_head(const PrefillProblem& p, int64_t index, const Arithmetic& a
                          : ExactArithmetic<Real>{}.rsqrt(static_cast<Real>(p.key_dim));
   for (int64_t t = 0; t < tokens; ++t) {
     const double gate = p.log_gate(first + t, head);
-    result.g(t) = static_cast<Real>(std::isinf(gate) && gate < 0 ? kResetGate
-                                                                 : std::max(gate, lowest_gate));
+    result.g(t) =
+        static_cast<Real>(std::isinf(gate) && gate < 0 ? kResetGate : std::max(gate, lowest_gate));
   }
   if (p.initial_state) {
     const Shape& shape = p.initial_state->shape();

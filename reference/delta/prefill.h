@@ -1,4 +1,5 @@
-// delta.prefill over whole tensors. Every function returns "o" and "final_state", and uses all cores.
+// delta.prefill over whole tensors. Every function returns "o" and "final_state", and uses all
+// cores.
 #pragma once
 
 #include "assay/reference/delta/prefill_problem.h"
@@ -12,8 +13,8 @@ enum class Form : uint8_t { recurrent, direct, wy };
 struct Schedule {
   Form form = Form::recurrent;
   int64_t chunk_rows = 64;
-  bool align_to_end = false;    // The short chunk comes first.
-  bool other_operand = false;   // A product's factors go to its other operand.
+  bool align_to_end = false;   // The short chunk comes first.
+  bool other_operand = false;  // A product's factors go to its other operand.
   bool blockwise_inverse = false;
 };
 

@@ -35,7 +35,8 @@ Schedule schedule_of(const Precision& precision, int model, int64_t rows) {
   // Chunks of one row round the whole state at every update. That is slow, and matters only where
   // the other models have too few roundings to be typical.
   constexpr int64_t kShort = 256;
-  if (schedule.form == Form::recurrent && precision.level != PrecisionClass::fp32 && rows <= kShort) {
+  if (schedule.form == Form::recurrent && precision.level != PrecisionClass::fp32 &&
+      rows <= kShort) {
     schedule.form = model < kPrefillModels / 2 ? Form::direct : Form::wy;
   }
   return schedule;
@@ -49,7 +50,8 @@ TensorMap prefill_model(const PrefillProblem& problem, const Precision& precisio
   const double lowest_gate = model % 2 == 0 ? kResetGate : 8 * kResetGate;
   return solve_heads(problem, problem.v.dtype(), DType::fp32, [&](int64_t index) {
     Head<float> head = read_head(problem, index, arithmetic, lowest_gate);
-    if (precision.rounds_beta) arithmetic.rounding.to_input_type(ModelArithmetic::elements(head.beta));
+    if (precision.rounds_beta)
+      arithmetic.rounding.to_input_type(ModelArithmetic::elements(head.beta));
     if (precision.rounds_normalised && problem.l2norm) {
       arithmetic.rounding.to_input_type(ModelArithmetic::elements(head.q));
       arithmetic.rounding.to_input_type(ModelArithmetic::elements(head.k));

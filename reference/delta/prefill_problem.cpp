@@ -60,10 +60,12 @@ Integers read_boundaries(const Tensor& offsets, int64_t tokens) {
 }
 
 void reject_unknown_names(const TensorMap& inputs, const Settings& options) {
-  static const std::set<std::string> known{"q", "k", "v", "beta", "g", "initial_state", "cu_seqlens"};
+  static const std::set<std::string> known{"q",         "k", "v", "beta", "g", "initial_state",
+                                           "cu_seqlens"};
   for (const auto& [name, tensor] : inputs) {
     if (!known.contains(name)) {
-      reject("unknown input {}: the inputs are q, k, v, beta, g, initial_state and cu_seqlens", name);
+      reject("unknown input {}: the inputs are q, k, v, beta, g, initial_state and cu_seqlens",
+             name);
     }
   }
   for (const auto& [name, value] : options) {

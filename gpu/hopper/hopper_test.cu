@@ -1,0 +1,135 @@
+// The building blocks, on matrices of small integers, whose products are exact.
+#include <gmock/gmock.h>
+
+#include <vector>
+
+#include "assay/gpu/hopper/inverse.cuh"
+#include "assay/gpu/hopper/tensor_map.h"
+#include "assay/gpu/hopper/tile.cuh"
+#include "assay/gpu/hopper/wgmma.cuh"
+#include "assay/gpu/testing.h"
+
+namespace assay::gpu::hopper {
+namespace {
+
+constexpr int kSize = 64;
+using Matrix = std::vector<float>;
+
+enum class Task { from_tiles, from_registers, by_rows, by_warps, transpose, invert };
+
+struct Maps {
+  CUtensorMap a, b, result;
+};
+
+__global__ void run_task(const __grid_constant__ Maps maps, Task task) {
+  __shared__ SwizzledTile<kSize> a, b, result;
+  __shared__ TriangularInverse inverse;
+  __shared__ PhaseBarrier arrived;
+  const int warp = uniform(threadIdx.x / 32);
+  if (warp == 0 && is_elected()) {
+    arrived.init(1);
+    publish_shared_writes();
+    arrived.arrive_expecting(sizeof a + sizeof b);
+    a.start_load({&maps.a, 0, 0, 0}, arrived);
+    b.start_load({&maps.b, 0, 0, 0}, arrived);
+  }
+  sync_group(0);
+  arrived.wait(0);
+
+  Fragment mine[4];
+  Sums sums[4] = {};
+  for (int j = 0; j < 4; ++j) mine[j] = a.load(warp, j);
+  for (int j = 0; j < 4; ++j) {
+    if (task == Task::transpose) sums[j] = widened<Bf16>(a.load_transposed(j, warp));
+    if (task == Task::invert) sums[j] = widened<Bf16>(mine[j]);
+    for (int m = 0; m < 4 && task == Task::by_warps; ++m)
+      sums[j] = multiply_add<Bf16>(mine[m], b.load(j, m), sums[j]);
+  }
+  if (task == Task::invert) inverse.invert(sums, 0, warp);
+  for (int j = 0; j < 4 && task <= Task::by_rows; ++j) {
+    settle(sums);
+    begin_products();
+    if (task == Task::from_tiles) start_product<Bf16, 4>(sums, a.columns(j), b.columns(j));
+    if (task == Task::from_registers) start_product<Bf16, 4>(sums, mine[j], b.columns(j));
+    if (task == Task::by_rows) start_product<Bf16, 4, Operand::rows>(sums, mine[j], b.rows(j));
+    commit_products();
+    wait_for_products();
+    settle(sums);
+  }
+
+  for (int j = 0; j < 4; ++j) result.store_transposed(warp, j, transposed(narrowed<Bf16>(sums[j])));
+  publish_shared_writes();
+  sync_group(0);
+  if (warp == 0 && is_elected()) {
+    result.start_store({&maps.result, 0, 0, 0});
+    wait_for_stores();
+  }
+}
+
+Matrix run(Task task, const Matrix& a, const Matrix& b) {
+  constexpr int kCount = kSize * kSize;
+  const int64_t strides[] = {kSize, kSize, 1};
+  std::vector<Bf16> host(a.begin(), a.end());
+  host.insert(host.end(), b.begin(), b.end());
+  Bf16* memory = nullptr;
+  EXPECT_EQ(cudaMalloc(&memory, 3 * kCount * sizeof(Bf16)), cudaSuccess);
+  cudaMemcpy(memory, host.data(), 2 * kCount * sizeof(Bf16), cudaMemcpyHostToDevice);
+  Maps maps{};
+  int index = 0;
+  for (CUtensorMap* map : {&maps.a, &maps.b, &maps.result}) {
+    EXPECT_EQ(make_map({memory + kCount * index++, strides, kSize, 1, kSize}, kSize, *map),
+              cudaSuccess);
+  }
+  run_task<<<1, kGroupThreads>>>(maps, task);
+  EXPECT_EQ(
+      cudaMemcpy(host.data(), memory + 2 * kCount, kCount * sizeof(Bf16), cudaMemcpyDeviceToHost),
+      cudaSuccess);
+  cudaFree(memory);
+  return {host.begin(), host.begin() + kCount};
+}
+
+template <class Element>
+Matrix matrix(Element element) {
+  Matrix result(kSize * kSize);
+  for (int i = 0; i < kSize * kSize; ++i)
+    result[i] = static_cast<float>(element(i / kSize, i % kSize));
+  return result;
+}
+
+Matrix irregular(int seed) {
+  return matrix([=](int i, int j) { return (i * i * seed + j * 7 + i * j) % 11 % 3 - 1; });
+}
+
+Matrix transpose(const Matrix& x) {
+  return matrix([&](int i, int j) { return x[j * kSize + i]; });
+}
+
+Matrix product(const Matrix& a, const Matrix& b) {
+  return matrix([&](int i, int j) {
+    float sum = 0;
+    for (int m = 0; m < kSize; ++m) sum += a[i * kSize + m] * b[m * kSize + j];
+    return sum;
+  });
+}
+
+TEST_F(HopperTest, TilesTransposeAndMultiply) {
+  const Matrix a = irregular(3);
+  const Matrix b = irregular(5);
+  EXPECT_EQ(run(Task::transpose, a, b), transpose(a));
+  EXPECT_EQ(run(Task::by_rows, a, b), product(a, b));
+  for (const Task task : {Task::from_tiles, Task::from_registers, Task::by_warps}) {
+    EXPECT_EQ(run(task, a, b), product(a, transpose(b)));
+  }
+}
+
+// One key repeated with β = 2. What lies on and above the diagonal must be ignored.
+TEST_F(HopperTest, InvertsATriangle) {
+  const Matrix a = matrix([](int i, int j) { return j < i ? 2.0F : NAN; });
+  const Matrix expected = matrix([](int i, int j) {
+    return j > i ? 0 : j == i ? 1 : (i - j) % 2 == 0 ? 2 : -2;
+  });
+  EXPECT_EQ(run(Task::invert, a, a), expected);
+}
+
+}  // namespace
+}  // namespace assay::gpu::hopper

@@ -1,0 +1,47 @@
+#include "assay/properties/arbitrary_case.h"
+
+#include <rapidcheck.h>
+
+#include "assay/properties/engine/draw.h"
+#include "assay/properties/engine/examiner.h"
+
+namespace assay {
+
+Case arbitrary_case(const Declaration& declaration, double most_bytes) {
+  const auto any_below = [](size_t bound) {
+    return *rc::gen::resize(rc::kNominalSize,
+                            rc::gen::inRange<int64_t>(0, static_cast<int64_t>(bound)));
+  };
+  const Contract& contract = *declaration.contract;
+  const RecipeSource source(declaration, {.seed = *rc::gen::arbitrary<uint64_t>()});
+  const std::vector<Family>& families = contract.outline().families;
+  const Family& family = families[any_below(families.size())];
+  const Drawn drawn = source.draw(family, any_below(64));
+  RC_PRE(drawn.recipe.has_value());
+
+  Recipe recipe = drawn.recipe.value_or(Recipe{});
+  if (recipe.knobs.has("lengths")) {
+    recipe.knobs.set("lengths", *rc::gen::container<Integers>(1 + any_below(3),
+                                                              rc::gen::inRange<int64_t>(0, 200)));
+  }
+  RC_PRE(!source.objection(recipe.knobs) && contract.bytes(recipe.knobs) <= most_bytes);
+  RC_LOG() << recipe.family << ", seed " << recipe.seed << ": " << to_string(recipe.knobs) << "\n";
+  return {.recipe = recipe, .calls = contract.generate(recipe)};
+}
+
+bool holds_on_arbitrary_cases(const Target& target) {
+  LocalRunner runner(target);
+  int passed = 0;
+  const bool held = rc::check(target.name() + " has every property", [&] {
+    const Verdict verdict =
+        Examiner(target, runner)
+            .examine(arbitrary_case(target.declaration, 4e6), {.all_properties = true});
+    if (verdict.outcome == Outcome::failed)
+      RC_FAIL(verdict.finding.summary + "; " + verdict.finding.where);
+    RC_PRE(verdict.outcome == Outcome::passed);
+    ++passed;
+  });
+  return held && passed > 0;
+}
+
+}  // namespace assay

@@ -1,0 +1,17 @@
+// For tests only: RapidCheck's view of a contract.
+#pragma once
+
+#include <string>
+
+#include "assay/properties/engine/target.h"
+
+namespace assay {
+
+// Within a RapidCheck property: any case of any family, on ragged lengths of RapidCheck's choosing,
+// inside the declared domain and below `most_bytes`.
+Case arbitrary_case(const Declaration& declaration, double most_bytes);
+
+// Has RapidCheck try the verdict and every property on the target. True if all held.
+bool holds_on_arbitrary_cases(const Target& target);
+
+}  // namespace assay
