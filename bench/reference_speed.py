@@ -37,9 +37,7 @@ def main() -> None:
     calls = (lambda: token_loop(**inputs), lambda: assay.reference.run("delta.prefill", **inputs))
     rounds = [[seconds(call) for call in calls] for _ in range(7)]
     loop, reference = (min(times) for times in zip(*rounds, strict=True))
-    print(
-        f"loop {loop * 1e3:.0f} ms, reference {reference * 1e3:.0f} ms, ratio {loop / reference:.1f}"
-    )
+    print(f"loop {loop:.3f} s, reference {reference:.3f} s, ratio {loop / reference:.1f}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Runs clang-tidy on a build's C and C++ files, and remembers which were clean.
 
-A file is linted again when it, a header that it includes, its flags, the configuration or the linter
+A file is linted again when it, one of its headers, its flags, the configuration or the linter
 changes. CUDA files are left to nvcc's warnings, since clang-tidy cannot parse CUDA 13.
 """
 

@@ -23,6 +23,10 @@ struct ExactArithmetic {
   using Real = Scalar;
 
   Matrix<Real> operand(Matrix<Real> x) const { return x; }
+  // The same without a copy, for a large matrix.
+  const Matrix<Real>& operand_view(const Matrix<Real>& x) const {
+    return x;
+  }  // NOLINT(bugprone-return-const-ref-from-parameter)
   Matrix<Real> inverse_operand(Matrix<Real> x) const { return x; }
   void carry(Matrix<Real>& /*state*/) const {}
   Real exp(const Real& x) const {
@@ -49,6 +53,7 @@ struct ModelArithmetic {
     rounding.matrix_operand(elements(x));
     return x;
   }
+  Matrix<float> operand_view(const Matrix<float>& x) const { return operand(x); }
   Matrix<float> inverse_operand(Matrix<float> x) const {
     rounding.inverse_operand(elements(x));
     return x;

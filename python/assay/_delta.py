@@ -10,12 +10,14 @@ from typing import Any
 Function = Callable[..., Any]
 Arguments = dict[str, Any]
 
+_BATCHED: tuple[str, ...] = ("q", "k", "v", "beta", "g")
+
 
 def _batched(arguments: Arguments) -> Arguments:
     dense = arguments.get("dense", False)
     batch = len(arguments["cu_seqlens"]) - 1 if dense else 1
     result = dict(arguments)
-    for name in ("q", "k", "v", "beta", "g"):
+    for name in _BATCHED:
         if name in arguments:
             result[name] = arguments[name].unflatten(0, (batch, len(arguments[name]) // batch))
     if dense:
@@ -72,7 +74,7 @@ def recorded(call: Arguments) -> tuple[Arguments, Arguments]:
     if a.get("use_gate_in_kernel") or a.get("use_beta_sigmoid_in_kernel"):
         raise NotImplementedError("cannot capture a call whose gates are computed in the kernel")
     batch, length = a["q"].shape[:2]
-    inputs = {name: a[name].flatten(0, 1) for name in ("q", "k", "v", "beta", "g") if name in a}
+    inputs = {name: a[name].flatten(0, 1) for name in _BATCHED if name in a}
     if "initial_state" in a:
         inputs["initial_state"] = a["initial_state"]
     for name in inputs.keys() & {"g", "initial_state"}:

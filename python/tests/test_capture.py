@@ -17,10 +17,18 @@ TOKENS = torch.tensor(
 def model():
     torch.manual_seed(0)
     config = Qwen3_5TextConfig(
-        vocab_size=256, hidden_size=64, intermediate_size=64, num_hidden_layers=4, num_attention_heads=2,
-        num_key_value_heads=1, head_dim=32, linear_key_head_dim=16, linear_value_head_dim=32,
-        linear_num_key_heads=2, linear_num_value_heads=4,
-    )  # fmt: skip
+        vocab_size=256,
+        hidden_size=64,
+        intermediate_size=64,
+        num_hidden_layers=4,
+        num_attention_heads=2,
+        num_key_value_heads=1,
+        head_dim=32,
+        linear_key_head_dim=16,
+        linear_value_head_dim=32,
+        linear_num_key_heads=2,
+        linear_num_value_heads=4,
+    )
     return Qwen3_5ForCausalLM(config).bfloat16().eval()
 
 

@@ -84,14 +84,15 @@ class Chunk {
 
   // Writes the outputs of the tokens that end in this chunk, and moves the state past it.
   void advance(HeadResult<Real>& result) const {
-    const Mat state = operand(result.state);
+    const Mat& state = arithmetic_.operand_view(result.state);
     const Mat u = corrections(state);
     read(state, u, result.o);
     const Vector<Real> to_end = decay_.row(rows_ - 1);
+    const Mat keys =
+        schedule_.other_operand ? operand(Mat(scale_rows(to_end, k_).transpose())) : k_transposed_;
+    const Mat written = operand(schedule_.other_operand ? u : scale_rows(to_end, u));
     result.state *= from_start_(rows_ - 1);
-    result.state += schedule_.other_operand
-                        ? product(operand(scale_rows(to_end, k_).transpose()), operand(u))
-                        : product(k_transposed_, operand(scale_rows(to_end, u)));
+    result.state.noalias() += keys * written;
     arithmetic_.carry(result.state);
   }
 
