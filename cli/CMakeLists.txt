@@ -1,10 +1,15 @@
 assay_library(cli
-  SOURCES arguments.cpp check_command.cpp command_line.cpp list_command.cpp reference_command.cpp
+  SOURCES arguments.cpp
+          check_command.cpp
+          command_line.cpp
+          list_command.cpp
+          parser.cpp
+          reference_command.cpp
   PUBLIC assay::properties
   PRIVATE CLI11::CLI11)
 target_compile_definitions(assay_cli PRIVATE ASSAY_VERSION="${PROJECT_VERSION}")
 # CLI11 compiles slowly, and parses once.
-set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(assay main.cpp)
 assay_configure(assay)

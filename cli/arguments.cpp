@@ -42,7 +42,7 @@ Json parse_limit(const std::string& text) {
 }
 
 std::vector<Kernel> default_kernels(const std::string& device) {
-  if (device == "cpu") return built_in_kernels(device);
+  if (!device.empty() && device != "cuda") return built_in_kernels(open_device(device).name());
   const auto why_not = why_no_gpu();
   std::vector<Kernel> kernels = built_in_kernels("cuda");
   if (!why_not && !kernels.empty()) return kernels;
@@ -53,6 +53,24 @@ std::vector<Kernel> default_kernels(const std::string& device) {
 }
 
 }  // namespace
+
+void TargetArguments::declare(const Parser& command) {
+  command.text("TARGET", address,
+               "libmine.so[:kernel], package.module:function, file.py:function, or a built-in "
+               "kernel. Default: the built-in kernels, on the GPU if there is one");
+  command.text("--op", op, "The operation, such as delta.prefill");
+  command.text("--like", like, "A preset: signature, domain and conventions");
+  command.text("--precision", precision, "fp32, split, tensor-core or narrow-state");
+  command.text("--device", device, "cpu or cuda");
+  command.list("--convention", conventions, "NAME=VALUE", "Such as state=vk");
+  command.list("--domain", domain, "NAME=VALUES",
+               "Limit the cases, as in key_dim=64,128 or tokens=1..512");
+  command.list("--promise", promises, "NAME", "deterministic, batch-invariant or graph");
+  command.list("--rounds", rounds, "NAME", "beta or normalised: rounded to the input type");
+  command.text("--variants", variants,
+               "How many combinations of type and sizes a slow compiler gets");
+  command.text("--declaration", declaration, "Any of the above as JSON, or a file of it");
+}
 
 std::string TargetArguments::overrides() const {
   Json json = Json::object();

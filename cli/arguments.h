@@ -3,12 +3,14 @@
 #include <string>
 #include <vector>
 
-#include "assay/cli/command_line.h"
+#include "assay/cli/parser.h"
 
 namespace assay::cli {
 
 // A TARGET, and the flags that say what it is.
 struct TargetArguments {
+  // Adds TARGET and the flags to a command.
+  void declare(const Parser& command);
   // The declaration that the flags stand for, as JSON.
   std::string overrides() const;
   // The flags again, as they would be typed.

@@ -1,38 +1,12 @@
-// What each subcommand does with its parsed arguments. All throw InputError for bad input.
+// Each of these declares its commands and their flags.
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "assay/cli/arguments.h"
-#include "assay/report/report.h"
+#include "assay/cli/parser.h"
 
 namespace assay::cli {
 
-struct CheckArguments {
-  TargetArguments target;
-  std::vector<std::string> inputs;
-  std::vector<std::string> families;
-  uint64_t seed = 0;
-  std::string time;
-  std::string json;
-  std::string failures = "failures";
-  bool strict = false;
-  bool huge = false;
-  bool replay = false;  // The inputs are shrunk already, and are not saved again.
-  std::optional<size_t> warm_up;
-};
-
-struct ReferenceArguments {
-  std::string op;
-  std::string inputs;
-  std::string outputs;
-  std::vector<std::string> options;
-};
-
-Status check_command(const CheckArguments& arguments, const Host& host);
-void list_command();
-void reference_command(const ReferenceArguments& arguments);
+void add_check_commands(const Parser& program);
+void add_reference_command(const Parser& program);
+void add_list_command(const Parser& program);
 
 }  // namespace assay::cli

@@ -12,9 +12,7 @@ void print_items(const char* heading, const std::vector<Item>& items) {
   for (const Item& item : items) fmt::print("    {:<18} {}\n", item.name, item.summary);
 }
 
-}  // namespace
-
-void list_command() {
+Status list(const Host& /*host*/) {
   for (const Contract* contract : contracts()) {
     const Contract::Outline& outline = contract->outline();
     fmt::print("{}: {}\n", outline.name, outline.summary);
@@ -31,6 +29,13 @@ void list_command() {
       }
     }
   }
+  return Status::passed;
+}
+
+}  // namespace
+
+void add_list_command(const Parser& program) {
+  program.command("list", "Show the operations, families, presets and built-in kernels", list);
 }
 
 }  // namespace assay::cli

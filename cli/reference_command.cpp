@@ -1,3 +1,4 @@
+#include "assay/cli/arguments.h"
 #include "assay/cli/commands.h"
 #include "assay/core/error.h"
 #include "assay/core/files.h"
@@ -5,8 +6,16 @@
 #include "assay/properties/engine/case_file.h"
 
 namespace assay::cli {
+namespace {
 
-void reference_command(const ReferenceArguments& arguments) {
+struct ReferenceArguments {
+  std::string op;
+  std::string inputs;
+  std::string outputs;
+  std::vector<std::string> options;
+};
+
+Status write_reference(const ReferenceArguments& arguments) {
   const Contract& contract = find_contract(arguments.op, contracts());
   const Settings options = parse_assignments(arguments.options, "--option");
   require_writable(arguments.outputs);
@@ -30,6 +39,19 @@ void reference_command(const ReferenceArguments& arguments) {
     }
   }
   write_safetensors(arguments.outputs, file);
+  return Status::passed;
+}
+
+}  // namespace
+
+void add_reference_command(const Parser& program) {
+  const auto arguments = std::make_shared<ReferenceArguments>();
+  const Parser command = program.command("reference", "Compute the true outputs, in fp64",
+                                         [=](const Host&) { return write_reference(*arguments); });
+  command.required("OP", arguments->op, "The operation");
+  command.required("INPUTS", arguments->inputs, "A safetensors file");
+  command.required("-o,--outputs", arguments->outputs, "The safetensors file to write");
+  command.list("--option", arguments->options, "NAME=VALUE", "Such as l2norm=true");
 }
 
 }  // namespace assay::cli
