@@ -31,4 +31,5 @@ if ! command -v nvcc >/dev/null && [[ -x /usr/local/cuda/bin/nvcc ]]; then
   PATH=$PATH:/usr/local/cuda/bin
 fi
 CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
-export CMAKE_BUILD_PARALLEL_LEVEL
+# The wheel would otherwise take the name that Python was built with, and miss in ccache.
+export CMAKE_BUILD_PARALLEL_LEVEL CC=${CC:-cc} CXX=${CXX:-c++}

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "assay/core/error.h"
+#include "assay/core/parallel.h"
 
 namespace assay {
 namespace {
@@ -25,6 +26,16 @@ void copy_from_axis(size_t axis, const Shape& shape, int64_t element_size, const
                      from_strides, to + i * to_strides[axis] * element_size, to_strides);
     }
   }
+}
+
+// The first write to each page of a huge tensor costs more than a copy, unless all cores share it.
+void touch_pages(std::span<std::byte> memory) {
+  constexpr int64_t kPiece = int64_t{1} << 26;
+  constexpr int64_t kPage = 4096;
+  if (std::ssize(memory) < 4 * kPiece) return;
+  parallel_for(std::ssize(memory) / kPiece, [&](int64_t piece) {
+    for (int64_t at = piece * kPiece; at < (piece + 1) * kPiece; at += kPage) memory[at] = {};
+  });
 }
 
 }  // namespace
@@ -52,9 +63,9 @@ std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join
 
 Tensor::Tensor(DType dtype, Shape shape)
     : dtype_(dtype), shape_(std::move(shape)), size_(element_count(shape_)) {
-  // calloc leaves the pages of a large tensor untouched until they are used.
   data_.reset(static_cast<std::byte*>(std::calloc(size_ + 1, size_of(dtype))), std::free);
   if (!data_) throw std::bad_alloc();
+  touch_pages(bytes());
 }
 
 Tensor::Tensor(DType dtype, Shape shape, const std::vector<double>& values)

@@ -46,8 +46,11 @@ const char* start() {
   if (state.library == nullptr) return "the NVIDIA driver (libcuda.so.1) is not installed";
   if (const char* error = call("cuInit", 0U)) return error;
   int device = 0;
-  if (call("cuCtxGetDevice", &device) != nullptr) {
-    if (const char* error = call("cuDeviceGet", &device, 0)) return error;
+  void* current = nullptr;
+  call("cuCtxGetCurrent", &current);
+  if (const char* error =
+          current != nullptr ? call("cuCtxGetDevice", &device) : call("cuDeviceGet", &device, 0)) {
+    return error;
   }
   if (const char* error = call("cuDevicePrimaryCtxRetain", &state.context, device)) return error;
   call("cuDeviceGetName", state.model.data(), static_cast<int>(state.model.size()), device);

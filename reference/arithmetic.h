@@ -24,9 +24,8 @@ struct ExactArithmetic {
 
   Matrix<Real> operand(Matrix<Real> x) const { return x; }
   // The same without a copy, for a large matrix.
-  const Matrix<Real>& operand_view(const Matrix<Real>& x) const {
-    return x;
-  }  // NOLINT(bugprone-return-const-ref-from-parameter)
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
+  const Matrix<Real>& operand_view(const Matrix<Real>& x) const { return x; }
   Matrix<Real> inverse_operand(Matrix<Real> x) const { return x; }
   void carry(Matrix<Real>& /*state*/) const {}
   Real exp(const Real& x) const {

@@ -115,6 +115,7 @@ class StateGroup {
     store_outputs(chunk, outputs, values);
     wait_for_products();
     settle(state_);
+    __syncwarp();
     if (lane_index() == 0) shared_.consumed[chunk % kPrepareGroups].arrive();
   }
 

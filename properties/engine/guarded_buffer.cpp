@@ -9,6 +9,8 @@ namespace {
 
 constexpr int64_t kBand = 1 << 16;
 constexpr int64_t kFarBand = 1 << 11;
+constexpr const char* kBeforeTheStart = "before the start";
+constexpr const char* kPastTheEnd = "past the end";
 
 // The index of the first byte that is not poison, or the size.
 int64_t first_unpoisoned(const std::vector<std::byte>& bytes) {
@@ -69,7 +71,22 @@ std::byte* GuardedBuffer::slab_in(const Tensor& tensor, int64_t slab) const {
   return tensor.bytes().data() + slab * stride * element_size_;
 }
 
+void GuardedBuffer::fill_with_poison(std::byte* start, int64_t bytes) const {
+  constexpr int64_t kPiece = 1 << 24;
+  const std::vector<std::byte> poison(std::min(bytes, kPiece), kPoison);
+  for (int64_t done = 0; done < bytes; done += kPiece) {
+    device_.upload(start + done, std::span(poison).first(std::min(bytes - done, kPiece)));
+  }
+}
+
 void GuardedBuffer::upload(const Tensor* tensor) {
+  if (!has_gaps()) {
+    std::byte* const start = slab_on_device(0);
+    fill_with_poison(start, tensor != nullptr ? lead_ : lead_ + span_);
+    if (tensor != nullptr) device_.upload(start + lead_, tensor->bytes());
+    fill_with_poison(start + lead_ + span_, slab_bytes_ - lead_ - span_);
+    return;
+  }
   std::vector<std::byte> image(slab_bytes_, kPoison);
   for (int64_t slab = 0; slab < slabs(); ++slab) {
     if (tensor != nullptr) {
@@ -80,7 +97,21 @@ void GuardedBuffer::upload(const Tensor* tensor) {
   }
 }
 
+GuardedBuffer::Contents GuardedBuffer::read_without_gaps() const {
+  const auto is_intact = [&](int64_t begin, int64_t end) {
+    std::vector<std::byte> band(end - begin);
+    device_.download(band, slab_on_device(0) + begin);
+    return first_unpoisoned(band) == end - begin;
+  };
+  Contents contents{.tensor = Tensor(dtype_, shape_), .trespass = std::nullopt};
+  device_.download(contents.tensor.bytes(), slab_on_device(0) + lead_);
+  if (!is_intact(lead_ + span_, slab_bytes_)) contents.trespass = kPastTheEnd;
+  if (!is_intact(0, lead_)) contents.trespass = kBeforeTheStart;
+  return contents;
+}
+
 GuardedBuffer::Contents GuardedBuffer::read() const {
+  if (!has_gaps()) return read_without_gaps();
   Contents contents{.tensor = Tensor(dtype_, shape_), .trespass = std::nullopt};
   std::vector<std::byte> image(slab_bytes_);
   // One poisoned row, which zero strides repeat over every element.
@@ -97,9 +128,9 @@ GuardedBuffer::Contents GuardedBuffer::read() const {
     const int64_t at = first_unpoisoned(image);
     if (at == slab_bytes_ || contents.trespass) continue;
     if (at < lead_ && slab == 0) {
-      contents.trespass = "before the start";
+      contents.trespass = kBeforeTheStart;
     } else if (at >= lead_ + span_ && slab == slabs() - 1) {
-      contents.trespass = "past the end";
+      contents.trespass = kPastTheEnd;
     } else {
       contents.trespass = "between the elements";
     }

@@ -39,6 +39,10 @@ class GuardedBuffer {
   std::byte* slab_on_device(int64_t slab) const;
   std::byte* slab_in(const Tensor& tensor, int64_t slab) const;
   void upload(const Tensor* tensor);
+  // A tensor with no gaps needs no image of its memory, which matters when it takes gigabytes.
+  bool has_gaps() const { return placement_.strides != contiguous_strides(shape_); }
+  void fill_with_poison(std::byte* start, int64_t bytes) const;
+  Contents read_without_gaps() const;
 
   Device device_;
   DType dtype_;
