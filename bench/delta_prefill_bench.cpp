@@ -100,7 +100,7 @@ void run_benchmarks() {
   const Target target = make_target(load_kernels("delta-prefill").front());
   benchmark::AddCustomContext("gpu", target.device.model());
   for (const Workload& workload : kWorkloads) {
-    auto report = [&, seconds = std::vector<double>()](benchmark::State& state) mutable {
+    const auto report = [&, seconds = std::vector<double>()](benchmark::State& state) mutable {
       if (seconds.empty()) seconds = sample(target, workload);
       while (state.KeepRunning()) state.SetIterationTime(seconds.back());
       seconds.pop_back();
