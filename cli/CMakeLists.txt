@@ -1,11 +1,12 @@
 assay_library(cli
   SOURCES arguments.cpp
+          bench_command.cpp
           check_command.cpp
           command_line.cpp
           list_command.cpp
           parser.cpp
           reference_command.cpp
-  PUBLIC assay::properties
+  PUBLIC assay::bench assay::properties
   PRIVATE CLI11::CLI11)
 target_compile_definitions(assay_cli PRIVATE ASSAY_VERSION="${PROJECT_VERSION}")
 # CLI11 compiles slowly, and parses once.

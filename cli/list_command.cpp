@@ -19,6 +19,7 @@ Status list(const Host& /*host*/) {
     print_items("families", outline.families);
     print_items("properties", outline.properties);
     print_items("presets", outline.presets);
+    print_items("workloads", outline.workloads);
     fmt::print("  built-in kernels\n");
     for (const char* device : {"cpu", "cuda"}) {
       for (const Kernel& kernel : built_in_kernels(device)) {

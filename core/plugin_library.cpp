@@ -50,6 +50,13 @@ Device open_device(const std::string& name) {
   }
 }
 
+const Instruments& gpu_instruments() {
+  void* library = dlopen(bundled_plugin("gpu").c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library != nullptr ? dlsym(library, "assay_instruments") : nullptr;
+  if (entry == nullptr) reject("cannot load {}", dlerror());
+  return *reinterpret_cast<decltype(&assay_instruments)>(entry)();
+}
+
 std::optional<std::string> why_no_gpu() {
   try {
     open_device("cuda");

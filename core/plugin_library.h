@@ -5,6 +5,7 @@
 #include <string>
 
 #include "assay/core/device.h"
+#include "assay/core/instruments.h"
 #include "assay/core/plugin.h"
 
 namespace assay {
@@ -17,6 +18,9 @@ std::filesystem::path bundled_plugin(const std::string& name);
 
 // "cpu" or "cuda". Throws InputError if the machine has no such device.
 Device open_device(const std::string& name);
+
+// For timing on the device that open_device("cuda") has opened.
+const Instruments& gpu_instruments();
 
 // Why CUDA cannot be used here, or nothing if it can.
 std::optional<std::string> why_no_gpu();

@@ -1,51 +1,22 @@
 #include "assay/gpu/cuda_device.h"
 
-#include <dlfcn.h>
-
-#include <array>
+#include "assay/gpu/driver.h"
 
 namespace assay::gpu {
-namespace {
-
-struct Driver {
-  void* library = nullptr;
-  void* context = nullptr;
-  void* stream = nullptr;
-  std::array<char, 256> model{};
-};
 
 Driver& driver() {
   static Driver instance;
   return instance;
 }
 
-// Calls the driver's function of this name. Returns null, or the text of the error.
-// The arguments must have the sizes that cuda.h gives them.
-template <class... Arguments>
-const char* call(const char* name, Arguments... arguments) {
-  const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(driver().library, name));
-  if (function == nullptr) return "the NVIDIA driver is too old";
-  const int status = function(arguments...);
-  if (status == 0) return nullptr;
-  const auto describe =
-      reinterpret_cast<int (*)(int, const char**)>(dlsym(driver().library, "cuGetErrorString"));
-  const char* text = nullptr;
-  return describe(status, &text) == 0 ? text : "unknown CUDA error";
-}
-
-// The same in our context, whichever thread this is.
-template <class... Arguments>
-const char* call_in_context(const char* name, Arguments... arguments) {
-  const char* error = call("cuCtxSetCurrent", driver().context);
-  return error != nullptr ? error : call(name, arguments...);
-}
+namespace {
 
 const char* start() {
   Driver& state = driver();
   state.library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (state.library == nullptr) return "the NVIDIA driver (libcuda.so.1) is not installed";
   if (const char* error = call("cuInit", 0U)) return error;
-  int device = 0;
+  int& device = state.device;
   void* current = nullptr;
   call("cuCtxGetCurrent", &current);
   if (const char* error =

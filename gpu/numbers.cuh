@@ -40,6 +40,14 @@ __device__ __forceinline__ float2 unpack(uint32_t pair) {
   }
 }
 
+// In each aligned set of so many lanes.
+template <int Lanes>
+__device__ float sum_over_lanes(float x) {
+#pragma unroll
+  for (int step = Lanes / 2; step > 0; step /= 2) x += __shfl_xor_sync(kWholeWarp, x, step);
+  return x;
+}
+
 // 2^x, to 2 units in the last place. Results below 2⁻¹²⁶ become 0.
 __device__ __forceinline__ float fast_exp2(float x) {
   float result;

@@ -37,7 +37,7 @@ assay_status run(void* context, const assay_call* call) {
     options[option.name] = option.value;
   }
   try {
-    binding.kernel.attr("run")(tensors, options);
+    binding.kernel.attr("run")(tensors, options, reinterpret_cast<uintptr_t>(call->stream));
     return ASSAY_OK;
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;

@@ -21,6 +21,8 @@ std::string_view name_of(PrecisionClass precision_class);
 PrecisionClass parse_precision_class(std::string_view name);
 
 struct Precision {
+  bool operator==(const Precision&) const = default;
+
   PrecisionClass level = PrecisionClass::fp32;
   int64_t chunk_rows = 64;
   bool rounds_beta = false;        // To the input type.

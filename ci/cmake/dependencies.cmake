@@ -1,4 +1,4 @@
-# Libraries. All but the tests' are headers only.
+# Libraries. All but Google Benchmark and the tests' are headers only.
 
 macro(assay_require package debian_name)
   find_package(${package} ${ARGN} QUIET CONFIG)
@@ -13,9 +13,9 @@ assay_require(Boost libboost-dev)
 assay_require(fmt libfmt-dev)
 assay_require(nlohmann_json nlohmann-json3-dev)
 assay_require(CLI11 libcli11-dev)
+assay_require(benchmark libbenchmark-dev)
 if(ASSAY_TESTS)
   assay_require(GTest "libgtest-dev libgmock-dev")
   assay_require(rapidcheck librapidcheck-dev)
-  assay_require(benchmark libbenchmark-dev)
   enable_testing()
 endif()

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "assay/gpu/delta/prefill_kernels.h"
+#include "assay/gpu/delta/prefill_launches.h"
 #include "assay/gpu/hopper/tensor_map.h"
 
 namespace assay::gpu {
@@ -31,25 +32,31 @@ const char* why_malformed(const DeltaPrefill& a) {
   return nullptr;
 }
 
-int compute_major() {
+int of_this_device(cudaDeviceAttr attribute) {
   int device = 0;
-  int major = 0;
+  int value = 0;
   cudaGetDevice(&device);
-  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
-  return major;
+  cudaDeviceGetAttribute(&value, attribute, device);
+  return value;
+}
+
+int compute_major() { return of_this_device(cudaDevAttrComputeCapabilityMajor); }
+
+hopper::Launches hopper_launches(const DeltaPrefill& a) {
+  return {a, of_this_device(cudaDevAttrMultiProcessorCount)};
 }
 
 const char* why_not_hopper(const DeltaPrefill& a) {
   constexpr int64_t kLargestCoordinate = std::numeric_limits<int32_t>::max() - 1024;
   if (a.type == FloatType::fp32) return "the Hopper kernel takes bf16 and fp16";
-  if ((a.key_dim != 64 && a.key_dim != 128) || a.value_dim % 64 != 0) {
-    return "the Hopper kernel takes K of 64 or 128, and V in multiples of 64";
+  if ((a.key_dim != 64 && a.key_dim != 128 && a.key_dim != 256) || a.value_dim % 64 != 0) {
+    return "the Hopper kernel takes K of 64, 128 or 256, and V in multiples of 64";
   }
   if (a.updates > 4) return "the Hopper kernel takes up to 4 updates a token";
   const int64_t rows = a.tokens * a.updates;
   if (rows == 0 || rows > kLargestCoordinate ||
-      a.sequences * a.value_heads * 2 > kLargestCoordinate) {
-    return "the Hopper kernel takes from 1 to 2^31 rows, and up to 2^30 sequences times heads";
+      a.sequences * a.value_heads * 8 > kLargestCoordinate) {
+    return "the Hopper kernel takes from 1 to 2^31 rows, and up to 2^28 sequences times heads";
   }
   if (!hopper::can_map({a.q.data, a.q.stride, a.tokens, a.key_heads, a.key_dim}) ||
       !hopper::can_map({a.k.data, a.k.stride, rows, a.key_heads, a.key_dim}) ||
@@ -61,6 +68,11 @@ const char* why_not_hopper(const DeltaPrefill& a) {
   return compute_major() == 9 ? nullptr : "the Hopper kernel needs a Hopper GPU";
 }
 
+bool runs_on_hopper(const DeltaPrefill& a, DeltaKernel kernel) {
+  return kernel != DeltaKernel::portable && why_malformed(a) == nullptr &&
+         why_not_hopper(a) == nullptr;
+}
+
 }  // namespace
 
 const char* why_unsupported(const DeltaPrefill& arguments, DeltaKernel kernel) {
@@ -69,12 +81,19 @@ const char* why_unsupported(const DeltaPrefill& arguments, DeltaKernel kernel) {
   return compute_major() >= 8 ? nullptr : "the kernels need a GPU of compute capability 8 or later";
 }
 
-size_t workspace_bytes(const DeltaPrefill& /*arguments*/, DeltaKernel /*kernel*/) { return 0; }
+size_t workspace_bytes(const DeltaPrefill& arguments, DeltaKernel kernel) {
+  return runs_on_hopper(arguments, kernel) ? hopper_launches(arguments).workspace_bytes() : 0;
+}
 
 cudaError_t launch(const DeltaPrefill& arguments, cudaStream_t stream, DeltaKernel kernel) {
   if (why_unsupported(arguments, kernel) != nullptr) return cudaErrorInvalidValue;
-  const bool on_hopper = kernel != DeltaKernel::portable && why_not_hopper(arguments) == nullptr;
-  return on_hopper ? launch_hopper(arguments, stream) : launch_portable(arguments, stream);
+  if (!runs_on_hopper(arguments, kernel)) return launch_portable(arguments, stream);
+  const hopper::Launches launches = hopper_launches(arguments);
+  const bool is_usable =
+      arguments.workspace != nullptr && reinterpret_cast<uintptr_t>(arguments.workspace) % 256 == 0;
+  if (launches.workspace_bytes() > (is_usable ? arguments.workspace_size : 0))
+    return cudaErrorInvalidValue;
+  return launches.enqueue(stream);
 }
 
 }  // namespace assay::gpu

@@ -13,6 +13,14 @@
 
 namespace assay::gpu {
 
+// Whether the Hopper kernel may cut a sequence into pieces that run side by side. No history is
+// dropped, but the rounding then depends on the rest of the batch and on the card.
+enum class Splitting : uint8_t {
+  automatic,  // Where that is faster.
+  never,      // Batch-invariant: a sequence gives the same bits in any batch.
+  eager,      // Wherever the workspace has room. For testing.
+};
+
 struct DeltaPrefill {
   int64_t tokens = 0;     // T, in all sequences together.
   int64_t sequences = 1;  // N
@@ -40,6 +48,7 @@ struct DeltaPrefill {
 
   float scale = 0;  // Usually 1/√K.
   bool l2norm = false;
+  Splitting splitting = Splitting::automatic;
 
   // At least workspace_bytes(*this), aligned to 256, holding anything.
   void* workspace = nullptr;
@@ -55,7 +64,7 @@ enum class DeltaKernel : uint8_t {
 // Why this kernel cannot run these arguments on the current device, or null if it can.
 const char* why_unsupported(const DeltaPrefill& arguments, DeltaKernel kernel = DeltaKernel::best);
 size_t workspace_bytes(const DeltaPrefill& arguments, DeltaKernel kernel = DeltaKernel::best);
-// Returns cudaErrorInvalidValue for arguments that are unsupported.
+// Returns cudaErrorInvalidValue for arguments that are unsupported, or too small a workspace.
 cudaError_t launch(const DeltaPrefill& arguments, cudaStream_t stream,
                    DeltaKernel kernel = DeltaKernel::best);
 

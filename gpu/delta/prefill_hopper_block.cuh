@@ -1,65 +1,47 @@
 // What the warpgroups of one block of the Hopper kernel share.
 //
-// A block takes one sequence, one value head and up to 128 of its channels, in chunks of 64 rows.
-// Two groups carry the state, 64 channels each. Two more prepare what does not depend on the state,
-// and take alternate chunks, so that each has twice as long.
+// A block takes one piece of a sequence, one value head and some columns of its state, in chunks of
+// 64 rows. One or two groups carry the state, 64 columns each. Two more prepare what does not
+// depend on the state, and take alternate chunks, so that each has twice as long.
 #pragma once
 
 #include <cuda.h>
 
-#include "assay/gpu/delta/prefill_sequence.cuh"
+#include "assay/gpu/delta/prefill_hopper_work.cuh"
 #include "assay/gpu/hopper/inverse.cuh"
 #include "assay/gpu/hopper/tile.cuh"
 
 namespace assay::gpu::hopper {
 
-inline constexpr int kChunkRows = 64;
-inline constexpr int kStateGroups = 2;
 inline constexpr int kPrepareGroups = 2;
-inline constexpr int kBlockThreads = (kStateGroups + kPrepareGroups) * kGroupThreads;
-inline constexpr int kBlockChannels = kStateGroups * kTileColumns;
+// In place of a number of query rows: the pass that finds links, which reads no queries.
+inline constexpr int kNoQueries = 0;
 
+// `QueryRows` is a chunk's tokens, rounded up to 16, 32 or 64.
 template <Narrow ElementType, int KeyDim, int QueryRows>
 struct Config {
   using Element = ElementType;
   static constexpr int kKeyTiles = KeyDim / kTileColumns;
   static constexpr int kKeyBlocks = KeyDim / 16;
-  static constexpr int kQueryRows = QueryRows;  // A chunk's tokens, rounded up to 16, 32 or 64.
-  static constexpr int kQueryBlocks = QueryRows / 16;
+  static constexpr bool kHasOutputs = QueryRows != kNoQueries;
+  static constexpr int kQueryRows = kHasOutputs ? QueryRows : 16;
+  static constexpr int kQueryBlocks = kQueryRows / 16;
   // bf16 alone is too coarse for T, so what it drops is kept as a second matrix.
   static constexpr int kSolverParts = std::is_same_v<Element, Bf16> ? 2 : 1;
+
+  // With K = 256 one group's state takes the registers of two, and the inputs twice the memory.
+  static constexpr int kStateGroups = block_columns(KeyDim) / kTileColumns;
+  static constexpr int kStages = kStateGroups * kPrepareGroups;
+  static constexpr int kThreads = (kStateGroups + kPrepareGroups) * kGroupThreads;
+  // For each thread. Together the groups use the whole register file.
+  static constexpr int kStateRegisters = kStateGroups == 2 ? 176 : 256;
+  static constexpr int kPrepareRegisters = kStateGroups == 2 ? 80 : 120;
 };
 
 struct Parameters {
   CUtensorMap q, k, v, o;
   DeltaPrefill arguments;
-};
-
-// This block's share.
-struct Work {
-  __device__ explicit Work(const DeltaPrefill& a) {
-    const int slabs = (a.value_dim + kBlockChannels - 1) / kBlockChannels;
-    first_channel = blockIdx.x % slabs * kBlockChannels;
-    state_groups = min(kStateGroups, (a.value_dim - first_channel) / kTileColumns);
-    head = blockIdx.x / slabs % a.value_heads;
-    key_head = head / (a.value_heads / a.key_heads);
-    sequence = blockIdx.x / slabs / a.value_heads;
-    const TokenRange range = tokens_of(a, sequence);
-    first_token = static_cast<int>(range.begin);
-    tokens = static_cast<int>(range.end - range.begin);
-    chunk_tokens = kChunkRows / a.updates;
-    chunks = (tokens + chunk_tokens - 1) / chunk_tokens;
-  }
-
-  __device__ int token_of(int chunk) const { return first_token + chunk * chunk_tokens; }
-  // From the start of a chunk to the end of the sequence.
-  __device__ int tokens_left(int chunk) const { return tokens - chunk * chunk_tokens; }
-
-  int sequence, head, key_head, first_channel;
-  int state_groups;
-  int first_token, tokens;
-  int chunk_tokens;  // A chunk holds whole tokens, so with 3 updates its last row is idle.
-  int chunks;
+  Schedule schedule;
 };
 
 template <class C>
@@ -94,18 +76,16 @@ struct PrepareScratch {
 
 template <class C>
 struct SharedMemory {
-  static constexpr int kStages = 2 * kPrepareGroups;
-
   // Chunk c uses index c % size of each array, in phase c / size of that index's barrier.
-  KeysAndQueries<C> inputs[kStages];
+  KeysAndQueries<C> inputs[C::kStages];
   PreparedMatrices<C> matrices[kPrepareGroups];
-  SwizzledTile<kChunkRows> values[kStateGroups][2];  // The outputs take their place.
+  SwizzledTile<kChunkRows> values[C::kStateGroups][2];  // The outputs take their place.
   ChunkFactors factors[kPrepareGroups];
   PrepareScratch scratch[kPrepareGroups];
 
   Work work;  // Here it takes no registers.
-  PhaseBarrier inputs_arrived[kStages];
-  PhaseBarrier values_arrived[kStateGroups][2];
+  PhaseBarrier inputs_arrived[C::kStages];
+  PhaseBarrier values_arrived[C::kStateGroups][2];
   PhaseBarrier prepared[kPrepareGroups];
   PhaseBarrier consumed[kPrepareGroups];
 };

@@ -1,7 +1,7 @@
 // The part of a chunk that does not depend on the state: T, the scores, and the factors.
 #pragma once
 
-#include "assay/gpu/delta/prefill_hopper_block.cuh"
+#include "assay/gpu/delta/prefill_hopper_rows.cuh"
 #include "assay/gpu/hopper/wgmma.cuh"
 
 namespace assay::gpu::hopper {
@@ -18,38 +18,44 @@ class PrepareGroup {
         shared_(shared),
         work_(shared.work),
         group_(group),
-        turn_(group - kStateGroups),
+        turn_(group - C::kStateGroups),
         warp_(warp),
         scratch_(shared.scratch[turn_]) {}
 
   __device__ void run() {
     if (is_leader()) {
-      load_inputs(turn_);
-      load_inputs(turn_ + kPrepareGroups);
+      for (int chunk = turn_; chunk < kStages; chunk += kPrepareGroups) load_inputs(chunk);
     }
-    for (auto& part : shared_.matrices[turn_].solver) part.zero_rows(16 * warp_, 16 * warp_ + 16);
-    uint2 scalars = fetch_scalars(turn_);
+    RowScalars<Element> scalars(a_, work_, warp_);
+    scalars.fetch(turn_);
+    clear_matrices();
 
     const int chunks = uniform(work_.chunks);
     for (int chunk = turn_; chunk < chunks; chunk += kPrepareGroups) {
       KeysAndQueries<C>& inputs = shared_.inputs[chunk % kStages];
-      share_scalars(scalars);
-      scalars = fetch_scalars(chunk + kPrepareGroups);
+      if constexpr (!kLoadsAhead) reclaim_buffers(chunk);
       shared_.inputs_arrived[chunk % kStages].wait(chunk / kStages);
-      measure_rows(inputs, uniform(work_.tokens_left(chunk)) * a_.updates);
-      sync_group(group_);
+      mend_keys(inputs, uniform(work_.tokens_left(chunk)) * a_.updates);
 
       Sums solver[4];
-      couple_updates(inputs, solver);
+      start_keys_times(inputs, inputs.keys, solver);
+      scalars.share(scratch_);
+      scalars.fetch(chunk + kPrepareGroups);
+      if (a_.l2norm) measure_rows(inputs);
+      sync_group(group_);
+      couple_updates(solver);
       scratch_.inverse.invert(solver, group_, warp_);
 
-      if (chunk >= kPrepareGroups) {
-        shared_.consumed[turn_].wait(chunk / kPrepareGroups - 1);
-        if (is_leader()) load_inputs(chunk + kPrepareGroups);
-      }
+      if constexpr (kLoadsAhead) reclaim_buffers(chunk);
       store_solver(solver);
-      store_scores(inputs);
-      store_factors();
+      if constexpr (C::kHasOutputs) {
+        Sums scores[C::kQueryBlocks];
+        start_keys_times(inputs, inputs.queries, scores);
+        store_factors();
+        store_scores(scores);
+      } else {
+        store_factors();
+      }
       publish_shared_writes();
       sync_group(group_);
       if (is_leader()) shared_.prepared[turn_].arrive();
@@ -57,10 +63,9 @@ class PrepareGroup {
   }
 
  private:
-  static constexpr int kStages = SharedMemory<C>::kStages;
-  // The first warps have the fewest blocks of a lower triangle, so they get the odd jobs.
-  static constexpr int kGateWarp = 0;
-  static constexpr int kBetaWarp = 1;
+  static constexpr int kStages = C::kStages;
+  static constexpr bool kLoadsAhead = kStages > kPrepareGroups;
+  static constexpr bool kIsFp16 = std::is_same_v<Element, Fp16>;
 
   __device__ bool is_leader() const { return warp_ == 0 && is_elected(); }
 
@@ -72,123 +77,70 @@ class PrepareGroup {
     };
     KeysAndQueries<C>& inputs = shared_.inputs[chunk % kStages];
     PhaseBarrier& arrived = shared_.inputs_arrived[chunk % kStages];
-    arrived.arrive_expecting(sizeof(inputs));
+    arrived.arrive_expecting(C::kHasOutputs ? sizeof(inputs) : sizeof(inputs.keys));
 #pragma unroll
     for (int tile = 0; tile < C::kKeyTiles; ++tile) {
       inputs.keys[tile].start_load(source(parameters_.k, tile, chunk, a_.updates), arrived);
-      inputs.queries[tile].start_load(source(parameters_.q, tile, chunk, 1), arrived);
+      if (C::kHasOutputs)
+        inputs.queries[tile].start_load(source(parameters_.q, tile, chunk, 1), arrived);
     }
     if (chunk + kPrepareGroups >= work_.chunks) return;
 #pragma unroll
     for (int tile = 0; tile < C::kKeyTiles; ++tile) {
       prefetch_to_l2(source(parameters_.k, tile, chunk + kPrepareGroups, a_.updates));
-      prefetch_to_l2(source(parameters_.q, tile, chunk + kPrepareGroups, 1));
+      if (C::kHasOutputs) prefetch_to_l2(source(parameters_.q, tile, chunk + kPrepareGroups, 1));
     }
   }
 
-  // The bits of the gates of two tokens, or of β of two rows. Nothing is computed from them here,
-  // so the loads have a whole chunk to arrive. Zero bits make a row past the end do nothing.
-  __device__ uint2 fetch_scalars(int chunk) const {
-    const int tokens = min(work_.tokens_left(chunk), work_.chunk_tokens);
-    const int64_t first = work_.token_of(chunk);
-    const auto fetch = [&](int index) -> uint32_t {
-      if (warp_ == kGateWarp && a_.g.data != nullptr && index < tokens) {
-        return __float_as_uint(a_.g.data[offset(a_.g, first + index, work_.head)]);
-      }
-      if (warp_ != kBetaWarp || index >= tokens * a_.updates) return 0;
-      const int64_t at = offset(a_.beta, first * a_.updates + index, work_.head);
-      return a_.beta_type == FloatType::fp32 ? static_cast<const uint32_t*>(a_.beta.data)[at]
-                                             : static_cast<const uint16_t*>(a_.beta.data)[at];
-    };
-    return {fetch(2 * lane_index()), fetch(2 * lane_index() + 1)};
+  // Waits until the state groups are done with this group's last chunk, and refills its stage.
+  __device__ void reclaim_buffers(int chunk) {
+    if (chunk < kPrepareGroups) return;
+    shared_.consumed[turn_].wait(chunk / kPrepareGroups - 1);
+    if (is_leader()) load_inputs(chunk - kPrepareGroups + kStages);
   }
 
-  __device__ void share_scalars(uint2 bits) {
-    const int lane = lane_index();
-    float2 pair{__uint_as_float(bits.x), __uint_as_float(bits.y)};
-    if (warp_ == kBetaWarp) {
-      if (a_.beta_type != FloatType::fp32) pair = unpack<Element>(bits.x | bits.y << 16);
-      reinterpret_cast<float2*>(scratch_.beta)[lane] = pair;
-    }
-    if (warp_ != kGateWarp) return;
-    constexpr float kLog2E = 1.4426950408889634F;
-    pair = {clamp_gate(pair.x) * kLog2E, clamp_gate(pair.y) * kLog2E};
-    float sum = pair.x + pair.y;
+  // What no chunk writes: the blocks above the diagonal, and the factors if there is no l2norm.
+  __device__ void clear_matrices() {
+    for (auto& part : shared_.matrices[turn_].solver) part.zero_rows(16 * warp_, 16 * warp_ + 16);
 #pragma unroll
-    for (int step = 1; step < 32; step *= 2) {
-      const float earlier = __shfl_up_sync(kWholeWarp, sum, step);
-      if (lane >= step) sum += earlier;
-    }
-    // Not sum − pair.y: the rounding of a later gate must not reach an earlier token.
-    const float before = __shfl_up_sync(kWholeWarp, sum, 1);
-    reinterpret_cast<float2*>(scratch_.token_gate)[lane] = {(lane > 0 ? before : 0) + pair.x, sum};
+    for (int j = 0; j < C::kQueryBlocks; ++j) shared_.matrices[turn_].scores.store(j, warp_, {});
+    row_factor(scratch_.key_factor) = 1;
+    row_factor(scratch_.query_factor) = a_.scale;
     __syncwarp();
-    scratch_.row_gate[lane] = scratch_.token_gate[lane / a_.updates];
-    scratch_.row_gate[lane + 32] = scratch_.token_gate[(lane + 32) / a_.updates];
   }
 
-  // What normalises each of this warp's 16 rows, in lanes 0 to 15 and again in the rest.
-  template <int Rows>
-  __device__ float inverse_length(const SwizzledTile<Rows> (&tiles)[C::kKeyTiles]) const {
-    Sums squares{};
-#pragma unroll
-    for (int block = 0; block < C::kKeyBlocks; ++block) {
-      const Fragment rows = tiles[block / 4].load(warp_, block % 4);
-      squares = multiply_add<Element>(rows, rows, squares);
-    }
-    const bool odd_row = fragment_row(0) % 2 == 1;
-    const int row = lane_index() % 8;
-    const int holder = 4 * row + row / 2;
-    const float top =
-        __shfl_sync(kWholeWarp, odd_row ? squares.quarter[0].y : squares.quarter[0].x, holder);
-    const float bottom =
-        __shfl_sync(kWholeWarp, odd_row ? squares.quarter[3].y : squares.quarter[3].x, holder);
-    return rsqrtf((lane_index() % 16 < 8 ? top : bottom) + kNormEpsilon);
+  __device__ float& row_factor(float* factors) const {
+    return factors[16 * warp_ + lane_index() % 16];
   }
 
-  // A key's factor multiplies operands, which fp16 holds only in a narrow range. So a key far from
-  // unit length is scaled in place by a power of two. Returns what is left of the factor.
-  __device__ float tame_keys(KeysAndQueries<C>& inputs, float factor) const {
-    const bool is_wild = factor > 16 || factor < 1.0F / 16;
-    if (!__any_sync(kWholeWarp, is_wild)) return factor;
-    const float power = is_wild ? __uint_as_float(__float_as_uint(factor) & 0x7f800000) : 1;
-    const float top = __shfl_sync(kWholeWarp, power, fragment_row(0));
-    const float bottom = __shfl_sync(kWholeWarp, power, fragment_row(1));
-#pragma unroll 1
-    for (int block = 0; block < C::kKeyBlocks; ++block) {
-      auto& tile = inputs.keys[block / 4];
-      const Sums scaled =
-          transformed(widened<Element>(tile.load(warp_, block % 4)),
-                      [&](int row, int, float x) { return x * (row < 8 ? top : bottom); });
-      tile.store(warp_, block % 4, narrowed<Element>(scaled));
+  // The changes to the keys that must come before any product. Most chunks need none.
+  __device__ void mend_keys(KeysAndQueries<C>& inputs, int rows_left) {
+    const bool tames = kIsFp16 && a_.l2norm;
+    if (rows_left >= kChunkRows && !tames) return;
+    // Rows past the end are another sequence's. They may hold NaN, which a factor of 0 would not
+    // hide.
+    for (auto& tile : inputs.keys) tile.zero_rows(max(rows_left, 16 * warp_), 16 * warp_ + 16);
+    if constexpr (kIsFp16) {
+      if (tames)
+        row_factor(scratch_.key_factor) =
+            tame_keys(inputs.keys, warp_, inverse_length<Element>(inputs.keys, warp_));
     }
     publish_shared_writes();
-    return factor / power;
+    sync_group(group_);
   }
 
-  __device__ void measure_rows(KeysAndQueries<C>& inputs, int rows_left) {
-    if (rows_left < kChunkRows) {
-      // These rows are another sequence's. They may hold NaN, which a factor of 0 would not hide.
-      for (auto& tile : inputs.keys) tile.zero_rows(max(rows_left, 16 * warp_), 16 * warp_ + 16);
-      publish_shared_writes();
+  __device__ void measure_rows(KeysAndQueries<C>& inputs) {
+    if (!kIsFp16) row_factor(scratch_.key_factor) = inverse_length<Element>(inputs.keys, warp_);
+    if (C::kHasOutputs && warp_ < C::kQueryBlocks) {
+      row_factor(scratch_.query_factor) = a_.scale * inverse_length<Element>(inputs.queries, warp_);
     }
-    float key_factor = 1;
-    float query_factor = 1;
-    if (a_.l2norm) {
-      key_factor = inverse_length(inputs.keys);
-      if (warp_ < C::kQueryBlocks) query_factor = inverse_length(inputs.queries);
-      if constexpr (std::is_same_v<Element, Fp16>) key_factor = tame_keys(inputs, key_factor);
-    }
-    float* const factors = lane_index() < 16 ? scratch_.key_factor : scratch_.query_factor;
-    factors[16 * warp_ + lane_index() % 16] =
-        lane_index() < 16 ? key_factor : a_.scale * query_factor;
   }
 
   // K Xᵀ
   template <int Rows>
-  __device__ void keys_times(const KeysAndQueries<C>& inputs,
-                             const SwizzledTile<Rows> (&tiles)[C::kKeyTiles],
-                             Sums (&products)[Rows / 16]) const {
+  __device__ void start_keys_times(const KeysAndQueries<C>& inputs,
+                                   const SwizzledTile<Rows> (&tiles)[C::kKeyTiles],
+                                   Sums (&products)[Rows / 16]) const {
     begin_products();
 #pragma unroll
     for (int j = 0; j < C::kKeyBlocks; ++j) {
@@ -196,8 +148,6 @@ class PrepareGroup {
                                         tiles[j / 4].columns(j % 4), j > 0);
     }
     commit_products();
-    wait_for_products();
-    settle(products);
   }
 
   // This lane's two rows' values.
@@ -222,12 +172,14 @@ class PrepareGroup {
     return result;
   }
 
-  // A = diag(β) (K Kᵀ ⊙ D). Above the diagonal it is left unmasked, since the inverse ignores that.
-  __device__ void couple_updates(const KeysAndQueries<C>& inputs, Sums (&a)[4]) const {
-    keys_times(inputs, inputs.keys, a);
+  // Turns K Kᵀ into A = diag(β) (K Kᵀ ⊙ D). Above the diagonal it is left unmasked, since the
+  // inverse ignores that.
+  __device__ void couple_updates(Sums (&a)[4]) const {
     const float2 beta = of_my_rows(scratch_.beta);
     const float2 key_factor = of_my_rows(scratch_.key_factor);
     const float2 gate = of_my_rows(scratch_.row_gate);
+    wait_for_products();
+    settle(a);
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       if (j > warp_) continue;
@@ -251,22 +203,24 @@ class PrepareGroup {
   }
 
   // Computed transposed, because a product has 64 rows, and a chunk may have fewer tokens.
-  __device__ void store_scores(const KeysAndQueries<C>& inputs) {
-    Sums scores[C::kQueryBlocks];
-    keys_times(inputs, inputs.queries, scores);
+  __device__ void store_scores(Sums (&scores)[C::kQueryBlocks]) {
     const float2 key_factor = of_my_rows(scratch_.key_factor);
     const float2 gate = of_my_rows(scratch_.row_gate);
+    wait_for_products();
+    settle(scores);
+    // A constant, where the number of query rows implies it.
+    const int updates = C::kQueryBlocks == 2 ? a_.updates : 4 / C::kQueryBlocks;
 #pragma unroll
     for (int j = 0; j < C::kQueryBlocks; ++j) {
-      Fragment block{};
-      if (16 * warp_ < 16 * (j + 1) * a_.updates) {
-        const Sums all = decayed(scores[j], key_factor, gate, scratch_.query_factor + 16 * j,
-                                 scratch_.token_gate + 16 * j, -1);
-        block = narrowed<Element>(transformed(all, [&](int row, int token, float x) {
-          return 16 * warp_ + row < (16 * j + token + 1) * a_.updates ? x : 0.0F;
-        }));
+      if (warp_ >= (j + 1) * updates) continue;
+      Sums block = decayed(scores[j], key_factor, gate, scratch_.query_factor + 16 * j,
+                           scratch_.token_gate + 16 * j, -1);
+      if (warp_ >= j * updates) {
+        block = transformed(block, [&](int row, int token, float x) {
+          return 16 * warp_ + row < (16 * j + token + 1) * updates ? x : 0.0F;
+        });
       }
-      shared_.matrices[turn_].scores.store_transposed(j, warp_, block);
+      shared_.matrices[turn_].scores.store_transposed(j, warp_, narrowed<Element>(block));
     }
   }
 

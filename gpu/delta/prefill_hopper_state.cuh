@@ -26,7 +26,7 @@ class StateGroup {
         warp_(warp) {}
 
   __device__ void run() {
-    if (is_leader()) load_values(0);
+    if (has_values() && is_leader()) load_values(0);
     load_state();
     const int chunks = uniform(work_.chunks);
     for (int chunk = 0; chunk < chunks; ++chunk) advance(chunk);
@@ -36,36 +36,86 @@ class StateGroup {
 
  private:
   using ValueTile = SwizzledTile<kChunkRows>;
+  using Outputs = Sums[C::kQueryBlocks];
+  // The state is narrowed to an operand so many blocks at a time.
+  static constexpr int kNarrowBlocks = C::kKeyBlocks == 16 ? 4 : C::kKeyBlocks;
   // Whether the registers hold the state, its narrow copy, and two products of it at once.
-  static constexpr bool kRecallsTogether = C::kKeyTiles == 1 || C::kQueryBlocks < 4;
+  static constexpr bool kRecallsTogether = C::kKeyTiles != 2 || C::kQueryBlocks < 4;
 
   __device__ bool is_leader() const { return warp_ == 0 && is_elected(); }
-  __device__ int first_channel() const { return work_.first_channel + group_ * kTileColumns; }
+  __device__ int first_channel() const { return work_.first_column + group_ * kTileColumns; }
+  __device__ bool has_values() const { return C::kHasOutputs || !work_.finds_matrix; }
 
   __device__ void advance(int chunk) {
-    const KeysAndQueries<C>& inputs = shared_.inputs[chunk % SharedMemory<C>::kStages];
+    const KeysAndQueries<C>& inputs = shared_.inputs[chunk % C::kStages];
     const PreparedMatrices<C>& matrices = shared_.matrices[chunk % kPrepareGroups];
     const ChunkFactors& factors = shared_.factors[chunk % kPrepareGroups];
+    Outputs outputs;
+    Fragment missing[4];
+    recall(chunk, inputs, factors, missing, outputs);
 
-    // What the state recalls for each key and each query, and so what it lacks.
-    Fragment state[C::kKeyBlocks];
-#pragma unroll
-    for (int j = 0; j < C::kKeyBlocks; ++j) state[j] = narrowed<Element>(state_[j]);
-    shared_.prepared[chunk % kPrepareGroups].wait(chunk / kPrepareGroups);
-    Sums recalled[4];
-    Sums outputs[C::kQueryBlocks];
-    settle(state);
+    Sums corrections[4];
     begin_products();
-    start_recall(state, inputs.keys, recalled, false);
-    if constexpr (kRecallsTogether) start_recall(state, inputs.queries, outputs, false);
-    if (is_leader()) load_values(chunk + 1);
-    const float decay = factors.decay;
+    start_solve(missing, matrices, corrections);
+    if constexpr (C::kHasOutputs) {
 #pragma unroll
-    for (Sums& block : state_) block = block * decay;
+      for (int j = 0; j < C::kQueryBlocks; ++j)
+        outputs[j] = scale_columns(outputs[j], ColumnValues(factors.read + 16 * j));
+    }
+    wait_for_products();
+    settle(corrections);
+
+    Fragment to_read[4];
+    Fragment to_write[4];
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      to_read[j] = narrowed<Element>(corrections[j]);
+      to_write[j] =
+          narrowed<Element>(scale_columns(corrections[j], ColumnValues(factors.write + 16 * j)));
+    }
+    settle(state_);
+    settle(to_write);
+    if constexpr (C::kHasOutputs) {
+      settle(outputs);
+      settle(to_read);
+      begin_products();
+      start_read(to_read, matrices, outputs);
+      start_write(to_write, inputs);
+      wait_for_products<1>();
+      settle(outputs);
+      store_outputs(chunk, outputs, shared_.values[group_][chunk % 2]);
+    } else {
+      begin_products();
+      start_write(to_write, inputs);
+      sync_group(group_);  // The next load overwrites values that every warp has read by now.
+    }
+    wait_for_products();
+    settle(state_);
+    __syncwarp();
+    if (lane_index() == 0) shared_.consumed[chunk % kPrepareGroups].arrive();
+  }
+
+  // Finds R, and what the state recalls for each query. Then decays the state.
+  __device__ void recall(int chunk, const KeysAndQueries<C>& inputs, const ChunkFactors& factors,
+                         Fragment (&missing)[4], Outputs& outputs) {
+    Fragment state[kNarrowBlocks];
+    Sums recalled[4];
+#pragma unroll
+    for (int first = 0; first < C::kKeyBlocks; first += kNarrowBlocks) {
+      if (first > 0) wait_for_products();
+#pragma unroll
+      for (int j = 0; j < kNarrowBlocks; ++j) state[j] = narrowed<Element>(state_[first + j]);
+      if (first == 0) shared_.prepared[chunk % kPrepareGroups].wait(chunk / kPrepareGroups);
+      settle(state);
+      begin_products();
+      start_recall(state, inputs.keys + first / 4, recalled, first > 0);
+      if constexpr (C::kHasOutputs && kRecallsTogether)
+        start_recall(state, inputs.queries + first / 4, outputs, first > 0);
+    }
+    if constexpr (kRecallsTogether) decay_and_load(chunk, factors);
     ValueTile& values = wait_for_values(chunk);
     wait_for_products();
     settle(recalled);
-    Fragment missing[4];
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       missing[j] =
@@ -79,52 +129,26 @@ class StateGroup {
       for (int j = 0; j < 4; ++j) outputs[j] = recalled[j];
       begin_products();
       start_recall(state, inputs.queries, outputs, a_.updates == 0);
+      decay_and_load(chunk, factors);
       wait_for_products();
     }
-    settle(outputs);
+    if constexpr (C::kHasOutputs) settle(outputs);
+  }
 
-    // The corrections U.
-    Sums corrections[4];
-    begin_products();
-    start_solve(missing, matrices, corrections);
+  // Odd jobs for while a product is under way.
+  __device__ void decay_and_load(int chunk, const ChunkFactors& factors) {
+    if (has_values() && is_leader()) load_values(chunk + 1);
+    const float decay = factors.decay;
 #pragma unroll
-    for (int j = 0; j < C::kQueryBlocks; ++j) {
-      outputs[j] = scale_columns(outputs[j], ColumnValues(factors.read + 16 * j));
-    }
-    wait_for_products();
-    settle(corrections);
-
-    // They go into the outputs, and into the state.
-    Fragment to_read[4];
-    Fragment to_write[4];
-#pragma unroll
-    for (int j = 0; j < 4; ++j) {
-      to_read[j] = narrowed<Element>(corrections[j]);
-      to_write[j] =
-          narrowed<Element>(scale_columns(corrections[j], ColumnValues(factors.write + 16 * j)));
-    }
-    settle(outputs);
-    settle(state_);
-    settle(to_read);
-    settle(to_write);
-    begin_products();
-    start_read(to_read, matrices, outputs);
-    start_write(to_write, inputs);
-    wait_for_products<1>();
-    settle(outputs);
-    store_outputs(chunk, outputs, values);
-    wait_for_products();
-    settle(state_);
-    __syncwarp();
-    if (lane_index() == 0) shared_.consumed[chunk % kPrepareGroups].arrive();
+    for (Sums& block : state_) block = block * decay;
   }
 
   template <int Rows>
-  __device__ void start_recall(const Fragment (&state)[C::kKeyBlocks],
-                               const SwizzledTile<Rows> (&tiles)[C::kKeyTiles], Sums* recalled,
+  __device__ void start_recall(const Fragment (&state)[kNarrowBlocks],
+                               const SwizzledTile<Rows>* tiles, Sums* recalled,
                                bool accumulate) const {
 #pragma unroll
-    for (int j = 0; j < C::kKeyBlocks; ++j) {
+    for (int j = 0; j < kNarrowBlocks; ++j) {
       start_product<Element, Rows / 16>(recalled, state[j], tiles[j / 4].columns(j % 4),
                                         accumulate || j > 0);
     }
@@ -142,7 +166,7 @@ class StateGroup {
   }
 
   __device__ void start_read(const Fragment (&corrections)[4], const PreparedMatrices<C>& matrices,
-                             Sums (&outputs)[C::kQueryBlocks]) const {
+                             Outputs& outputs) const {
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       start_product<Element, C::kQueryBlocks>(outputs, corrections[j], matrices.scores.columns(j));
@@ -178,7 +202,7 @@ class StateGroup {
   // A warp touches only its own 16 channels of the tile.
   __device__ ValueTile& wait_for_values(int chunk) {
     ValueTile& values = shared_.values[group_][chunk % 2];
-    shared_.values_arrived[group_][chunk % 2].wait(chunk / 2);
+    if (has_values()) shared_.values_arrived[group_][chunk % 2].wait(chunk / 2);
     const int rows_left = work_.tokens_left(chunk) * a_.updates;
     if (rows_left < kChunkRows) values.template zero_rows<2>(rows_left, kChunkRows, 2 * warp_);
     return values;
@@ -208,30 +232,47 @@ class StateGroup {
     }
   }
 
-  // visit(element in memory, element in registers)
-  template <class Float, class Visit>
-  __device__ void for_each_element(const Strided<Float, 4>& states, Visit visit) {
-    Float* const mine = states.data + offset(states, work_.sequence, work_.head, fragment_column(0),
-                                             first_channel() + 16 * warp_ + fragment_row(0));
+  // visit(element in registers, its row and column in the state, less this lane's first)
+  template <class Visit>
+  __device__ void for_each_element(Visit visit) {
 #pragma unroll
     for (int j = 0; j < C::kKeyBlocks; ++j) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        Float* const pair = mine + offset(states, 0, 0, 16 * j + i / 2 * 8, i % 2 * 8);
-        visit(pair[0], state_[j].quarter[i].x);
-        visit(pair[states.stride[2]], state_[j].quarter[i].y);
+        visit(state_[j].quarter[i].x, 16 * j + i / 2 * 8, i % 2 * 8);
+        visit(state_[j].quarter[i].y, 16 * j + i / 2 * 8 + 1, i % 2 * 8);
       }
     }
   }
 
+  __device__ int first_column() const { return first_channel() + 16 * warp_ + fragment_row(0); }
+
+  // From this lane's first element on.
+  template <class Float>
+  __device__ Strided<Float, 2> mine(Strided<Float, 2> matrix) const {
+    matrix.data += offset(matrix, fragment_column(0), first_column());
+    return matrix;
+  }
+
   __device__ void load_state() {
-    if (a_.initial_state.data == nullptr) return;
-    for_each_element(a_.initial_state, [](const float& stored, float& held) { held = stored; });
+    if (!has_values()) {
+      for (ValueTile& tile : shared_.values[group_])
+        tile.template zero_rows<2>(0, kChunkRows, 2 * warp_);
+      const int diagonal = first_column() - fragment_column(0);
+      for_each_element(
+          [&](float& x, int row, int column) { x = row - column == diagonal ? 1 : 0; });
+    } else if (work_.state_before.data != nullptr) {
+      const auto stored = mine(work_.state_before);
+      for_each_element(
+          [&](float& x, int row, int column) { x = stored.data[offset(stored, row, column)]; });
+    }
   }
 
   __device__ void store_state() {
-    if (a_.final_state.data == nullptr) return;
-    for_each_element(a_.final_state, [](float& stored, float held) { stored = held; });
+    if (work_.state_after.data == nullptr) return;
+    const auto stored = mine(work_.state_after);
+    for_each_element(
+        [&](float x, int row, int column) { stored.data[offset(stored, row, column)] = x; });
   }
 
   const Parameters& parameters_;

@@ -23,7 +23,7 @@ void bind(const assay_call& call, const char* name, Strided<Element, Rank>& to) 
   std::copy_n(tensor->strides, Rank, to.stride);
 }
 
-DeltaPrefill arguments_of(const assay_call& call) {
+DeltaPrefill arguments_of(const assay_call& call, Splitting splitting) {
   const assay_tensor& q = *assay_find_tensor(&call, "q");
   const assay_tensor& v = *assay_find_tensor(&call, "v");
   DeltaPrefill a;
@@ -50,21 +50,22 @@ DeltaPrefill arguments_of(const assay_call& call) {
   }
   a.scale = static_cast<float>(assay_find_option(&call, "scale", 1 / std::sqrt(a.key_dim)));
   a.l2norm = assay_find_option(&call, "l2norm", 0) != 0;
+  a.splitting = splitting;
   a.workspace = call.workspace;
   a.workspace_size = call.workspace_bytes;
   return a;
 }
 
-template <DeltaKernel Choice>
+template <DeltaKernel Choice, Splitting Cuts = Splitting::automatic>
 constexpr assay_kernel offer(const char* name, const char* declaration) {
   assay_kernel kernel{};
   kernel.name = name;
   kernel.declaration = declaration;
   kernel.workspace_bytes = [](void*, const assay_call* call) {
-    return workspace_bytes(arguments_of(*call), Choice);
+    return workspace_bytes(arguments_of(*call, Cuts), Choice);
   };
   kernel.run = [](void*, const assay_call* call) {
-    const DeltaPrefill arguments = arguments_of(*call);
+    const DeltaPrefill arguments = arguments_of(*call, Cuts);
     if (const char* reason = why_unsupported(arguments, Choice)) {
       return assay_explain(call, ASSAY_DECLINED, reason);
     }
@@ -78,14 +79,19 @@ constexpr assay_kernel offer(const char* name, const char* declaration) {
 }  // namespace
 
 std::span<const assay_kernel> delta_prefill_kernels() {
-  // The first is what `launch` does by default, on the types and sizes of the Hopper kernel. Views
-  // that the copy engine cannot read then show that the fallback works.
-  static constexpr std::array kKernels{offer<DeltaKernel::best>("delta-prefill", R"({
-          "op": "delta.prefill", "device": "cuda", "precision": "tensor-core",
-          "promises": ["deterministic", "batch-invariant", "graph"],
-          "domain": {"dtype": ["bf16", "fp16"], "key_dim": [64, 128], "updates": {"max": 4},
-                     "value_dim": {"multiple_of": 64, "max": 256}}})"),
-                                       offer<DeltaKernel::portable>("delta-prefill-portable", R"({
+  // The first three are `launch` on the types and sizes of the Hopper kernel. Views that the copy
+  // engine cannot read then show that the fallback works.
+#define ASSAY_ON_HOPPER(promises)                                                                     \
+  R"({"op": "delta.prefill", "device": "cuda", "precision": "tensor-core",)"                          \
+  R"( "domain": {"dtype": ["bf16", "fp16"], "key_dim": [64, 128, 256], "updates": {"max": 4},)"       \
+  R"( "value_dim": {"multiple_of": 64, "max": 256}}, "promises": ["deterministic", "graph")" promises \
+  "]}"
+  static constexpr std::array kKernels{
+      offer<DeltaKernel::best>("delta-prefill", ASSAY_ON_HOPPER("")),
+      offer<DeltaKernel::best, Splitting::never>("delta-prefill-invariant",
+                                                 ASSAY_ON_HOPPER(R"(, "batch-invariant")")),
+      offer<DeltaKernel::best, Splitting::eager>("delta-prefill-eager-split", ASSAY_ON_HOPPER("")),
+      offer<DeltaKernel::portable>("delta-prefill-portable", R"({
           "op": "delta.prefill", "device": "cuda", "precision": "fp32",
           "promises": ["deterministic", "batch-invariant", "graph"],
           "domain": {"key_dim": {"max": 256}, "value_dim": {"max": 256}}})")};

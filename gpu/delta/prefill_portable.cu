@@ -16,13 +16,6 @@ constexpr int kLanesPerColumn = 8;
 constexpr int kThreads = kColumns * kLanesPerColumn;
 constexpr int kStagedRows = kThreads / 32;  // One for each warp.
 
-template <int Lanes>
-__device__ float sum_over_lanes(float x) {
-#pragma unroll
-  for (int step = Lanes / 2; step > 0; step /= 2) x += __shfl_xor_sync(kWholeWarp, x, step);
-  return x;
-}
-
 // One update, with its token's gate and query.
 template <int PaddedKeyDim>
 struct StagedRow {

@@ -96,7 +96,7 @@ TEST_F(HopperTest, SaysWhatItCannotRun) {
   Problem problem;
   DeltaPrefill& a = problem.arguments;
   a.key_dim = 48;
-  EXPECT_THAT(why_unsupported(a, DeltaKernel::hopper), HasSubstr("K of 64 or 128"));
+  EXPECT_THAT(why_unsupported(a, DeltaKernel::hopper), HasSubstr("K of 64, 128 or 256"));
   EXPECT_EQ(launch(a, nullptr, DeltaKernel::hopper), cudaErrorInvalidValue);
   EXPECT_EQ(launch(a, nullptr), cudaSuccess);
   a.key_dim = 257;

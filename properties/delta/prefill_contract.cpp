@@ -14,6 +14,7 @@
 #include "assay/properties/delta/prefill_properties.h"
 #include "assay/properties/delta/prefill_shrinking.h"
 #include "assay/properties/delta/prefill_slices.h"
+#include "assay/properties/delta/prefill_workloads.h"
 #include "assay/properties/delta/swaps.h"
 #include "assay/reference/delta/prefill.h"
 #include "assay/report/text.h"
@@ -81,6 +82,7 @@ class PrefillContract : public Contract {
                   .properties = prefill_properties(),
                   .variants = prefill_variants(),
                   .presets = prefill_presets(),
+                  .workloads = prefill_workloads(),
                   .models = kPrefillModels}) {}
 
   Calls generate(const Recipe& recipe) const override { return {generate_prefill(recipe)}; }
@@ -98,6 +100,8 @@ class PrefillContract : public Contract {
                static_cast<double>(size_of(s.dtype)) +
            static_cast<double>(s.sequences()) * static_cast<double>(per_sequence) * sizeof(float);
   }
+
+  Cost least_cost(const Settings& knobs) const override { return least_prefill_cost(knobs); }
 
   Settings describe(const Call& call) const override {
     const PrefillProblem p = problem_of(call);

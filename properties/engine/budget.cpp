@@ -34,13 +34,16 @@ Budgets::Budgets(Tensor truth, DType output_type, const std::vector<Block>& bloc
                           output_type == DType::fp16 ? 0x1p-25 : 0)) {
   for (const Block& block : blocks) {
     if (block.rows == 0 || block.columns == 0) continue;
-    Profile signal = profile(block, nullptr);
-    // Where the truth is not finite, as in a neighbour full of NaN, any result will do.
-    if (std::ranges::max(signal[0]) > std::sqrt(kEnormous)) continue;
-    entries_.push_back({block,
-                        std::move(signal),
-                        {std::vector<double>(block.rows), std::vector<double>(block.columns)}});
+    entries_.push_back(
+        {block, {}, {std::vector<double>(block.rows), std::vector<double>(block.columns)}});
   }
+  parallel_for(std::ssize(entries_), [&](int64_t index) {
+    entries_[index].signal = profile(entries_[index].block, nullptr);
+  });
+  // Where the truth is not finite, as in a neighbour full of NaN, any result will do.
+  std::erase_if(entries_, [](const Entry& entry) {
+    return std::ranges::max(entry.signal[0]) > std::sqrt(kEnormous);
+  });
 }
 
 Budgets::Profile Budgets::profile(const Block& block, const Tensor* tensor) const {

@@ -77,6 +77,22 @@ struct Preset {
   std::string declaration;
 };
 
+// A large case, for timing.
+struct Workload {
+  std::string name;
+  std::string summary;
+  std::string family;
+  Settings knobs;
+  // Changes to the knobs that leave the work the same. A kernel gets the first in its domain.
+  std::vector<Settings> equivalents{Settings{}};
+  bool by_default = true;
+};
+
+struct Cost {
+  double bytes = 0;
+  double flops = 0;
+};
+
 class Contract {
  public:
   // The part that is plain data.
@@ -92,6 +108,7 @@ class Contract {
     std::vector<Settings>
         variants{};  // What a kernel that compiles slowly is tried on, best first.
     std::vector<Preset> presets{};
+    std::vector<Workload> workloads{};
     int models = 1;
   };
 
@@ -114,6 +131,8 @@ class Contract {
   virtual Settings with_traits(const Settings& knobs) const { return knobs; }
   // Roughly what the tensors of such a case take.
   virtual double bytes(const Settings& /*knobs*/) const { return 0; }
+  // What any kernel must move and compute for it.
+  virtual Cost least_cost(const Settings& /*knobs*/) const { return {}; }
   // The knobs and traits that a call shows. Throws InputError if the call is malformed.
   virtual Settings describe(const Call& call) const = 0;
   // "1 sequence of 65 tokens, 1 head"

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "assay/core/parallel.h"
 #include "assay/properties/engine/guarded_buffer.h"
 #include "assay/report/text.h"
 
@@ -16,9 +17,17 @@ double largest_finite_input(const Calls& calls) {
   for (const Call& call : calls) {
     for (const auto& [name, tensor] : call.inputs) {
       if (!is_floating(tensor.dtype())) continue;
-      for (const double value : tensor.values()) {
-        if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
-      }
+      constexpr int64_t kPiece = 1 << 16;
+      std::vector<double> maxima(tensor.size() / kPiece + 1);
+      parallel_for(std::ssize(maxima), [&, &input = tensor](int64_t piece) {
+        std::vector<double> values(std::min(kPiece, input.size() - piece * kPiece));
+        input.read(piece * kPiece, values);
+        double most = 0;
+        for (const double value : values)
+          most = std::isfinite(value) ? std::max(most, std::abs(value)) : most;
+        maxima[piece] = most;
+      });
+      largest = std::max(largest, std::ranges::max(maxima));
     }
   }
   return largest;

@@ -37,11 +37,13 @@ class PythonKernel:
         adapter = _delta.ADAPTERS.get(resolved["like"], _call_by_name)
         self._function = partial(adapter, function)
 
-    def run(self, views: dict[str, Any], options: dict[str, float]) -> None:
+    def run(self, views: dict[str, Any], options: dict[str, float], stream: int) -> None:
         from assay import _torch_call
 
+        timing = bool(options.pop("timing", False))
         typed = {name: bool(x) if name in _delta.FLAGS else x for name, x in options.items()}
-        _torch_call.call(self._function, views, typed, self._outputs)
+        with _torch_call.on_stream(stream):
+            _torch_call.call(self._function, views, typed, self._outputs, timing)
 
     @staticmethod
     def explain(error: Exception) -> str:

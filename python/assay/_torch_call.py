@@ -1,6 +1,7 @@
 """Calls a PyTorch function on the engine's buffers."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -38,16 +39,25 @@ def _describe(value: Any) -> str:
     return f"{str(value.dtype).removeprefix('torch.')} {list(value.shape)}"
 
 
+def on_stream(stream: int) -> Any:
+    """A context in which PyTorch works on this CUDA stream. 0 is the CPU."""
+    return torch.cuda.stream(torch.cuda.ExternalStream(stream)) if stream else nullcontext()
+
+
 def call(
     function: Callable[[dict[str, Any]], Any],
     views: Mapping[str, Any],
     options: Mapping[str, Any],
     output_names: Sequence[str],
+    timing: bool,
 ) -> None:
     inputs = {name: torch.from_dlpack(view) for name, view in views.items()}
     outputs = {name: inputs.pop(name) for name in output_names}
-    _poison_allocator(outputs)
     with torch.no_grad():
+        if timing:
+            function(inputs | dict(options))
+            return
+        _poison_allocator(outputs)
         results = _by_name(function(inputs | dict(options)), output_names)
         for name, output in outputs.items():
             result = results.get(name)

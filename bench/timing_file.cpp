@@ -1,0 +1,106 @@
+#include "assay/bench/timing_file.h"
+
+#include <benchmark/benchmark.h>
+
+#include <array>
+#include <cstdio>
+#include <cstring>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "assay/core/error.h"
+#include "assay/core/files.h"
+
+namespace assay::bench {
+namespace {
+
+using Json = nlohmann::json;
+
+// The number of repetitions is in the name, and may differ between two runs of one benchmark.
+std::string name_of(const Json& run) {
+  std::istringstream parts(run.value("run_name", run.at("name").get<std::string>()));
+  std::string name;
+  for (std::string part; std::getline(parts, part, '/');) {
+    if (part.starts_with("repeats:") || part.starts_with("iterations:") || part == "manual_time")
+      continue;
+    name += (name.empty() ? "" : "/") + part;
+  }
+  return name;
+}
+
+TimingFile timings_in(const Json& json) {
+  const std::map<std::string, double> units{{"ns", 1e-9}, {"us", 1e-6}, {"ms", 1e-3}, {"s", 1}};
+  const Json context = json.value("context", Json::object());
+  if (context.value("assay_version", "1") != "1") reject("a later assay wrote it");
+  TimingFile file{.card = context.value("card", "")};
+  for (const Json& run : json.at("benchmarks")) {
+    if (run.value("run_type", "iteration") != "iteration" || run.value("error_occurred", false) ||
+        run.value("skipped", false))
+      continue;
+    const std::string unit = run.value("time_unit", "ns");
+    const double time = run.at("real_time");
+    if (!units.contains(unit) || !(time > 0)) reject("{} took {} {}", name_of(run), time, unit);
+    Samples& samples = file.benchmarks[name_of(run)];
+    samples.seconds.push_back(time * units.at(unit));
+    samples.floor_seconds = run.value("floor_us", 0.0) * 1e-6;
+  }
+  if (file.benchmarks.empty())
+    reject(
+        "it holds no single runs: use --benchmark_repetitions, and report more than the "
+        "aggregates");
+  return file;
+}
+
+}  // namespace
+
+TimingFile read_timings(const std::filesystem::path& path) {
+  const Json json = parse_json_object(read_text(path), path.string());
+  try {
+    return timings_in(json);
+  } catch (const Json::exception& error) {
+    reject("{} is not Google Benchmark's JSON: {}", path.string(), error.what());
+  } catch (const InputError& error) {
+    reject("{}: {}", path.string(), error.what());
+  }
+}
+
+std::string current_commit() {
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed.
+  std::FILE* git = popen("git describe --always --dirty --exclude='*' 2>/dev/null", "r");
+  if (git == nullptr) return "unknown";
+  std::array<char, 128> line{};
+  const bool has_line = std::fgets(line.data(), line.size(), git) != nullptr;
+  pclose(git);
+  return has_line ? std::string(line.data(), std::strcspn(line.data(), "\n")) : "unknown";
+}
+
+std::string to_benchmark_json(const std::vector<Timing>& timings,
+                              const std::map<std::string, std::string>& context) {
+  benchmark::AddCustomContext("assay_version", "1");
+  for (const auto& [key, value] : context) benchmark::AddCustomContext(key, value);
+  // The samples were taken in turns, which Google Benchmark cannot do, so here it only replays
+  // them.
+  for (const Timing& timing : timings) {
+    if (timing.seconds.empty()) continue;
+    const auto replay = [&timing, next = size_t{0}](benchmark::State& state) mutable {
+      while (state.KeepRunning()) state.SetIterationTime(timing.seconds.at(next++));
+      state.counters["floor_us"] = timing.floor_seconds * 1e6;
+      state.counters["budgets"] = timing.budgets;
+      state.counters["workspace_bytes"] = static_cast<double>(timing.workspace_bytes);
+    };
+    benchmark::RegisterBenchmark((timing.label + "/" + timing.workload).c_str(), replay)
+        ->Iterations(1)
+        ->Repetitions(static_cast<int>(timing.seconds.size()))
+        ->UseManualTime()
+        ->Unit(benchmark::kMicrosecond);
+  }
+  std::ostringstream text;
+  benchmark::JSONReporter reporter;
+  reporter.SetOutputStream(&text);
+  benchmark::BenchmarkReporter::Context::executable_name = "assay";
+  benchmark::RunSpecifiedBenchmarks(&reporter, ".");
+  benchmark::ClearRegisteredBenchmarks();
+  return text.str();
+}
+
+}  // namespace assay::bench

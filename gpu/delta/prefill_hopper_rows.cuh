@@ -1,0 +1,121 @@
+// What a preparing group knows of each row before any product: gates, β and lengths.
+#pragma once
+
+#include "assay/gpu/delta/prefill_hopper_block.cuh"
+
+namespace assay::gpu::hopper {
+
+// Brings one chunk's gate sums and β into the scratch, and the next one's into registers.
+// The first two warps do it, since they have the fewest blocks of a lower triangle.
+template <Narrow Element>
+class RowScalars {
+ public:
+  __device__ RowScalars(const DeltaPrefill& arguments, const Work& work, int warp)
+      : a_(arguments), work_(work), warp_(warp) {}
+
+  // Nothing is computed from the bits here, so the loads have a whole chunk to arrive.
+  // Zero bits make a row past the end do nothing.
+  __device__ void fetch(int chunk) {
+    if (warp_ > kBetaWarp) return;
+    const bool is_beta = warp_ == kBetaWarp;
+    const int per_token = is_beta ? a_.updates : 1;
+    const auto* data = static_cast<const char*>(is_beta ? a_.beta.data : a_.g.data);
+    const int64_t* stride = is_beta ? a_.beta.stride : a_.g.stride;
+    const int size = is_beta && a_.beta_type != FloatType::fp32 ? 2 : 4;
+    const int left =
+        data == nullptr
+            ? 0
+            : min(work_.tokens_left(chunk), work_.chunk_tokens) * per_token - 2 * lane_index();
+    data += ((work_.token_of(chunk) * per_token + 2 * lane_index()) * stride[0] +
+             work_.head * stride[1]) *
+            size;
+    bits_ = {};
+    if (size == 4) {
+      if (left > 0) bits_.x = __ldg(reinterpret_cast<const uint32_t*>(data));
+      if (left > 1) bits_.y = __ldg(reinterpret_cast<const uint32_t*>(data) + stride[0]);
+    } else {
+      if (left > 0) bits_.x = __ldg(reinterpret_cast<const uint16_t*>(data));
+      if (left > 1) bits_.y = __ldg(reinterpret_cast<const uint16_t*>(data) + stride[0]);
+    }
+  }
+
+  __device__ void share(PrepareScratch& scratch) const {
+    float2 pair{__uint_as_float(bits_.x), __uint_as_float(bits_.y)};
+    if (warp_ == kGateWarp) {
+      share_gate_sums(pair, scratch);
+    } else if (warp_ == kBetaWarp) {
+      if (a_.beta_type != FloatType::fp32) pair = unpack<Element>(bits_.x | bits_.y << 16);
+      reinterpret_cast<float2*>(scratch.beta)[lane_index()] = pair;
+    }
+  }
+
+ private:
+  static constexpr int kGateWarp = 0;
+  static constexpr int kBetaWarp = 1;
+
+  __device__ void share_gate_sums(float2 gates, PrepareScratch& scratch) const {
+    constexpr float kLog2E = 1.4426950408889634F;
+    const int lane = lane_index();
+    gates = {clamp_gate(gates.x) * kLog2E, clamp_gate(gates.y) * kLog2E};
+    float sum = gates.x + gates.y;
+#pragma unroll
+    for (int step = 1; step < 32; step *= 2) {
+      const float earlier = __shfl_up_sync(kWholeWarp, sum, step);
+      if (lane >= step) sum += earlier;
+    }
+    // Not sum − gates.y: the rounding of a later gate must not reach an earlier token.
+    const float before = __shfl_up_sync(kWholeWarp, sum, 1);
+    reinterpret_cast<float2*>(scratch.token_gate)[lane] = {(lane > 0 ? before : 0) + gates.x, sum};
+    __syncwarp();
+    // row / n for these few rows and n, without a division.
+    const int reciprocal = a_.updates == 3 ? 86 : 256 >> (a_.updates / 2);
+    scratch.row_gate[lane] = scratch.token_gate[lane * reciprocal >> 8];
+    scratch.row_gate[lane + 32] = scratch.token_gate[(lane + 32) * reciprocal >> 8];
+  }
+
+  const DeltaPrefill& a_;
+  const Work& work_;
+  int warp_;
+  uint2 bits_{};  // The gates of two tokens, or β of two rows.
+};
+
+// What normalises row 16 · warp + lane % 16. Tensor cores could do this, but they are busy.
+template <Narrow Element, int Rows, int Tiles>
+__device__ float inverse_length(SwizzledTile<Rows> (&tiles)[Tiles], int warp) {
+  float2 squares{};
+#pragma unroll
+  for (int i = 0; i < Tiles * kPiecesPerRow / 2; ++i) {
+    const uint4 piece =
+        tiles[i / 4].piece(16 * warp + lane_index() % 16, i % 4 * 2 + lane_index() / 16);
+#pragma unroll
+    for (const uint32_t bits : {piece.x, piece.y, piece.z, piece.w}) {
+      const float2 pair = unpack<Element>(bits);
+      squares = {fmaf(pair.x, pair.x, squares.x), fmaf(pair.y, pair.y, squares.y)};
+    }
+  }
+  const float half = squares.x + squares.y;
+  return rsqrtf(half + __shfl_xor_sync(kWholeWarp, half, 16) + kNormEpsilon);
+}
+
+// A key's factor multiplies operands, which fp16 holds only in a narrow range. So a key far from
+// unit length is scaled in place by a power of two. Returns what is left of the factor.
+template <int Tiles>
+__device__ float tame_keys(SwizzledTile<kChunkRows> (&keys)[Tiles], int warp, float factor) {
+  const bool is_wild = factor > 16 || factor < 1.0F / 16;
+  if (!__any_sync(kWholeWarp, is_wild)) return factor;
+  __syncwarp();
+  const float power = is_wild ? __uint_as_float(__float_as_uint(factor) & 0x7f800000) : 1;
+  const float top = __shfl_sync(kWholeWarp, power, fragment_row(0));
+  const float bottom = __shfl_sync(kWholeWarp, power, fragment_row(1));
+#pragma unroll 1
+  for (int block = 0; block < 4 * Tiles; ++block) {
+    auto& tile = keys[block / 4];
+    const Sums scaled =
+        transformed(widened<Fp16>(tile.load(warp, block % 4)),
+                    [&](int row, int, float x) { return x * (row < 8 ? top : bottom); });
+    tile.store(warp, block % 4, narrowed<Fp16>(scaled));
+  }
+  return factor / power;
+}
+
+}  // namespace assay::gpu::hopper

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "assay/properties/engine/contract.h"
+
+namespace assay::delta {
+
+std::vector<Workload> prefill_workloads();
+Cost least_prefill_cost(const Settings& knobs);
+
+}  // namespace assay::delta

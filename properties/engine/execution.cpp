@@ -1,0 +1,143 @@
+#include "assay/properties/engine/execution.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "assay/core/stopwatch.h"
+
+namespace assay {
+namespace {
+
+Tensor read(const std::string& name, const GuardedBuffer& buffer) {
+  const auto [tensor, trespass] = buffer.read();
+  if (trespass) {
+    throw KernelFault("guard", name, fmt::format("the kernel wrote {} of {}", *trespass, name));
+  }
+  return tensor;
+}
+
+}  // namespace
+
+Results Execution::run() {
+  Results results;
+  try {
+    for (const Call& call : job_.calls) results.push_back(run_call(call));
+  } catch (const DeviceError& error) {
+    throw KernelFault("error", "", fmt::format("the device reported: {}", error.what()));
+  }
+  return results;
+}
+
+void Execution::launch_again() {
+  if (assay_find_option(&arguments_, "timing", 0) == 0) {
+    options_.push_back({"timing", 1});
+    arguments_.options = options_.data();
+    arguments_.option_count = options_.size();
+  }
+  invoke(target_.kernel.functions.run, false);
+}
+
+TensorMap Execution::run_call(const Call& call) {
+  try {
+    prepare(call);
+  } catch (const DeviceError& error) {
+    throw Declined(fmt::format("the device cannot take the case: {}", error.what()));
+  }
+  const assay_kernel& kernel = target_.kernel.functions;
+  if (brings_state(call)) invoke(kernel.load_state);
+  if (job_.as_graph) {
+    target_.device.run_as_graph([&] { invoke(kernel.run, false); });
+    target_.device.synchronize();
+  } else {
+    invoke(kernel.run);
+  }
+  invoke(kernel.read_state);
+  return collect(call);
+}
+
+bool Execution::brings_state(const Call& call) const {
+  return std::ranges::any_of(call.inputs,
+                             [&](const auto& item) { return role_of(item.first) == Role::in_out; });
+}
+
+GuardedBuffer& Execution::buffer_for(const std::string& name, DType dtype, const Shape& shape) {
+  const auto found = buffers_.find(name);
+  if (found != buffers_.end() && found->second.dtype() == dtype && found->second.shape() == shape) {
+    return found->second;
+  }
+  buffers_.erase(name);
+  const Layout layout =
+      target_.contract().tensor(name)->strided ? job_.layout.of(name) : Layout::contiguous;
+  return buffers_.try_emplace(name, target_.device, dtype, shape, layout, shift_).first->second;
+}
+
+void Execution::prepare(const Call& call) {
+  const auto outputs = target_.contract().outputs(call);
+  std::erase_if(buffers_, [&](const auto& item) {
+    return !call.inputs.contains(item.first) && !outputs.contains(item.first) &&
+           role_of(item.first) != Role::in_out;
+  });
+  for (const auto& [name, tensor] : call.inputs) {
+    buffer_for(name, tensor.dtype(), tensor.shape()).write(tensor);
+  }
+  for (const auto& [name, type] : outputs) buffer_for(name, type.dtype, type.shape).poison();
+
+  tensors_.clear();
+  for (const auto& [name, buffer] : buffers_) tensors_.push_back(buffer.view(name.c_str()));
+  options_.clear();
+  for (const auto& [name, value] : call.options) {
+    options_.push_back({name.c_str(), call.options.number(name)});
+  }
+  arguments_ = {.tensors = tensors_.data(),
+                .tensor_count = tensors_.size(),
+                .options = options_.data(),
+                .option_count = options_.size(),
+                .stream = target_.device.stream(),
+                .workspace = nullptr,
+                .workspace_bytes = 0,
+                .message = message_.data(),
+                .message_capacity = message_.size() - 1};
+  prepare_workspace();
+}
+
+void Execution::prepare_workspace() {
+  const assay_kernel& kernel = target_.kernel.functions;
+  workspace_.reset();
+  if (kernel.workspace_bytes == nullptr) return;
+  const size_t bytes = kernel.workspace_bytes(kernel.context, &arguments_);
+  if (bytes == 0) return;
+  workspace_.emplace(target_.device, DType::uint8, Shape{static_cast<int64_t>(bytes)},
+                     Layout::contiguous);
+  workspace_->poison();
+  arguments_.workspace = workspace_->view("workspace").data;
+  arguments_.workspace_bytes = bytes;
+}
+
+void Execution::invoke(KernelFunction function, bool wait) {
+  if (function == nullptr) return;
+  message_.front() = '\0';
+  const Stopwatch watch;
+  const assay_status status = function(target_.kernel.functions.context, &arguments_);
+  if (status == ASSAY_OK && wait) target_.device.synchronize();
+  kernel_seconds_ += watch.seconds();
+  const std::string message = message_.front() != '\0' ? message_.data() : "no reason given";
+  if (status == ASSAY_DECLINED) throw Declined(message);
+  if (status != ASSAY_OK) throw KernelFault("error", "", "the kernel failed: " + message);
+}
+
+TensorMap Execution::collect(const Call& call) const {
+  if (workspace_) read("the workspace", *workspace_);
+  TensorMap results;
+  for (const auto& [name, buffer] : buffers_) {
+    const Tensor tensor = read(name, buffer);
+    if (role_of(name) != Role::input) {
+      results[name] = tensor;
+    } else if (!same_bits(tensor, call.inputs.at(name))) {
+      throw KernelFault("guard", name, fmt::format("the kernel changed its input {}", name));
+    }
+  }
+  return results;
+}
+
+}  // namespace assay

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "assay/properties/engine/guarded_buffer.h"
+#include "assay/properties/engine/runner.h"
+
+namespace assay {
+
+// One job on a device, with its buffers. The target and the job must outlive it.
+class Execution {
+ public:
+  // `shift` is that of its buffers.
+  Execution(const Target& target, const Job& job, int64_t shift = 0)
+      : target_(target), job_(job), shift_(shift) {}
+  Execution(const Execution&) = delete;
+  Execution& operator=(const Execution&) = delete;
+  ~Execution() = default;
+
+  // Throws Declined or KernelFault.
+  Results run();
+  // Enqueues the last call again, with the option `timing` set, and does not wait. A kernel that
+  // would copy its outputs for the checker's sake may then leave that out.
+  void launch_again();
+
+  double kernel_seconds() const { return kernel_seconds_; }
+  size_t workspace_bytes() const { return arguments_.workspace_bytes; }
+
+ private:
+  using KernelFunction = assay_status (*)(void*, const assay_call*);
+
+  TensorMap run_call(const Call& call);
+  Role role_of(const std::string& name) const { return target_.contract().tensor(name)->role; }
+  bool brings_state(const Call& call) const;
+  GuardedBuffer& buffer_for(const std::string& name, DType dtype, const Shape& shape);
+  void prepare(const Call& call);
+  void prepare_workspace();
+  void invoke(KernelFunction function, bool wait = true);
+  TensorMap collect(const Call& call) const;
+
+  const Target& target_;
+  const Job& job_;
+  int64_t shift_;
+  double kernel_seconds_ = 0;
+  std::map<std::string, GuardedBuffer> buffers_;
+  std::optional<GuardedBuffer> workspace_;
+  std::vector<assay_tensor> tensors_;
+  std::vector<assay_option> options_;
+  std::array<char, 2048> message_{};
+  assay_call arguments_{};
+};
+
+}  // namespace assay
