@@ -10,7 +10,8 @@ include(ci/cmake/toolchain.cmake)
 include(ci/cmake/dependencies.cmake)
 include(ci/cmake/targets.cmake)
 
-foreach(folder core reference report properties gpu fuzz bench cli)
+foreach(folder core reference report properties gpu bench cli properties/worker fuzz fuzz/campaign
+               fuzz/parsers golden)
   add_subdirectory(${folder})
 endforeach()
 if(ASSAY_TESTS)

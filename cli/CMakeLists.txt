@@ -3,8 +3,11 @@ assay_library(cli
           bench_command.cpp
           check_command.cpp
           command_line.cpp
+          fuzz_command.cpp
+          golden_command.cpp
           list_command.cpp
           parser.cpp
+          power_command.cpp
           reference_command.cpp
   PUBLIC assay::bench assay::properties
   PRIVATE CLI11::CLI11)

@@ -6,6 +6,9 @@
 namespace assay::cli {
 
 void add_check_commands(const Parser& program);
+void add_power_commands(const Parser& program);
+void add_fuzz_commands(const Parser& program);
+void add_golden_commands(const Parser& program);
 void add_bench_commands(const Parser& program);
 void add_reference_command(const Parser& program);
 void add_list_command(const Parser& program);

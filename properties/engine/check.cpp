@@ -37,7 +37,7 @@ class Checker {
       show(0, 1, fmt::format("shrinking a failure in {}", failing.test_case.recipe.family));
       const FailingCase smallest =
           options_.shrink ? shrink(examiner_, source_, failing, kSecondsToShrink) : failing;
-      tally_.add(write_up(target_, smallest, options_.failure_folder));
+      tally_.add(write_up(examiner_, source_, smallest, options_.failure_folder));
     }
     return tally_.finish(examiner_.runner().kernel_seconds());
   }

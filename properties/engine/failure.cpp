@@ -6,8 +6,9 @@
 
 namespace assay {
 
-Failure write_up(const Target& target, const FailingCase& failing,
-                 const std::filesystem::path& folder) {
+Failure write_up(const Examiner& examiner, const RecipeSource& /*source*/,
+                 const FailingCase& failing, const std::filesystem::path& folder) {
+  const Target& target = examiner.target();
   const auto& [test_case, finding] = failing;
   Failure failure{.family = test_case.recipe.family,
                   .check = finding.check,

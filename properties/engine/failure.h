@@ -8,7 +8,7 @@
 namespace assay {
 
 // Describes a failing case for the report, and saves it in `folder` unless that is empty.
-Failure write_up(const Target& target, const FailingCase& failing,
+Failure write_up(const Examiner& examiner, const RecipeSource& source, const FailingCase& failing,
                  const std::filesystem::path& folder);
 
 }  // namespace assay
