@@ -112,6 +112,17 @@ std::vector<StyledFamily> gate_families() {
         .needs = gated,
         .sweeps = {one_sequence_of({192, 111, 64, 321})}},
        {.gates = Gates::slow, .betas = Betas::near_one}},
+      // A kernel may split such sequences across blocks. Little is forgotten within a piece, so
+      // the state that one piece hands to the next matters.
+      {{.name = "long-ragged",
+        .summary = "a few sequences of 600 to 2,500 tokens, which a kernel may split into pieces",
+        .cases = 3,
+        .needs = gated,
+        .prefers = with_state().with({{"packed", true}, {"key_heads", int64_t{1}}}),
+        .sweeps = {{"lengths", batches({{2500, 601, 1025}, {700, 1537}, {1090, 3, 2049}})}},
+        .follows = {{"updates", sizes({1, 2, 1})}, {"group", sizes({1, 1, 2})}},
+        .has_properties = false},
+       {.gates = Gates::faint, .betas = Betas::sparse}},
       {{.name = "no-decay", .summary = "g is exactly 0", .cases = 3, .needs = gated},
        {.gates = Gates::zero, .betas = Betas::up_to_two}},
       {{.name = "strong-decay",

@@ -139,6 +139,8 @@ class Generator {
         return 2;
       case Betas::weak:
         return usual / 64;
+      case Betas::sparse:
+        return site.row("strong").uniform() < 0.1 ? 2 * usual : usual / 64;
     }
     return usual;
   }

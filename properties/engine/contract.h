@@ -88,6 +88,21 @@ struct Workload {
   bool by_default = true;
 };
 
+// A small case that tells some conventions apart. Probes run in order, and each keeps what the
+// earlier ones found.
+struct Probe {
+  std::string family;
+  Settings knobs;                 // Where the kernel's domain allows.
+  std::vector<Settings> choices;  // Each sets the same conventions. The defaults come first.
+};
+
+// A problem that a failing kernel may have solved in place of the one that it was given.
+struct Rival {
+  std::string summary;  // "it ignores l2norm"
+  std::string flag;     // That would declare it. Empty for a plain mistake.
+  Calls calls;          // With outputs of the same shapes.
+};
+
 struct Cost {
   double bytes = 0;
   double flops = 0;
@@ -109,6 +124,7 @@ class Contract {
         variants{};  // What a kernel that compiles slowly is tried on, best first.
     std::vector<Preset> presets{};
     std::vector<Workload> workloads{};
+    std::vector<Probe> probes{};
     int models = 1;
   };
 
@@ -167,6 +183,13 @@ class Contract {
   // An element in the operation's own words: "token 64 of sequence 0, head 1".
   virtual std::string locate(const Call& call, const std::string& tensor, const Shape& shape,
                              int64_t index) const;
+
+  // --- Diagnosis
+
+  // Likeliest first. `results` are the kernel's, so that a constant can be fitted to them.
+  virtual std::vector<Rival> rivals(const Calls& /*calls*/, const Results& /*results*/) const {
+    return {};
+  }
 
  private:
   Outline outline_;
