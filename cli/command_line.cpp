@@ -11,9 +11,10 @@ constexpr const char* kExamples = R"(Examples:
   assay check                                     the built-in kernels
   assay check libmine.so                          every kernel in a plugin
   assay check mykernels.py:prefill --like fla     a Python function with FLA's signature
+  assay fuzz libmine.so --time 10m                a longer search
   assay replay failures/tails-3f2a81c4.safetensors libmine.so
 
-Exit status: 0 pass, 1 fail, 2 bad usage or input, 3 nothing conclusive ran.)";
+Exit status: 0 pass, 1 fail, 2 bad usage or input, 3 nothing conclusive ran, or interrupted.)";
 
 void add_commands(const Parser& program) {
   add_check_commands(program);

@@ -1,6 +1,6 @@
 assay_library(core
-  SOURCES device.cpp dtype.cpp files.cpp parallel.cpp plugin_library.cpp process.cpp random.cpp
-          safetensors.cpp settings.cpp tensor.cpp
+  SOURCES device.cpp dtype.cpp files.cpp interruption.cpp parallel.cpp plugin_library.cpp process.cpp
+          random.cpp safetensors.cpp settings.cpp tensor.cpp
   PUBLIC fmt::fmt-header-only nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
 assay_test(core

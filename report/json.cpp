@@ -2,16 +2,21 @@
 
 #include <nlohmann/json.hpp>
 
+#include "assay/core/error.h"
+#include "assay/core/files.h"
+#include "assay/core/settings.h"
+
 namespace assay {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FamilyResult, name, passed, failed, inconclusive, declined,
                                    worst_budgets, relative_error, applies, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PropertyResult, name, required, held, broken)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, family, check, tensor, summary, budgets, smallest_case,
-                                   hints, file, command)
+                                   hints, file, command, cases)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CampaignPart, shard_count, shards, replayed, drawn, climbed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, op, target, device, precision, strictest_precision, seed,
                                    limit, seconds, kernel_seconds, families, properties, failures,
-                                   notes)
+                                   notes, complete, campaign)
 
 std::string reports_to_json(const std::vector<Report>& reports, bool strict) {
   nlohmann::json json{{"format", "assay-report"},
@@ -23,6 +28,20 @@ std::string reports_to_json(const std::vector<Report>& reports, bool strict) {
   }
   // A kernel's error text may be any bytes.
   return json.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+}
+
+std::vector<Report> read_reports(const std::filesystem::path& path) {
+  const nlohmann::json json = parse_json_object(read_text(path), path.string());
+  try {
+    if (json.value("format", "") != "assay-report") reject("{} is no assay report", path.string());
+    if (json.at("version") != 1) {
+      reject("{} has format version {}, and this assay reads version 1", path.string(),
+             json.at("version").dump());
+    }
+    return json.at("reports").get<std::vector<Report>>();
+  } catch (const nlohmann::json::exception& error) {
+    reject("{}: the report is malformed: {}", path.string(), error.what());
+  }
 }
 
 }  // namespace assay

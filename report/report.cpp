@@ -11,7 +11,7 @@ Status Report::status(bool strict) const {
     return family.applies && family.passed == 0;
   };
   const bool has_gap = strict && std::ranges::any_of(families, lacks_a_case);
-  return judged_cases() == 0 || has_gap ? Status::nothing_judged : Status::passed;
+  return judged_cases() == 0 || has_gap || !complete ? Status::nothing_judged : Status::passed;
 }
 
 int64_t Report::judged_cases() const {

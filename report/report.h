@@ -41,6 +41,16 @@ struct Failure {
   std::vector<std::string> hints{};
   std::string file{};     // Empty if the case was not saved.
   std::string command{};  // Reruns the file.
+  int64_t cases = 1;      // How many failing cases of a campaign it stands for.
+};
+
+// Which part of a campaign a report covers, and where its cases came from.
+struct CampaignPart {
+  int64_t shard_count = 0;        // 0 for a check.
+  std::vector<int64_t> shards{};  // Counted from 1.
+  int64_t replayed = 0;
+  int64_t drawn = 0;
+  int64_t climbed = 0;
 };
 
 struct Report {
@@ -62,6 +72,8 @@ struct Report {
   std::vector<PropertyResult> properties{};
   std::vector<Failure> failures{};
   std::vector<std::string> notes{};
+  bool complete = true;  // False if it was interrupted or lacks a shard. It then cannot pass.
+  CampaignPart campaign{};
 };
 
 // A failure outranks a check that judged nothing, which outranks a pass.

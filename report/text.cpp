@@ -63,6 +63,7 @@ std::string failure_lines(const Report& report, const Failure& failure, const Te
   std::string text = fmt::format("\n{} {}  {}  {}\n", paint("FAIL", kRed, style), report.op,
                                  printable(failure.family), printable(failure.summary));
   text += fmt::format("  smallest case: {}\n", failure.smallest_case);
+  if (failure.cases > 1) text += fmt::format("  {} cases failed like this\n", failure.cases);
   for (const std::string& hint : failure.hints) text += fmt::format("  {}\n", printable(hint));
   if (!failure.command.empty()) text += fmt::format("  {}\n", printable(failure.command));
   return text;
@@ -76,6 +77,10 @@ std::string closing_line(const Report& report, const TextStyle& style) {
     const auto failed = std::ranges::count_if(report.families, &FamilyResult::failed);
     return fmt::format("{} {}: {} of {} families, {:.0f} s\n", paint("FAILED", kRed, style), target,
                        failed, report.families.size(), report.seconds);
+  }
+  if (!report.complete) {
+    return fmt::format("{} {}: no failure in {}, {:.0f} s\n", paint("INCOMPLETE", kYellow, style),
+                       target, cases, report.seconds);
   }
   if (status == Status::nothing_judged) {
     return fmt::format("{} {}: {}\n", paint("NOT JUDGED", kYellow, style), target,
@@ -99,6 +104,12 @@ std::string to_text(const Report& report, const TextStyle& style) {
   std::string properties;
   for (const PropertyResult& result : report.properties) properties += property_line(result, style);
   if (!properties.empty()) text += "  property\n" + properties;
+  if (const CampaignPart& part = report.campaign; part.shard_count > 0) {
+    text += fmt::format("  campaign: {} of {}; {} replayed, {} drawn, {} climbed\n",
+                        part.shards.size() == 1 ? fmt::format("shard {}", part.shards.front())
+                                                : counted(std::ssize(part.shards), "shard"),
+                        part.shard_count, part.replayed, part.drawn, part.climbed);
+  }
   for (const std::string& note : report.notes) text += fmt::format("  note: {}\n", printable(note));
   for (const Failure& failure : report.failures) text += failure_lines(report, failure, style);
   return text + "\n" + closing_line(report, style);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "assay/core/interruption.h"
 #include "assay/properties/engine/failure.h"
 #include "assay/properties/engine/tally.h"
 #include "assay/properties/engine/warm_up.h"
@@ -14,7 +15,6 @@ namespace {
 
 // One fault usually fails many families. A few shrunk cases of different kinds say enough.
 constexpr size_t kMostShrunkFailures = 3;
-constexpr double kSecondsToShrink = 8;
 
 class Checker {
  public:
@@ -36,7 +36,8 @@ class Checker {
     for (const FailingCase& failing : failing_) {
       show(0, 1, fmt::format("shrinking a failure in {}", failing.test_case.recipe.family));
       const FailingCase smallest =
-          options_.shrink ? shrink(examiner_, source_, failing, kSecondsToShrink) : failing;
+          options_.shrink ? shrink(examiner_, source_, failing, seconds_to_shrink(failing.finding))
+                          : failing;
       tally_.add(write_up(examiner_, source_, smallest, options_.failure_folder));
     }
     return tally_.finish(examiner_.runner().kernel_seconds());
@@ -55,14 +56,14 @@ class Checker {
   }
 
   bool is_over() const {
-    return (options_.stop_at_failure && !failing_.empty()) ||
+    return interrupted() || (options_.stop_at_failure && !failing_.empty()) ||
            (options_.seconds && tally_.seconds() >= *options_.seconds);
   }
 
   void run_inputs() {
     for (size_t i = 0; i < options_.inputs.size() && !is_over(); ++i) {
       show(static_cast<int64_t>(i), std::ssize(options_.inputs), options_.inputs[i].recipe.family);
-      examine(options_.inputs[i], true);
+      examine(options_.inputs[i], !joins_cases(target_.contract(), options_.inputs[i]));
     }
   }
 
@@ -84,8 +85,7 @@ class Checker {
     tally_.note(fmt::format(
         "the kernel compiles slowly, so it got at most {} combinations of type and sizes",
         variants_));
-    if (options_.launcher.empty() || target_.kernel.address.empty()) return;
-    show(0, std::ssize(plan.cases), "compiling variants side by side");
+    if (interrupted() || options_.launcher.empty() || target_.kernel.address.empty()) return;
     std::vector<std::string> command = options_.launcher;
     command.insert(command.end(),
                    {"check", target_.kernel.address, "--seed", std::to_string(options_.seed),
@@ -93,7 +93,9 @@ class Checker {
     command.insert(command.end(), target_.flags.begin(), target_.flags.end());
     for (const std::string& name : options_.families)
       command.insert(command.end(), {"--family", name});
-    warm_up_side_by_side(command, warm_up_groups(target_.contract(), plan).size());
+    warm_up_side_by_side(
+        command, warm_up_groups(target_.contract(), plan).size(), options_.seconds_to_compile,
+        [&] { show(0, std::ssize(plan.cases), "compiling variants side by side"); });
   }
 
   // False if nothing was left to run.
@@ -113,6 +115,7 @@ class Checker {
     Scope scope{.all_properties = with_properties};
     if (failing_.empty()) scope.strictest_from = tally_.strictest();
     const Verdict verdict = examiner_.examine(test_case, scope);
+    if (is_cut_short(verdict)) return;
     tally_.add(test_case.recipe.family, verdict);
     const Finding& finding = verdict.finding;
     if (verdict.outcome == Outcome::failed && failing_.size() < kMostShrunkFailures &&
@@ -133,6 +136,19 @@ class Checker {
 };
 
 }  // namespace
+
+bool joins_cases(const Contract& contract, const Case& test_case) {
+  const auto carries_state = [](const TensorSpec& spec) { return spec.role == Role::in_out; };
+  return !test_case.generated && test_case.calls.size() > 1 &&
+         std::ranges::none_of(contract.outline().tensors, carries_state);
+}
+
+double seconds_to_shrink(const Finding& finding) {
+  // Each step that fails again costs a new worker, and for a hang the wait as well.
+  const bool may_cost_a_worker =
+      finding.check == "crash" || finding.check == "hang" || finding.check == "error";
+  return may_cost_a_worker ? 90 : 8;
+}
 
 Report check(const Target& target, Runner& runner, const CheckOptions& options) {
   return Checker(target, runner, options).run();

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "assay/properties/engine/runner.h"
+#include "assay/properties/engine/examiner.h"
 #include "assay/report/report.h"
 
 namespace assay {
@@ -26,10 +26,18 @@ struct CheckOptions {
   // The words that start the command line. With them, a kernel that has an address and compiles
   // slowly is warmed in several processes side by side.
   std::vector<std::string> launcher{};
+  double seconds_to_compile = 600;  // For each of those processes.
   // May throw, to end the check.
   std::function<void(int64_t done, int64_t total, std::string_view activity)> progress{};
 };
 
+// True for calls that a campaign strung together from several cases of one call each. Properties
+// are written for one such case, so they do not apply.
+bool joins_cases(const Contract& contract, const Case& test_case);
+
+double seconds_to_shrink(const Finding& finding);
+
+// Once interrupted(), these return an incomplete report of what they have found.
 Report check(const Target& target, const CheckOptions& options = {});
 Report check(const Target& target, Runner& runner, const CheckOptions& options);
 

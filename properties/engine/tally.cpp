@@ -2,7 +2,13 @@
 
 #include <algorithm>
 
+#include "assay/core/interruption.h"
+
 namespace assay {
+
+bool is_cut_short(const Verdict& verdict) {
+  return interrupted() && verdict.outcome == Outcome::declined;
+}
 
 Tally::Tally(const Target& target, uint64_t seed)
     : report_{.op = target.contract().name(),
@@ -61,6 +67,8 @@ void Tally::add(const std::string& family_name, const Verdict& verdict) {
 
 Report Tally::finish(double kernel_seconds) const {
   Report report = report_;
+  report.complete = !interrupted();
+  if (!report.complete) report.notes.emplace_back("the run was interrupted");
   if (report.status() == Status::passed) report.strictest_precision = name_of(strictest_);
   report.seconds = seconds();
   report.kernel_seconds = kernel_seconds;

@@ -9,6 +9,9 @@
 
 namespace assay {
 
+// A runner declines every call once the run is interrupted. That says nothing about the kernel.
+bool is_cut_short(const Verdict& verdict);
+
 // Adds verdicts up into a report.
 class Tally {
  public:

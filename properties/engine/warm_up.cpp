@@ -3,7 +3,9 @@
 #include <deque>
 #include <map>
 #include <set>
+#include <thread>
 
+#include "assay/core/interruption.h"
 #include "assay/core/parallel.h"
 #include "assay/core/process.h"
 
@@ -15,6 +17,14 @@ double time_of(const Examiner& examiner, const Recipe& recipe) {
   const double before = examiner.runner().kernel_seconds();
   warm_up(examiner, {recipe});
   return examiner.runner().kernel_seconds() - before;
+}
+
+// A warm-up that hangs is given up. The check proper will meet the hang, and report it.
+void wait_for(Process& process, double seconds, const std::function<void()>& meanwhile) {
+  while (!process.has_ended() && !interrupted() && process.seconds() < seconds) {
+    meanwhile();
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
 }
 
 }  // namespace
@@ -72,18 +82,19 @@ void warm_up(const Examiner& examiner, const std::vector<Recipe>& recipes) {
   }
 }
 
-void warm_up_side_by_side(const std::vector<std::string>& command, size_t groups) {
+void warm_up_side_by_side(const std::vector<std::string>& command, size_t groups, double seconds,
+                          const std::function<void()>& meanwhile) {
   std::deque<Process> running;
-  for (size_t group = 0; group < groups; ++group) {
+  for (size_t group = 0; group < groups && !interrupted(); ++group) {
     if (std::ssize(running) == thread_count()) {
-      running.front().wait();
+      wait_for(running.front(), seconds, meanwhile);
       running.pop_front();
     }
     std::vector<std::string> arguments = command;
     arguments.insert(arguments.end(), {"--warm-up", std::to_string(group)});
     running.emplace_back(arguments);
   }
-  for (Process& process : running) process.wait();
+  for (Process& process : running) wait_for(process, seconds, meanwhile);
 }
 
 }  // namespace assay

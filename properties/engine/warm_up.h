@@ -1,6 +1,7 @@
 // For kernels that compile or tune themselves on their first call with a new type or size.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,10 @@ std::vector<std::vector<Recipe>> warm_up_groups(const Contract& contract, const 
 void warm_up(const Examiner& examiner, const std::vector<Recipe>& recipes);
 
 // Runs `command --warm-up N` for every N below `groups`, side by side, and waits. The processes
-// fill the kernel's cache on disk. One that fails only leaves more to compile later.
-void warm_up_side_by_side(const std::vector<std::string>& command, size_t groups);
+// fill the kernel's cache on disk. One that fails, or outlasts `seconds`, only leaves more to
+// compile later.
+// `meanwhile` is called during the wait, and may throw to end it.
+void warm_up_side_by_side(const std::vector<std::string>& command, size_t groups, double seconds,
+                          const std::function<void()>& meanwhile);
 
 }  // namespace assay

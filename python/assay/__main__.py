@@ -10,6 +10,8 @@ from assay._target import LAUNCHER, load
 def main() -> int:
     # Python's own handler would wait for the C++ code to come back.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # What a target prints must not mix with the report, which the C++ code writes.
+    sys.stdout = sys.stderr
     return _native.run_command(sys.argv[1:], LAUNCHER, load)
 
 

@@ -1,0 +1,71 @@
+#include "assay/cli/run_arguments.h"
+
+#include <fmt/core.h>
+
+#include "assay/core/files.h"
+#include "assay/core/interruption.h"
+#include "assay/properties/worker/worker_runner.h"
+#include "assay/report/json.h"
+#include "assay/report/terminal.h"
+#include "assay/report/text.h"
+
+namespace assay::cli {
+
+void ReportArguments::declare(const Parser& command) {
+  command.flag("--strict", strict, "Exit 3 if a family has no conclusive case");
+  command.text("--json", json, "Write the report to this file too");
+}
+
+void ReportArguments::print(const Report& report, bool is_first) const {
+  const TextStyle style{.colour = wants_colour(stdout), .strict = strict};
+  fmt::print("{}{}", is_first ? "" : "\n", to_text(report, style));
+  std::fflush(stdout);
+}
+
+Status ReportArguments::finish(const std::vector<Report>& reports) const {
+  if (!json.empty()) write_text(json, reports_to_json(reports, strict));
+  return overall_status(reports, strict);
+}
+
+void RunArguments::declare(const Parser& command) {
+  target.declare(command);
+  output.declare(command);
+  command.text("--timeout", timeout, "A call that takes longer is a hang");
+  command.text("--compile-timeout", compile_timeout,
+               "The same for a first call with new types or sizes, which may compile");
+  command.flag("--in-process", in_process,
+               "No worker process: for debuggers and sanitizers. A crash then ends the run");
+}
+
+TimeLimits RunArguments::limits() const {
+  return {.call = parse_seconds(timeout), .first_call = parse_seconds(compile_timeout)};
+}
+
+Status RunArguments::judge_each(const Host& host, const Judge& judge) const {
+  // Loading a Python target can take many seconds, so the quick checks come first.
+  const TimeLimits time_limits = limits();
+  if (!output.json.empty()) require_writable(output.json);
+  const std::vector<Target> targets = [&] {
+    const StdoutDiversion diversion;
+    return target.load(host);
+  }();
+  const auto report_on = [&](const Target& one) {
+    const StdoutDiversion diversion;
+    if (in_process || host.launcher.empty()) {
+      LocalRunner runner(one);
+      return judge(one, runner);
+    }
+    WorkerRunner runner(one, host.launcher, time_limits);
+    return judge(one, runner);
+  };
+  const InterruptionScope scope;
+  std::vector<Report> reports;
+  for (const Target& one : targets) {
+    reports.push_back(report_on(one));
+    output.print(reports.back(), reports.size() == 1);
+    if (!reports.back().complete) break;
+  }
+  return output.finish(reports);
+}
+
+}  // namespace assay::cli

@@ -1,0 +1,39 @@
+// What the commands that judge a kernel share: where it runs, and where the reports go.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "assay/cli/arguments.h"
+#include "assay/properties/engine/runner.h"
+#include "assay/properties/worker/patience.h"
+
+namespace assay::cli {
+
+struct ReportArguments {
+  void declare(const Parser& command);
+  void print(const Report& report, bool is_first) const;
+  // Writes the file, if one was asked for.
+  Status finish(const std::vector<Report>& reports) const;
+
+  std::string json;
+  bool strict = false;
+};
+
+struct RunArguments {
+  using Judge = std::function<Report(const Target&, Runner&)>;
+
+  void declare(const Parser& command);
+  TimeLimits limits() const;
+  // Loads the kernels, and reports on each in turn. Ctrl-C cuts that short.
+  Status judge_each(const Host& host, const Judge& judge) const;
+
+  TargetArguments target;
+  ReportArguments output;
+  bool in_process = false;
+  std::string timeout = "60s";
+  std::string compile_timeout = "10m";
+};
+
+}  // namespace assay::cli
