@@ -19,7 +19,7 @@ namespace {
 
 using Kind = Reply::Kind;
 
-struct TimedOut {};
+struct TimedOut : std::exception {};
 
 std::string describe_status(int status) {
   if (WIFEXITED(status)) return fmt::format("a call of exit({})", WEXITSTATUS(status));
