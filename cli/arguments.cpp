@@ -1,5 +1,7 @@
 #include "assay/cli/arguments.h"
 
+#include <fmt/ranges.h>
+
 #include <cmath>
 #include <cstdlib>
 #include <map>
@@ -10,11 +12,15 @@
 #include "assay/core/files.h"
 #include "assay/core/plugin_library.h"
 #include "assay/properties/catalogue.h"
+#include "assay/properties/engine/probing.h"
+#include "assay/properties/worker/worker_runner.h"
 
 namespace assay::cli {
 namespace {
 
 using Json = nlohmann::json;
+
+constexpr std::string_view kAuto = "auto";
 
 std::pair<std::string, std::string> split_assignment(const std::string& word,
                                                      const std::string& flag) {
@@ -52,6 +58,24 @@ std::vector<Kernel> default_kernels(const std::string& device) {
   return built_in_kernels("cpu");
 }
 
+bool is_auto(const std::string& overrides) {
+  return Json::parse(overrides).value("like", Json()) == Json(kAuto);
+}
+
+// Replaces `auto`. A loader that knows a function by its signature puts that in its declaration.
+TargetArguments with_loaders_choice(TargetArguments arguments, const Kernel& kernel) {
+  const Json own = parse_json_object(kernel.functions.declaration, kernel.functions.name);
+  const auto text_of = [&](const char* key) {
+    return own.contains(key) && own[key].is_string() ? own[key].get<std::string>() : "";
+  };
+  arguments.like.clear();
+  Json stated = Json::parse(arguments.overrides());
+  if (stated.erase("like") > 0) arguments.declaration = stated.dump();
+  arguments.like = text_of("like");
+  if (!stated.contains("op")) arguments.op = text_of("op");
+  return arguments;
+}
+
 }  // namespace
 
 void TargetArguments::declare(const Parser& command) {
@@ -59,7 +83,8 @@ void TargetArguments::declare(const Parser& command) {
                "libmine.so[:kernel], package.module:function, file.py:function, or a built-in "
                "kernel. Default: the built-in kernels, on the GPU if there is one");
   command.text("--op", op, "The operation, such as delta.prefill");
-  command.text("--like", like, "A preset: signature, domain and conventions");
+  command.text("--like", like,
+               "A preset: signature, domain and conventions. Or auto, to find them");
   command.text("--precision", precision, "fp32, split, tensor-core or narrow-state");
   command.text("--device", device, "cpu or cuda");
   command.list("--convention", conventions, "NAME=VALUE", "Such as state=vk");
@@ -116,7 +141,7 @@ std::vector<std::string> TargetArguments::flags() const {
   return words;
 }
 
-std::vector<Target> TargetArguments::load(const Host& host) const {
+std::vector<Target> TargetArguments::load_as_declared(const Host& host) const {
   if (!op.empty()) find_contract(op, contracts());
   const std::string json = overrides();
   std::vector<Kernel> kernels;
@@ -133,10 +158,38 @@ std::vector<Target> TargetArguments::load(const Host& host) const {
   }
   std::vector<Target> targets;
   for (const Kernel& kernel : kernels) {
-    targets.push_back(make_target(kernel, json));
-    targets.back().flags = flags();
+    TargetArguments resolved = *this;
+    if (is_auto(json)) resolved = with_loaders_choice(resolved, kernel);
+    targets.push_back(make_target(kernel, resolved.overrides()));
+    targets.back().flags = resolved.flags();
   }
   return targets;
+}
+
+std::vector<Target> TargetArguments::load(const Host& host) const {
+  std::vector<Target> targets = load_as_declared(host);
+  if (!is_auto(overrides())) return targets;
+  for (Target& target : targets) adopt_conventions(target, host);
+  return targets;
+}
+
+bool adopt_conventions(Target& target, const Host& host) {
+  // Inputs in the wrong convention may well crash a kernel.
+  std::unique_ptr<Runner> runner;
+  if (host.launcher.empty()) {
+    runner = std::make_unique<LocalRunner>(target);
+  } else {
+    runner = std::make_unique<WorkerRunner>(target, host.launcher, TimeLimits{});
+  }
+  const RecipeSource source(target.declaration, {.variants = target.declaration.variants});
+  const Probing found =
+      probe_conventions(Examiner(target, *runner), source, target.declaration.conventions);
+  target.declaration.conventions = target.declaration.conventions.with(found.conventions);
+  for (const std::string& word : convention_flags(found.conventions)) target.flags.push_back(word);
+  if (found.unsettled.empty()) return true;
+  fmt::print(stderr, "{} fits no choice of the conventions {}, so they stay as declared\n",
+             target.name(), fmt::join(found.unsettled, ", "));
+  return false;
 }
 
 Settings parse_assignments(const std::vector<std::string>& words, const std::string& flag) {

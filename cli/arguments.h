@@ -16,7 +16,10 @@ struct TargetArguments {
   // The flags again, as they would be typed.
   std::vector<std::string> flags() const;
   // With no address, the built-in kernels: those for the GPU if there is one.
+  // `--like auto` is resolved: the targets' flags name the conventions that were found.
   std::vector<Target> load(const Host& host) const;
+  // The same without probing.
+  std::vector<Target> load_as_declared(const Host& host) const;
 
   std::string address;
   std::string op;
@@ -30,6 +33,10 @@ struct TargetArguments {
   std::vector<std::string> promises;
   std::vector<std::string> rounds;
 };
+
+// Probes the kernel, and adds the conventions that it shows to its declaration and flags. Those
+// that are declared stay. False, with a line on stderr, if it fits none.
+bool adopt_conventions(Target& target, const Host& host);
 
 // From words such as "scale=0.5". `flag` is for errors.
 Settings parse_assignments(const std::vector<std::string>& words, const std::string& flag);

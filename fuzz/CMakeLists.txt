@@ -4,4 +4,12 @@ assay_library(faults SOURCES delta/emulated_chunk.cpp delta/emulated_prefill.cpp
 # The faulty kernels as a plugin, for tests and for trying assay out.
 assay_library(planted MODULE SOURCES planted_plugin.cpp PRIVATE assay::faults)
 
-assay_test(fuzz SOURCES delta/planted_faults_test.cpp LIBRARIES assay::faults assay::properties)
+assay_library(power
+  SOURCES delta/other_rules.cpp delta/prefill_suite.cpp false_alarms.cpp plain_caller.cpp power.cpp
+          suite.cpp tolerances.cpp
+  PUBLIC assay::faults assay::properties)
+target_link_libraries(assay_cli PRIVATE assay::power)
+target_sources(assay_cli PRIVATE ../cli/probe_command.cpp)
+
+assay_test(fuzz SOURCES delta/planted_faults_test.cpp delta/diagnosis_test.cpp power_test.cpp
+           LIBRARIES assay::power)

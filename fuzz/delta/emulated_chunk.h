@@ -14,6 +14,9 @@ struct ChunkInputs {
   SmallMatrix q, k, v;
   std::vector<float> beta, gate;
   DType dtype;
+  bool gated;
+  int64_t first_row;  // Within the sequence.
+  int64_t updates;    // Rows for each token.
 };
 
 // Returns an unscaled output for every row, and moves the state past the chunk.

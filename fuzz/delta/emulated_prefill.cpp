@@ -1,5 +1,6 @@
 // The emulated kernel's loads, stores and loops.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "assay/core/parallel.h"
@@ -45,17 +46,20 @@ class HeadRun {
         t_(tensors),
         sequence_(index / t_.heads()),
         head_(index % t_.heads()),
-        key_head_(e_.has(Fault::tiled_heads) ? head_ % t_.k.extent(1)
-                                             : head_ / (t_.heads() / t_.k.extent(1))),
+        key_head_(key_head()),
         n_(t_.updates()),
-        begin_(t_.boundary(sequence_) * n_),
-        end_(t_.boundary(sequence_ + 1) * n_) {}
+        begin_(boundary(sequence_) * n_),
+        end_(boundary(sequence_ + 1) * n_) {}
 
   void run() const {
+    if (e_.has(Fault::trailing_empty_skipped) && begin_ == t_.v.extent(0)) return;
     SmallMatrix state = initial_state();
     for (int64_t first = begin_; first < end_; first += e_.chunk_rows) {
       const int64_t rows = std::min(e_.chunk_rows, end_ - first);
       store_outputs(first, advance_chunk(e_, load_chunk(first, rows), state));
+    }
+    if (e_.has(Fault::transposed_final_state) && state.rows() == state.columns()) {
+      state = state.transposed();
     }
     for (int64_t i = 0; i < state.rows(); ++i) {
       for (int64_t j = 0; j < state.columns(); ++j) {
@@ -65,6 +69,18 @@ class HeadRun {
   }
 
  private:
+  int64_t key_head() const {
+    const int64_t key_heads = t_.k.extent(1);
+    const int64_t group = t_.heads() / key_heads;
+    if (e_.has(Fault::tiled_heads)) return head_ % key_heads;
+    if (!e_.has(Fault::group_as_shift)) return head_ / group;
+    return head_ >> std::bit_width(static_cast<uint64_t>(group - 1));
+  }
+
+  int64_t boundary(int64_t i) const {
+    return e_.has(Fault::offsets_cached) && t_.offsets ? e_.cached_offsets[i] : t_.boundary(i);
+  }
+
   SmallMatrix initial_state() const {
     const bool dropped =
         (e_.has(Fault::empty_loses_state) && begin_ == end_) ||
@@ -73,6 +89,10 @@ class HeadRun {
     const bool swapped = e_.has(Fault::transposed_state) && t_.k.extent(2) == t_.v.extent(2);
     return {t_.k.extent(2), t_.v.extent(2), [&](int64_t i, int64_t j) {
               if (!t_.initial || dropped) return 0.0F;
+              if (e_.has(Fault::adjacent_state_rows)) {
+                const int64_t first = t_.initial.offset(sequence_, head_);
+                return static_cast<float>(t_.initial.load(first + i * t_.v.extent(2) + j));
+              }
               return t_.initial(sequence_, head_, swapped ? j : i, swapped ? i : j);
             }};
   }
@@ -91,6 +111,12 @@ class HeadRun {
     return result;
   }
 
+  bool takes_gate_before(int64_t row) const {
+    constexpr int64_t kPieceRows = 1024;
+    if (e_.has(Fault::neighbours_gate)) return row == begin_ && row % e_.chunk_rows != 0;
+    return e_.has(Fault::piece_repeats_gate) && row > begin_ && (row - begin_) % kPieceRows == 0;
+  }
+
   float gate(int64_t row) const {
     if (!t_.g || (row % n_ != 0 && !e_.has(Fault::gate_per_update))) return 0;
     const int64_t packed_offset = row / n_ * t_.heads() + head_;
@@ -98,6 +124,8 @@ class HeadRun {
     if (e_.has(Fault::contiguous_gates)) stored = static_cast<float>(t_.g.load(packed_offset));
     if (e_.has(Fault::gates_cached)) stored = e_.cached_gates[packed_offset];
     if (e_.has(Fault::narrow_decay)) stored = std::log(round_to_bf16(std::exp(stored)));
+    if (e_.has(Fault::linear_gate)) stored = std::log(stored);
+    if (takes_gate_before(row)) stored += t_.g(row / n_ - 1, head_);
     return std::max(stored, -128.0F);
   }
 
@@ -109,6 +137,7 @@ class HeadRun {
       for (int64_t j = 0; j < x.columns(); ++j) squares[i] += x(i, j) * x(i, j);
     }
     return x.with([&](int64_t i, int64_t, float element) {
+      if (e_.has(Fault::clamped_norm)) return element / std::max(std::sqrt(squares[i]), 1e-12F);
       return element / std::sqrt(squares[i] + epsilon);
     });
   }
@@ -124,14 +153,18 @@ class HeadRun {
               [&](int64_t i, int64_t j) { return value(source_row(first + i), j); }},
         .beta = {},
         .gate = {},
-        .dtype = t_.v.dtype()};
+        .dtype = t_.v.dtype(),
+        .gated = static_cast<bool>(t_.g),
+        .first_row = first - begin_,
+        .updates = n_};
     for (int64_t row = first; row < first + rows; ++row) {
       const float beta = t_.beta(source_row(row), head_);
       chunk.beta.push_back(e_.has(Fault::beta_clamped) ? std::min(beta, 1.0F) : beta);
       chunk.gate.push_back(gate(row));
     }
-    if (t_.l2norm) chunk.k = normalised(chunk.k);
-    if (t_.l2norm && !e_.has(Fault::query_not_normalised)) chunk.q = normalised(chunk.q);
+    if (!t_.l2norm || e_.has(Fault::l2norm_ignored)) return chunk;
+    chunk.k = normalised(chunk.k);
+    if (!e_.has(Fault::query_not_normalised)) chunk.q = normalised(chunk.q);
     return chunk;
   }
 
@@ -168,6 +201,19 @@ void cache_gates(Emulation& emulation, const assay_call& call, const Tensors& t)
   for (int64_t i = 0; i < count; ++i) emulation.cached_gates[i] = t.g(i / t.heads(), i % t.heads());
 }
 
+void cache_offsets(Emulation& emulation, const assay_call& call, const Tensors& t) {
+  if (!t.offsets) return;
+  const void* address = assay_find_tensor(&call, "cu_seqlens")->data;
+  std::vector<int64_t>& cached = emulation.cached_offsets;
+  if (address == emulation.cached_address && std::ssize(cached) == t.sequences() + 1 &&
+      cached.back() == t.tokens()) {
+    return;
+  }
+  emulation.cached_address = address;
+  cached.clear();
+  for (int64_t i = 0; i <= t.sequences(); ++i) cached.push_back(t.boundary(i));
+}
+
 void trespass(const Emulation& emulation, const Tensors& t) {
   if (t.tokens() == 0) return;
   if (emulation.has(Fault::writes_past_end) && t.tokens() % emulation.chunk_rows != 0) {
@@ -183,9 +229,11 @@ assay_status run_emulation(void* context, const assay_call* call) {
   const Tensors tensors(*call);
   ++lasting.calls;
   if (lasting.has(Fault::gates_cached)) cache_gates(lasting, *call, tensors);
+  if (lasting.has(Fault::offsets_cached)) cache_offsets(lasting, *call, tensors);
 
   Emulation emulation = lasting;
-  if (emulation.has(Fault::order_varies)) emulation.sums_backwards = lasting.calls % 2 == 0;
+  if (emulation.has(Fault::order_varies) && lasting.calls % 2 == 0)
+    emulation.order = Order::backwards;
   if (emulation.has(Fault::chunk_follows_batch) && tensors.sequences() == 1)
     emulation.chunk_rows /= 2;
   int64_t blocks = tensors.sequences() * tensors.heads();

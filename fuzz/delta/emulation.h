@@ -1,10 +1,12 @@
-// A tensor-core kernel for delta.prefill, emulated on the CPU, into which one fault can be planted.
+// A chunked kernel for delta.prefill, emulated on the CPU, into which one fault can be planted.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
 #include "assay/core/plugin.h"
+#include "assay/fuzz/small_matrix.h"
+#include "assay/reference/precision.h"
 
 namespace assay::fuzz {
 
@@ -14,24 +16,39 @@ enum class Fault : uint8_t {
   offset_wraps,
   grid_limit,
   contiguous_gates,
+  adjacent_state_rows,
   transposed_state,
+  transposed_final_state,
   tiled_heads,
+  group_as_shift,
   query_not_normalised,
   scale_ignored,
+  linear_gate,
+  l2norm_ignored,
   chunk_decay_early,
+  writes_decay_early,
+  piece_repeats_gate,
   padded_last_gate,
+  lone_row_not_carried,
   empty_loses_state,
+  trailing_empty_skipped,
   masked_by_zero,
+  neighbours_gate,
   lone_sequence_drops_state,
   short_call_drops_state,
   gates_cached,
+  offsets_cached,
   factored_decay,
+  masked_by_gate_sums,
   zero_values_skipped,
   series_inverse,
+  block_series_inverse,
   epsilon_on_mean,
+  clamped_norm,
   narrow_decay,
   narrow_state,
   anchored_on_last_row,
+  chunk_wide_scale,
   last_row_unwritten,
   writes_past_end,
   scales_query_in_place,
@@ -39,8 +56,16 @@ enum class Fault : uint8_t {
   chunk_follows_batch,
   gate_per_update,
   updates_reversed,
+  updates_added,
   first_update_read,
   beta_clamped,
+};
+
+// How a chunk's corrections U are found. T inverts the chunk's triangular system.
+enum class Form : uint8_t {
+  direct,        // U = T β (V − K S)
+  wy,            // U = T β V − (T β K) S
+  substitution,  // Row by row, with no inverse.
 };
 
 struct Emulation {
@@ -48,12 +73,15 @@ struct Emulation {
 
   Fault fault = Fault::none;
   int64_t chunk_rows = 64;
-  bool sums_backwards = false;
+  Form form = Form::direct;
+  Order order = Order::forwards;
+  PrecisionClass precision = PrecisionClass::tensor_core;
 
   // What a faulty kernel keeps between calls.
   int64_t calls = 0;
   const void* cached_address = nullptr;
   std::vector<float> cached_gates{};
+  std::vector<int64_t> cached_offsets{};
 };
 
 // For assay_kernel::run. The context is an Emulation.

@@ -8,8 +8,11 @@ namespace assay::fuzz {
 
 struct PlantedFault {
   Fault fault;
+  const char* kind;
   const char* name;
   const char* summary;
+  // What a kernel must have before it can have this fault, if anything. See TestRule::features.
+  const char* needs = "";
 };
 
 std::span<const PlantedFault> planted_faults();

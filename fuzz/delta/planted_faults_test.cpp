@@ -25,18 +25,11 @@ Case case_of(const Target& target, const std::string& family, const Settings& kn
 }
 
 TEST(Emulation, PassesWithoutAFault) {
-  for (Emulation emulation : {Emulation{}, Emulation{.chunk_rows = 16, .sums_backwards = true}}) {
+  for (Emulation emulation :
+       {Emulation{}, Emulation{.chunk_rows = 16, .order = Order::backwards}}) {
     const Report report = check(target_of(emulation));
     EXPECT_EQ(report.status(true), Status::passed) << to_text(report);
     EXPECT_EQ(report.strictest_precision, "tensor-core");
-  }
-}
-
-TEST(PlantedFaults, ADefaultCheckCatchesEach) {
-  for (const PlantedFault& planted : planted_faults()) {
-    Emulation emulation{.fault = planted.fault};
-    const Report report = check(target_of(emulation), {.stop_at_failure = true, .shrink = false});
-    EXPECT_EQ(report.status(), Status::failed) << planted.name << ": " << planted.summary;
   }
 }
 
@@ -49,6 +42,7 @@ TEST(PlantedFaults, EachPropertyCatchesOneThatTheVerdictMisses) {
                                             {"norm-bound", Fault::zero_values_skipped},
                                             {"batch-invariant", Fault::chunk_follows_batch},
                                             {"deterministic", Fault::order_varies},
+                                            {"fresh-offsets", Fault::offsets_cached},
                                             {"fresh-contents", Fault::gates_cached}};
   const Settings knobs{{"lengths", Integers{100, 90}},
                        {"updates", int64_t{1}},

@@ -12,6 +12,7 @@
 #include "assay/properties/delta/prefill_inputs.h"
 #include "assay/properties/delta/prefill_presets.h"
 #include "assay/properties/delta/prefill_properties.h"
+#include "assay/properties/delta/prefill_rivals.h"
 #include "assay/properties/delta/prefill_shrinking.h"
 #include "assay/properties/delta/prefill_slices.h"
 #include "assay/properties/delta/prefill_workloads.h"
@@ -83,6 +84,7 @@ class PrefillContract : public Contract {
                   .variants = prefill_variants(),
                   .presets = prefill_presets(),
                   .workloads = prefill_workloads(),
+                  .probes = prefill_probes(),
                   .models = kPrefillModels}) {}
 
   Calls generate(const Recipe& recipe) const override { return {generate_prefill(recipe)}; }
@@ -234,6 +236,11 @@ class PrefillContract : public Contract {
         "token {}{}, head {}, channel {}", token - *start,
         p.sequences() > 1 ? fmt::format(" of sequence {}", start - p.boundaries.begin()) : "",
         index / p.value_dim % p.value_heads, index % p.value_dim);
+  }
+
+  std::vector<Rival> rivals(const Calls& calls, const Results& results) const override {
+    if (calls.size() != 1) return {};
+    return prefill_rivals(calls.front(), results.front());
   }
 };
 

@@ -8,7 +8,7 @@
 namespace assay::delta {
 
 enum class Keys : uint8_t { random, near_parallel, one, four, unnormalised, faint, swaps };
-enum class Gates : uint8_t { usual, zero, slow, faint, strong, resets, infinite };
+enum class Gates : uint8_t { usual, zero, slow, faint, seams, strong, resets, infinite };
 enum class Betas : uint8_t { usual, up_to_two, near_one, near_one_or_two, two, weak, sparse };
 
 // How a family's values are drawn.

@@ -154,7 +154,8 @@ class Generator {
     row[0] /= key_length * key_length;
   }
 
-  double log_gate(Random random) const {
+  double log_gate(const Site& site) const {
+    const Random random = site.row("g");
     const bool rare = random["rare"].uniform() < 0.03;
     switch (style_.gates) {
       case Gates::usual:
@@ -165,6 +166,11 @@ class Generator {
         return -0.01 * random.uniform();
       case Gates::faint:
         return -2e-4 * random.uniform();
+      case Gates::seams:
+        // Faint, but strong enough on both sides of a chunk's edge that a gate lost or repeated
+        // there stands out from rounding.
+        return (site.row_index + 1) % 64 < 2 ? -random.uniform(0.03, 0.08)
+                                             : -2e-4 * random.uniform();
       case Gates::strong:
         return -20 * random.uniform();
       case Gates::resets:
@@ -175,7 +181,7 @@ class Generator {
     return portable::log(portable::sigmoid(random.normal() + 3));
   }
 
-  void gate(const Site& site, Row& row) const { row[0] = log_gate(site.row("g")); }
+  void gate(const Site& site, Row& row) const { row[0] = log_gate(site); }
 
   Random root_;
   const PrefillSizes& sizes_;

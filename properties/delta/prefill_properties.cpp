@@ -141,6 +141,22 @@ PropertyOutcome split_equals_whole(Trial& trial) {
   return {.fault = "with the state handed from one call to the next, " + *fault};
 }
 
+// Kernels derive tables of chunks from cu_seqlens, and are tempted to keep them.
+PropertyOutcome reads_fresh_offsets(Trial& trial) {
+  const Call& call = trial.calls().front();
+  const PrefillProblem problem = problem_of(call);
+  Integers mirrored(problem.boundaries.rbegin(), problem.boundaries.rend());
+  for (int64_t& boundary : mirrored) boundary = problem.tokens - boundary;
+  if (mirrored == problem.boundaries) return PropertyOutcome::not_applicable();
+  const Tensor& offsets = call.inputs.at("cu_seqlens");
+  Call before = call;
+  before.inputs["cu_seqlens"] =
+      Tensor(offsets.dtype(), offsets.shape(), {mirrored.begin(), mirrored.end()});
+  const auto fault = trial.fault_in({trial.run({before, call}).back()});
+  if (!fault) return {};
+  return {.fault = "after a call with other lengths in the same cu_seqlens, " + *fault};
+}
+
 double norm_of(const std::vector<double>& values) {
   return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
 }
@@ -215,6 +231,7 @@ std::vector<Property> prefill_properties() {
       {"packed-separate", "a batch equals its sequences one at a time", packed_equals_separate},
       {"split-whole", "two calls that hand the state on equal one", split_equals_whole},
       {"norm-bound", "with v = 0 the state grows no faster than theory allows", keeps_norm_bound},
+      {"fresh-offsets", "new lengths in the same cu_seqlens are read", reads_fresh_offsets},
       {"batch-invariant", "a sequence gives the same bits in any batch", is_batch_invariant, true}};
 }
 

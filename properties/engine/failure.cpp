@@ -2,12 +2,13 @@
 
 #include "assay/core/error.h"
 #include "assay/properties/engine/case_file.h"
+#include "assay/properties/engine/diagnosis.h"
 #include "assay/report/text.h"
 
 namespace assay {
 
-Failure write_up(const Examiner& examiner, const RecipeSource& /*source*/,
-                 const FailingCase& failing, const std::filesystem::path& folder) {
+Failure write_up(const Examiner& examiner, const RecipeSource& source, const FailingCase& failing,
+                 const std::filesystem::path& folder) {
   const Target& target = examiner.target();
   const auto& [test_case, finding] = failing;
   Failure failure{.family = test_case.recipe.family,
@@ -23,6 +24,10 @@ Failure write_up(const Examiner& examiner, const RecipeSource& /*source*/,
                                          subject == kEveryTensor ? "every tensor" : subject);
   }
   if (!finding.where.empty()) failure.hints.push_back(finding.where);
+  constexpr double kSecondsToDiagnose = 4;
+  for (const std::string& hint : diagnose(examiner, source, failing, kSecondsToDiagnose)) {
+    failure.hints.push_back(hint);
+  }
   if (folder.empty()) return failure;
 
   const std::filesystem::path path = folder / file_name(test_case);

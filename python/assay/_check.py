@@ -4,6 +4,8 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from assay import _native
@@ -60,6 +62,19 @@ def _as_list(items: Any) -> list[Any]:
     return [items] if isinstance(items, str | os.PathLike) else list(items)
 
 
+def _probed(source: PythonKernel | str, overrides: str) -> str:
+    """The declaration that `assay probe` finds in place of like="auto"."""
+    address = source if isinstance(source, str) else source.address or "python:function"
+    with TemporaryDirectory() as folder:
+        found = Path(folder, "declaration.json")
+        words = ["probe", address, "--declaration", overrides, "--output", str(found)]
+        # With no launcher the kernel runs in this process, as it does for the check.
+        _native.run_command(words, [], lambda _address, _overrides: source)
+        if not found.exists():
+            raise _native.InputError(f"cannot probe {address}: the cause is on standard error")
+        return found.read_text()
+
+
 def check(
     kernel: Callable[..., Any] | PathLike,
     *,
@@ -75,8 +90,9 @@ def check(
     """Judges a function, or any TARGET that the command takes.
 
     `declaration` says what the kernel is: `op` or `like`, and any of `precision`, `device`,
-    `domain`, `conventions`, `promises`, `rounds`, `chunk_rows` and `variants`. The other arguments
-    are the flags of `assay check`; `failures=None` saves nothing.
+    `domain`, `conventions`, `promises`, `rounds`, `chunk_rows` and `variants`. `like="auto"` finds
+    the conventions by probing. The other arguments are the flags of `assay check`;
+    `failures=None` saves nothing.
 
     Raises InputError for bad input. An exception in the kernel is a failure in the report.
     """
@@ -92,6 +108,9 @@ def check(
         source = address
     else:
         source = load(address, overrides)
+
+    if declaration.get("like") == "auto":
+        overrides = _probed(source, overrides)
 
     settings = {"seed": seed, "huge": huge, "strict": strict, "failures": os.fspath(failures or "")}
     if seconds is not None:

@@ -23,10 +23,15 @@ class PythonKernel:
     """What the engine calls. `overrides` is the JSON that declares the function."""
 
     def __init__(self, function: Callable[..., Any], overrides: str, address: str) -> None:
-        resolved = json.loads(_native.resolve(overrides))
+        stated = json.loads(overrides)
+        guessed = {}
+        if stated.get("like") == "auto":
+            del stated["like"]
+            guessed = _guess_declaration(function)
+        resolved = json.loads(_native.resolve(json.dumps(guessed | stated)))
         self.address = address
         self.name = address or getattr(function, "__qualname__", type(function).__name__)
-        self.declaration = json.dumps({"allocates_outputs": True})
+        self.declaration = json.dumps({"allocates_outputs": True, **guessed})
         try:
             import torch
         except ImportError as error:
@@ -53,6 +58,19 @@ class PythonKernel:
             return str(error)
         place = traceback.extract_tb(error.__traceback__)[-1]
         return f"{type(error).__name__}: {error} ({Path(place.filename).name}:{place.lineno})"
+
+
+def _guess_declaration(function: Callable[..., Any]) -> dict[str, str]:
+    """The preset or operation whose signature this is."""
+    try:
+        names = inspect.signature(function).parameters
+    except (TypeError, ValueError) as error:
+        raise InputError(f"like=auto needs a signature, so name a preset: {error}") from error
+    if "use_qk_l2norm_in_kernel" not in names:
+        return {"op": "delta.prefill"}
+    if "num_householder" in names:
+        return {"like": "fla-product"}
+    return {"like": "fla" if "scale" in names else "transformers"}
 
 
 def _call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
@@ -83,7 +101,8 @@ def _import(source: str) -> ModuleType:
 
 def load(address: str, overrides: str) -> PythonKernel:
     """From "package.module:function" or "file.py:function"."""
-    _native.resolve(overrides)  # A mistake here should not wait for a slow import.
+    if json.loads(overrides).get("like") != "auto":
+        _native.resolve(overrides)  # A mistake here should not wait for a slow import.
     source, _, name = address.rpartition(":")
     if not source or not name:
         raise InputError(

@@ -1,0 +1,54 @@
+#include "assay/cli/probe_command.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "assay/cli/arguments.h"
+#include "assay/core/error.h"
+#include "assay/core/files.h"
+
+namespace assay::cli {
+namespace {
+
+struct ProbeArguments {
+  TargetArguments target;
+  std::string output;
+};
+
+Status run_probe(const ProbeArguments& arguments, const Host& host) {
+  if (!arguments.output.empty()) require_writable(arguments.output);
+  TargetArguments stated = arguments.target;
+  if (!nlohmann::json::parse(stated.overrides()).contains("like")) stated.like = "auto";
+  const std::vector<Target> targets = stated.load_as_declared(host);
+  if (targets.size() > 1) {
+    reject("there are several kernels: name one, as in {}", targets.front().kernel.address);
+  }
+  Target target = targets.front();
+  const bool settled = adopt_conventions(target, host);
+  const Declaration& found = target.declaration;
+  nlohmann::json json = nlohmann::json::parse(arguments.target.overrides());
+  json["op"] = target.contract().name();
+  json.erase("like");
+  if (!found.like.empty()) json["like"] = found.like;
+  json["conventions"] = found.conventions;
+  if (arguments.output.empty()) {
+    fmt::print("{}\n", json.dump());
+  } else {
+    write_text(arguments.output, json.dump() + "\n");
+  }
+  return settled ? Status::passed : Status::failed;
+}
+
+}  // namespace
+
+void add_probe_command(const Parser& program) {
+  const auto arguments = std::make_shared<ProbeArguments>();
+  const Parser command =
+      program.command("probe", "Find a kernel's conventions, and print them as a declaration",
+                      [=](const Host& host) { return run_probe(*arguments, host); });
+  arguments->target.declare(command);
+  command.text("-o,--output", arguments->output, "Write the declaration to this file instead");
+}
+
+}  // namespace assay::cli

@@ -1,0 +1,115 @@
+#include "assay/fuzz/power.h"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "assay/core/parallel.h"
+#include "assay/fuzz/false_alarms.h"
+#include "assay/fuzz/tolerances.h"
+#include "assay/properties/catalogue.h"
+#include "assay/properties/engine/check.h"
+
+namespace assay::fuzz {
+namespace {
+
+const Suite& prefill() { return suites().front(); }
+
+FaultyKernel fault_named(const std::string& name) {
+  return *std::ranges::find(prefill().faults, name, &FaultyKernel::name);
+}
+
+TEST(Power, EveryOperationHasASuiteWithTwoFaultsOfEachKind) {
+  EXPECT_EQ(suites().size(), contracts().size());
+  for (const Suite& suite : suites()) {
+    std::map<std::string, int> counts;
+    for (const FaultyKernel& fault : suite.faults) ++counts[fault.kind];
+    for (const auto& [kind, count] : counts) EXPECT_GE(count, 2) << kind;
+  }
+}
+
+TEST(Power, ADefaultCheckCatchesEveryFaultAndTheMedianCaseIsSmall) {
+  const std::map<std::string, int64_t> limits{{"tokens", 130}, {"value_heads", 2}};
+  for (const Suite& suite : suites()) {
+    std::vector<std::optional<FailingCase>> catches(suite.faults.size());
+    parallel_for(std::ssize(catches),
+                 [&](int64_t i) { catches[i] = first_catch(suite.faults[i], 0, true); });
+    for (size_t i = 0; i < catches.size(); ++i) ASSERT_TRUE(catches[i]) << suite.faults[i].name;
+    for (const std::string& trait : suite.size_traits) {
+      const auto small = std::ranges::count_if(catches, [&](const auto& failing) {
+        return suite.contract->describe(failing->test_case.calls.front()).integer(trait) <=
+               limits.at(trait);
+      });
+      EXPECT_GT(2 * small, std::ssize(catches)) << trait;
+    }
+  }
+}
+
+TEST(Power, TheFirstCatchIsThatOfTheCheckItself) {
+  for (const char* name : {"transposed-state", "gates-cached"}) {
+    const FaultyKernel fault = fault_named(name);
+    const Report report = check(make_target(fault.make(PrecisionClass::tensor_core)),
+                                {.stop_at_failure = true, .shrink = false});
+    ASSERT_EQ(report.failures.size(), 1U);
+    const FailingCase failing = first_catch(fault, 0, false).value();
+    EXPECT_EQ(failing.test_case.recipe.family, report.failures[0].family);
+    EXPECT_EQ(failing.finding.summary, report.failures[0].summary);
+  }
+}
+
+TEST(Power, ARuleIsScoredOnlyOnFaultsThatItsKernelCouldHave) {
+  const TestRule& rule = *std::ranges::find(prefill().rules, "ggml", &TestRule::name);
+  const RuleScore score = score_rule(
+      prefill(), rule,
+      {fault_named("tiled-heads"), fault_named("beta-clamped"), fault_named("series-inverse")}, 0);
+  EXPECT_THAT(score.catches, testing::ElementsAre(Catch::caught, Catch::missed, Catch::left_out));
+  EXPECT_EQ(score.false_alarms, 0);
+}
+
+TEST(Power, ACaseThatTheSoundKernelFailsCatchesNothing) {
+  TestRule rule = *std::ranges::find(prefill().rules, "ggml", &TestRule::name);
+  rule.cases = [cases = rule.cases(0)](uint64_t) {
+    const auto never = [](const std::string&, const Tensor&, const Tensor&) { return false; };
+    return std::vector<RuleCase>{{cases.front().call, never}};
+  };
+  const RuleScore score = score_rule(prefill(), rule, {fault_named("linear-gate")}, 0);
+  EXPECT_THAT(score.catches, testing::ElementsAre(Catch::missed));
+  EXPECT_EQ(score.false_alarms, 1);
+}
+
+TEST(FalseAlarms, NoCorrectKernelRaisesOne) {
+  const std::vector<KernelRecord> records = seek_false_alarms(prefill(), 200, 0);
+  EXPECT_GE(records.size(), 12U);
+  int64_t cases = 0;
+  for (const KernelRecord& record : records) {
+    EXPECT_THAT(record.alarms, testing::IsEmpty()) << record.name;
+    cases += record.passed + record.inconclusive;
+  }
+  EXPECT_EQ(cases, 200);
+}
+
+TEST(FalseAlarms, AFailureIsCounted) {
+  Suite suite = prefill();
+  suite.correct_kernels = {
+      [] { return fault_named("scales-query-in-place").make(PrecisionClass::fp32); }};
+  EXPECT_THAT(seek_false_alarms(suite, 1, 0).at(0).alarms,
+              testing::ElementsAre(testing::HasSubstr("changed its input q")));
+}
+
+TEST(Tolerances, FollowTheirFormulasAndRefuseNaN) {
+  const Tensor truth(DType::fp64, {2}, {3, 4});
+  const Tensor near(DType::fp64, {2}, {3, 4.5});
+  EXPECT_DOUBLE_EQ(relative_distance(near, truth), 0.1);
+  EXPECT_EQ(largest_difference(near, truth), 0.5);
+  EXPECT_TRUE(within_sum(near, truth, 0.11, 0.11));
+  EXPECT_FALSE(within_either(near, truth, 0.11));
+  const Tensor broken(DType::fp64, {2}, {NAN, 4});
+  EXPECT_TRUE(std::isnan(relative_distance(broken, truth)));
+  EXPECT_TRUE(std::isnan(largest_difference(broken, truth)));
+  EXPECT_FALSE(within_sum(broken, truth, 1, 1) || within_either(broken, truth, 1));
+}
+
+}  // namespace
+}  // namespace assay::fuzz

@@ -1,0 +1,200 @@
+#include "assay/properties/engine/diagnosis.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "assay/core/error.h"
+#include "assay/core/stopwatch.h"
+#include "assay/properties/engine/probing.h"
+#include "assay/report/text.h"
+
+namespace assay {
+namespace {
+
+using Names = std::vector<std::string>;
+
+std::string listed(const Names& names) {
+  constexpr size_t kMost = 5;
+  if (names.size() <= kMost + 1) return fmt::format("{}", fmt::join(names, ", "));
+  return fmt::format("{} and {} more", fmt::join(names.begin(), names.begin() + kMost, ", "),
+                     names.size() - kMost);
+}
+
+bool same_inputs(const Calls& a, const Calls& b) {
+  return std::ranges::equal(a, b, [](const Call& x, const Call& y) {
+    return x.options == y.options &&
+           std::ranges::equal(x.inputs, y.inputs, [](const auto& left, const auto& right) {
+             return left.first == right.first && same_bits(left.second, right.second);
+           });
+  });
+}
+
+class Diagnosis {
+ public:
+  Diagnosis(const Examiner& examiner, const RecipeSource& source, const FailingCase& failing,
+            double seconds)
+      : examiner_(examiner),
+        contract_(examiner.target().contract()),
+        source_(source),
+        failing_(failing),
+        recipe_(failing.test_case.recipe),
+        seconds_(seconds) {}
+
+  Names run() {
+    Names hints;
+    const auto add = [&](const std::string& hint) {
+      if (!hint.empty()) hints.push_back(hint);
+    };
+    const std::string& check = failing_.finding.check;
+    // With a transposed state a kernel may also raise an error, or write out of place.
+    if (check == "verdict" || check == "error" || check == "guard") add(other_conventions());
+    watch_ = {};  // The probes are few, and must not take the time of the rest.
+    if (check == "verdict" && hints.empty()) add(rival());
+    // A cut case no longer follows from its recipe, and the user's own inputs have none.
+    const auto whole = variation(recipe_);
+    if (whole && (failing_.test_case.generated || outcome_of(*whole) == Outcome::failed)) {
+      add(options_needed());
+      add(families_needed(*whole));
+    }
+    if (!has_time()) add(fmt::format("the diagnosis stopped after {:.0f} s", seconds_));
+    return hints;
+  }
+
+ private:
+  bool has_time() const { return watch_.seconds() < seconds_; }
+
+  // Nothing if the kernel must not get such a case, or there is no time for it.
+  std::optional<Case> variation(const Recipe& recipe) const {
+    if (!has_time() || contract_.family(recipe.family) == nullptr) return std::nullopt;
+    try {
+      const auto costly = [&](const Recipe& of) {
+        return knobs_costing(contract_, of.knobs, KnobCost::recompiles);
+      };
+      if (source_.objection(recipe.knobs)) return std::nullopt;
+      if (source_.keeps_variants() && costly(recipe) != costly(recipe_)) return std::nullopt;
+      return Case{.recipe = recipe, .calls = contract_.generate(recipe)};
+    } catch (const InputError&) {
+      return std::nullopt;
+    }
+  }
+
+  Outcome outcome_of(const Case& test_case) const {
+    return examiner_.examine(test_case, {.property = failing_.finding.check}).outcome;
+  }
+
+  std::string other_conventions() const {
+    const Settings found = probe_conventions(examiner_, source_).conventions;
+    if (found.empty()) return "";
+    const std::string flags = shell_command(convention_flags(found));
+    if (examine_with(examiner_, found, failing_.test_case).outcome == Outcome::passed) {
+      return fmt::format("another convention explains it: the kernel passes with {}", flags);
+    }
+    return fmt::format("the kernel follows {}, but that does not explain this case", flags);
+  }
+
+  // The rivals that the kernel's results fit.
+  std::vector<Rival> fitting_rivals(const Case& test_case) const {
+    const Job job = examiner_.job_for(test_case);
+    Results results;
+    try {
+      results = examiner_.runner().run(job);
+    } catch (const Declined&) {
+      return {};
+    } catch (const KernelFault&) {
+      return {};
+    }
+    std::vector<Rival> rivals = contract_.rivals(job.calls, results);
+    std::erase_if(rivals, [&](const Rival& rival) {
+      if (!has_time()) return true;
+      const Judgement judgement =
+          Judge(contract_, rival.calls).judge(results, examiner_.target().declaration.precision);
+      return judgement.finding || !judgement.conclusive;
+    });
+    return rivals;
+  }
+
+  std::string rival() const {
+    std::vector<Rival> rivals = fitting_rivals(failing_.test_case);
+    Recipe reseeded = recipe_;
+    ++reseeded.seed;
+    // On a tiny case a fitted constant explains almost anything, so it must hold on other values.
+    if (const auto other = rivals.empty() ? std::nullopt : variation(reseeded)) {
+      const std::vector<Rival> confirmed = fitting_rivals(*other);
+      std::erase_if(rivals, [&](const Rival& rival) {
+        return std::ranges::find(confirmed, rival.summary, &Rival::summary) == confirmed.end();
+      });
+    }
+    if (rivals.empty()) return "";
+    const Rival& best = rivals.front();
+    return fmt::format("here the output is that of a kernel that {}{}", best.summary,
+                       best.flag.empty() ? "" : ": if that is meant, declare " + best.flag);
+  }
+
+  // The other side of a flag, or the simplest value that the kernel takes.
+  std::optional<Value> plainer_value(const Knob& knob) const {
+    const Value& current = recipe_.knobs.at(knob.name);
+    if (const bool* flag = std::get_if<bool>(&current)) return !*flag;
+    if (std::holds_alternative<Integers>(current)) return std::nullopt;
+    for (const Value& choice : knob.choices) {
+      if (same_value(choice, current)) break;
+      if (examiner_.target().declaration.domain.allows(knob.name, choice)) return choice;
+    }
+    return std::nullopt;
+  }
+
+  std::string options_needed() const {
+    Names cures;
+    for (const Knob& knob : contract_.outline().knobs) {
+      const auto value = recipe_.knobs.has(knob.name) ? plainer_value(knob) : std::nullopt;
+      if (!value) continue;
+      Recipe recipe = recipe_;
+      recipe.knobs.set(knob.name, *value);
+      const auto other = variation(recipe);
+      if (other && outcome_of(*other) == Outcome::passed) {
+        cures.push_back(fmt::format("{}={}", knob.name, to_string(*value)));
+      }
+    }
+    return cures.empty() ? "" : fmt::format("absent with {}", fmt::join(cures, ", or with "));
+  }
+
+  // The same sizes and options, with each family's kind of values.
+  std::string families_needed(const Case& whole) const {
+    Names failing{recipe_.family};
+    Names passing;
+    std::vector<Calls> seen{whole.calls};
+    for (const Family& family : contract_.outline().families) {
+      Recipe recipe = recipe_;
+      recipe.family = family.name;
+      if (recipe.knobs.with(family.needs) != recipe.knobs) continue;
+      const auto other = variation(recipe);
+      if (!other || std::ranges::any_of(seen, std::bind_front(same_inputs, other->calls))) continue;
+      seen.push_back(other->calls);
+      const Outcome outcome = outcome_of(*other);
+      if (outcome == Outcome::failed) failing.push_back(family.name);
+      if (outcome == Outcome::passed) passing.push_back(family.name);
+    }
+    if (passing.empty()) {
+      return failing.size() > 1 ? "at this size it fails on the values of every family tried" : "";
+    }
+    return fmt::format("at this size it fails on the values of {}; not on those of {}",
+                       listed(failing), listed(passing));
+  }
+
+  const Examiner& examiner_;
+  const Contract& contract_;
+  const RecipeSource& source_;
+  const FailingCase& failing_;
+  const Recipe& recipe_;
+  double seconds_;
+  Stopwatch watch_;
+};
+
+}  // namespace
+
+Names diagnose(const Examiner& examiner, const RecipeSource& source, const FailingCase& failing,
+               double seconds) {
+  return Diagnosis(examiner, source, failing, seconds).run();
+}
+
+}  // namespace assay

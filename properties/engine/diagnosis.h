@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "assay/properties/engine/shrink.h"
+
+namespace assay {
+
+// Hints at the cause of a failure, from rerunning the kernel on cases like the failing one: another
+// convention or a common slip that explains it, and the options and families that it needs. What
+// follows the probes of conventions stops after `seconds`.
+std::vector<std::string> diagnose(const Examiner& examiner, const RecipeSource& source,
+                                  const FailingCase& failing, double seconds);
+
+}  // namespace assay

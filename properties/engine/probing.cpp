@@ -1,0 +1,85 @@
+#include "assay/properties/engine/probing.h"
+
+#include <algorithm>
+
+namespace assay {
+namespace {
+
+std::optional<Case> case_for(const Probe& probe, const Contract& contract,
+                             const RecipeSource& source) {
+  const Family& family = *contract.family(probe.family);
+  Family small{.name = family.name, .summary = {}, .needs = family.needs, .prefers = probe.knobs};
+  if (source.keeps_variants()) {
+    for (const auto& [name, value] : knobs_costing(contract, probe.knobs, KnobCost::recompiles)) {
+      small.prefers.erase(name);
+    }
+  }
+  auto recipe = source.draw(small, 0).recipe;
+  if (!recipe) recipe = source.draw(family, 0).recipe;
+  if (!recipe) return std::nullopt;
+  return Case{.recipe = *recipe, .calls = contract.generate(*recipe)};
+}
+
+bool differs(const Settings& settings, const std::string& name, const Value& value) {
+  return settings.has(name) && !same_value(settings.at(name), value);
+}
+
+// The part of `choice` that differs from `current`, or nothing if it contradicts `fixed`.
+std::optional<Settings> change_to(const Settings& choice, const Settings& current,
+                                  const Settings& fixed) {
+  Settings change;
+  for (const auto& [name, value] : choice) {
+    if (differs(fixed, name, value)) return std::nullopt;
+    if (differs(current, name, value)) change.set(name, value);
+  }
+  return change;
+}
+
+}  // namespace
+
+Verdict examine_with(const Examiner& examiner, const Settings& conventions, const Case& test_case) {
+  Target target = examiner.target();
+  target.declaration.conventions = target.declaration.conventions.with(conventions);
+  return Examiner(target, examiner.runner()).examine(test_case);
+}
+
+Probing probe_conventions(const Examiner& examiner, const RecipeSource& source,
+                          const Settings& fixed) {
+  // A wrong convention is a gross error. Judged finely, a probe could fail on the small effect of a
+  // convention that only a later probe finds.
+  Target target = examiner.target();
+  PrecisionClass& level = target.declaration.precision.level;
+  level = std::max(level, PrecisionClass::tensor_core);
+  const Examiner lenient(target, examiner.runner());
+
+  Probing found;
+  for (const Probe& probe : target.contract().outline().probes) {
+    const auto test_case = case_for(probe, target.contract(), source);
+    if (!test_case) continue;
+    const auto outcome_with = [&](const Settings& change) {
+      return examine_with(lenient, found.conventions.with(change), *test_case).outcome;
+    };
+    if (outcome_with({}) != Outcome::failed) continue;
+    const Settings current = probe.choices.front().with(target.declaration.conventions);
+    const bool settled = std::ranges::any_of(probe.choices, [&](const Settings& choice) {
+      const auto change = change_to(choice, current, fixed);
+      if (!change || change->empty() || outcome_with(*change) != Outcome::passed) return false;
+      found.conventions = found.conventions.with(*change);
+      return true;
+    });
+    if (settled) continue;
+    for (const auto& [name, value] : probe.choices.front()) found.unsettled.push_back(name);
+    break;
+  }
+  return found;
+}
+
+std::vector<std::string> convention_flags(const Settings& conventions) {
+  std::vector<std::string> words;
+  for (const auto& [name, value] : conventions) {
+    words.insert(words.end(), {"--convention", name + "=" + to_string(value)});
+  }
+  return words;
+}
+
+}  // namespace assay

@@ -1,0 +1,28 @@
+// Finds a kernel's conventions by trying them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "assay/properties/engine/draw.h"
+#include "assay/properties/engine/examiner.h"
+
+namespace assay {
+
+struct Probing {
+  Settings conventions{};                // Those to declare, beyond the target's own.
+  std::vector<std::string> unsettled{};  // The conventions of probes that no choice passed.
+};
+
+// Runs the contract's probes. A convention in `fixed` is not varied.
+Probing probe_conventions(const Examiner& examiner, const RecipeSource& source,
+                          const Settings& fixed = {});
+
+// The verdict if the kernel had declared these conventions too.
+Verdict examine_with(const Examiner& examiner, const Settings& conventions, const Case& test_case);
+
+// {"--convention", "state=vk", …}
+std::vector<std::string> convention_flags(const Settings& conventions);
+
+}  // namespace assay
