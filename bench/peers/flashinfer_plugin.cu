@@ -66,8 +66,11 @@ const assay_plugin* assay_plugin_entry() {
                      "value_dim": 128, "updates": 1, "packed": true, "gate": true, "initial_state": false,
                      "l2norm": false, "layout": "contiguous", "lengths": {"min": 1}}})",
       .run = run,
+      .context = nullptr,
       // One tensor map for each multiprocessor.
-      .workspace_bytes = [](void*, const assay_call*) { return size_t{128} * multiprocessors(); }};
+      .workspace_bytes = [](void*, const assay_call*) { return size_t{128} * multiprocessors(); },
+      .load_state = nullptr,
+      .read_state = nullptr};
   static const assay_plugin plugin{ASSAY_PLUGIN_VERSION, &kernel, 1, nullptr};
   return &plugin;
 }
