@@ -11,12 +11,13 @@ set(cuda_flags -lineinfo -Xcompiler=-Wall,-Wextra
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 
 assay_library(kernels
-  SOURCES delta/prefill.cpp delta/prefill_hopper.cu delta/prefill_launches.cpp
-          delta/prefill_portable.cu delta/prefill_schedule.cu hopper/tensor_map.cpp
+  SOURCES delta/prefill.cpp delta/prefill_chain.cu delta/prefill_hopper.cu delta/prefill_launches.cpp
+          delta/prefill_portable.cu delta/prefill_plan.cu hopper/tensor_map.cpp
   PUBLIC CUDA::cudart_static)
 target_compile_options(assay_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
 set_source_files_properties(delta/prefill_portable.cu PROPERTIES COMPILE_OPTIONS "${portable_code}")
-set_source_files_properties(delta/prefill_hopper.cu delta/prefill_schedule.cu hopper/hopper_test.cu
+set_source_files_properties(
+  delta/prefill_chain.cu delta/prefill_hopper.cu delta/prefill_plan.cu hopper/hopper_test.cu
   PROPERTIES COMPILE_OPTIONS "${hopper_code}")
 
 target_sources(assay_gpu PRIVATE delta/prefill_plugin.cpp)

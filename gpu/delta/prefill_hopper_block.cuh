@@ -64,12 +64,16 @@ struct PreparedMatrices {
   SwizzledTile<C::kQueryRows> scores;                // scale · Q Kᵀ ⊙ D
 };
 
-// A preparing group's own.
-struct PrepareScratch {
-  TriangularInverse inverse;
+struct ChunkScalars {
   float row_gate[kChunkRows];  // G, in base 2
   float token_gate[kChunkRows];
   float beta[kChunkRows];
+};
+
+// A preparing group's own.
+struct PrepareScratch {
+  TriangularInverse inverse;
+  ChunkScalars scalars[2];  // Of this chunk, and of its next.
   float key_factor[kChunkRows];
   float query_factor[kChunkRows];  // With the scale.
 };

@@ -29,33 +29,42 @@ class PrepareGroup {
     RowScalars<Element> scalars(a_, work_, warp_);
     scalars.fetch(turn_);
     clear_matrices();
+    scalars.share(scalars_of(turn_));
+    scalars.fetch(turn_ + kPrepareGroups);
+    sync_group(group_);
 
     const int chunks = uniform(work_.chunks);
     for (int chunk = turn_; chunk < chunks; chunk += kPrepareGroups) {
       KeysAndQueries<C>& inputs = shared_.inputs[chunk % kStages];
-      if constexpr (!kLoadsAhead) reclaim_buffers(chunk);
+      if constexpr (!kLoadsAhead) {
+        wait_for_buffers(chunk);
+        refill_stage(chunk);
+      }
       shared_.inputs_arrived[chunk % kStages].wait(chunk / kStages);
       mend_keys(inputs, uniform(work_.tokens_left(chunk)) * a_.updates);
 
       Sums solver[4];
       start_keys_times(inputs, inputs.keys, solver);
-      scalars.share(scratch_);
-      scalars.fetch(chunk + kPrepareGroups);
-      if (a_.l2norm) measure_rows(inputs);
-      sync_group(group_);
-      couple_updates(solver);
+      if (a_.l2norm) {
+        measure_rows(inputs);
+        sync_group(group_);
+      }
+      const ChunkScalars& mine = scalars_of(chunk);
+      couple_updates(mine, solver);
       scratch_.inverse.invert(solver, group_, warp_);
+      // The first warps are done early, and use the wait for the others.
+      scalars.share(scalars_of(chunk + kPrepareGroups));
+      scalars.fetch(chunk + 2 * kPrepareGroups);
 
-      if constexpr (kLoadsAhead) reclaim_buffers(chunk);
-      store_solver(solver);
+      if constexpr (kLoadsAhead) wait_for_buffers(chunk);
+      if constexpr (kLoadsAhead) refill_stage(chunk);
+      store_solver(mine, solver);
       if constexpr (C::kHasOutputs) {
         Sums scores[C::kQueryBlocks];
         start_keys_times(inputs, inputs.queries, scores);
-        store_factors();
-        store_scores(scores);
-      } else {
-        store_factors();
+        store_scores(mine, scores);
       }
+      store_factors(mine);
       publish_shared_writes();
       sync_group(group_);
       if (is_leader()) shared_.prepared[turn_].arrive();
@@ -65,9 +74,10 @@ class PrepareGroup {
  private:
   static constexpr int kStages = C::kStages;
   static constexpr bool kLoadsAhead = kStages > kPrepareGroups;
+  static constexpr int kLoadWarp = 1;  // The first has the gates, and the last two more of T.
   static constexpr bool kIsFp16 = std::is_same_v<Element, Fp16>;
 
-  __device__ bool is_leader() const { return warp_ == 0 && is_elected(); }
+  __device__ bool is_leader() const { return warp_ == kLoadWarp && is_elected(); }
 
   __device__ void load_inputs(int chunk) {
     if (chunk >= work_.chunks) return;
@@ -92,11 +102,18 @@ class PrepareGroup {
     }
   }
 
-  // Waits until the state groups are done with this group's last chunk, and refills its stage.
-  __device__ void reclaim_buffers(int chunk) {
-    if (chunk < kPrepareGroups) return;
-    shared_.consumed[turn_].wait(chunk / kPrepareGroups - 1);
-    if (is_leader()) load_inputs(chunk - kPrepareGroups + kStages);
+  __device__ ChunkScalars& scalars_of(int chunk) const {
+    return scratch_.scalars[chunk / kPrepareGroups % 2];
+  }
+
+  // Until the state groups are done with this group's last chunk.
+  __device__ void wait_for_buffers(int chunk) {
+    if (chunk >= kPrepareGroups) shared_.consumed[turn_].wait(chunk / kPrepareGroups - 1);
+  }
+
+  // That chunk's stage.
+  __device__ void refill_stage(int chunk) {
+    if (chunk >= kPrepareGroups && is_leader()) load_inputs(chunk - kPrepareGroups + kStages);
   }
 
   // What no chunk writes: the blocks above the diagonal, and the factors if there is no l2norm.
@@ -174,26 +191,26 @@ class PrepareGroup {
 
   // Turns K Kᵀ into A = diag(β) (K Kᵀ ⊙ D). Above the diagonal it is left unmasked, since the
   // inverse ignores that.
-  __device__ void couple_updates(Sums (&a)[4]) const {
-    const float2 beta = of_my_rows(scratch_.beta);
+  __device__ void couple_updates(const ChunkScalars& scalars, Sums (&a)[4]) const {
+    const float2 beta = of_my_rows(scalars.beta);
     const float2 key_factor = of_my_rows(scratch_.key_factor);
-    const float2 gate = of_my_rows(scratch_.row_gate);
+    const float2 gate = of_my_rows(scalars.row_gate);
     wait_for_products();
     settle(a);
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       if (j > warp_) continue;
       a[j] = decayed(a[j], {beta.x * key_factor.x, beta.y * key_factor.y}, gate,
-                     scratch_.key_factor + 16 * j, scratch_.row_gate + 16 * j, 1);
+                     scratch_.key_factor + 16 * j, scalars.row_gate + 16 * j, 1);
     }
   }
 
-  __device__ void store_solver(const Sums (&t)[4]) {
+  __device__ void store_solver(const ChunkScalars& scalars, const Sums (&t)[4]) {
     auto& parts = shared_.matrices[turn_].solver;
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       if (j > warp_) continue;
-      const Sums exact = scale_columns(t[j], ColumnValues(scratch_.beta + 16 * j));
+      const Sums exact = scale_columns(t[j], ColumnValues(scalars.beta + 16 * j));
       const Fragment high = narrowed<Element>(exact);
       parts[0].store(warp_, j, high);
       if constexpr (C::kSolverParts == 2) {
@@ -203,9 +220,9 @@ class PrepareGroup {
   }
 
   // Computed transposed, because a product has 64 rows, and a chunk may have fewer tokens.
-  __device__ void store_scores(Sums (&scores)[C::kQueryBlocks]) {
+  __device__ void store_scores(const ChunkScalars& scalars, Sums (&scores)[C::kQueryBlocks]) {
     const float2 key_factor = of_my_rows(scratch_.key_factor);
-    const float2 gate = of_my_rows(scratch_.row_gate);
+    const float2 gate = of_my_rows(scalars.row_gate);
     wait_for_products();
     settle(scores);
     // A constant, where the number of query rows implies it.
@@ -214,7 +231,7 @@ class PrepareGroup {
     for (int j = 0; j < C::kQueryBlocks; ++j) {
       if (warp_ >= (j + 1) * updates) continue;
       Sums block = decayed(scores[j], key_factor, gate, scratch_.query_factor + 16 * j,
-                           scratch_.token_gate + 16 * j, -1);
+                           scalars.token_gate + 16 * j, -1);
       if (warp_ >= j * updates) {
         block = transformed(block, [&](int row, int token, float x) {
           return 16 * warp_ + row < (16 * j + token + 1) * updates ? x : 0.0F;
@@ -224,16 +241,16 @@ class PrepareGroup {
     }
   }
 
-  __device__ void store_factors() {
+  __device__ void store_factors(const ChunkScalars& scalars) {
     ChunkFactors& factors = shared_.factors[turn_];
     const int i = threadIdx.x % kChunkRows;
-    const float last_gate = scratch_.row_gate[kChunkRows - 1];
+    const float last_gate = scalars.row_gate[kChunkRows - 1];
     if (warp_ < 2) {
-      factors.read[i] = scratch_.query_factor[i] * fast_exp2(scratch_.token_gate[i]);
+      factors.read[i] = scratch_.query_factor[i] * fast_exp2(scalars.token_gate[i]);
       if (i == 0) factors.decay = fast_exp2(last_gate);
     } else {
-      factors.recall[i] = scratch_.key_factor[i] * fast_exp2(scratch_.row_gate[i]);
-      factors.write[i] = scratch_.key_factor[i] * fast_exp2(last_gate - scratch_.row_gate[i]);
+      factors.recall[i] = scratch_.key_factor[i] * fast_exp2(scalars.row_gate[i]);
+      factors.write[i] = scratch_.key_factor[i] * fast_exp2(last_gate - scalars.row_gate[i]);
     }
   }
 

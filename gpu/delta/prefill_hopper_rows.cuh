@@ -5,7 +5,7 @@
 
 namespace assay::gpu::hopper {
 
-// Brings one chunk's gate sums and β into the scratch, and the next one's into registers.
+// Brings one chunk's gate sums and β into shared memory, and the next one's into registers.
 // The first two warps do it, since they have the fewest blocks of a lower triangle.
 template <Narrow Element>
 class RowScalars {
@@ -39,13 +39,13 @@ class RowScalars {
     }
   }
 
-  __device__ void share(PrepareScratch& scratch) const {
+  __device__ void share(ChunkScalars& scalars) const {
     float2 pair{__uint_as_float(bits_.x), __uint_as_float(bits_.y)};
     if (warp_ == kGateWarp) {
-      share_gate_sums(pair, scratch);
+      share_gate_sums(pair, scalars);
     } else if (warp_ == kBetaWarp) {
       if (a_.beta_type != FloatType::fp32) pair = unpack<Element>(bits_.x | bits_.y << 16);
-      reinterpret_cast<float2*>(scratch.beta)[lane_index()] = pair;
+      reinterpret_cast<float2*>(scalars.beta)[lane_index()] = pair;
     }
   }
 
@@ -53,7 +53,7 @@ class RowScalars {
   static constexpr int kGateWarp = 0;
   static constexpr int kBetaWarp = 1;
 
-  __device__ void share_gate_sums(float2 gates, PrepareScratch& scratch) const {
+  __device__ void share_gate_sums(float2 gates, ChunkScalars& scalars) const {
     constexpr float kLog2E = 1.4426950408889634F;
     const int lane = lane_index();
     gates = {clamp_gate(gates.x) * kLog2E, clamp_gate(gates.y) * kLog2E};
@@ -65,12 +65,12 @@ class RowScalars {
     }
     // Not sum − gates.y: the rounding of a later gate must not reach an earlier token.
     const float before = __shfl_up_sync(kWholeWarp, sum, 1);
-    reinterpret_cast<float2*>(scratch.token_gate)[lane] = {(lane > 0 ? before : 0) + gates.x, sum};
+    reinterpret_cast<float2*>(scalars.token_gate)[lane] = {(lane > 0 ? before : 0) + gates.x, sum};
     __syncwarp();
     // row / n for these few rows and n, without a division.
     const int reciprocal = a_.updates == 3 ? 86 : 256 >> (a_.updates / 2);
-    scratch.row_gate[lane] = scratch.token_gate[lane * reciprocal >> 8];
-    scratch.row_gate[lane + 32] = scratch.token_gate[(lane + 32) * reciprocal >> 8];
+    scalars.row_gate[lane] = scalars.token_gate[lane * reciprocal >> 8];
+    scalars.row_gate[lane + 32] = scalars.token_gate[(lane + 32) * reciprocal >> 8];
   }
 
   const DeltaPrefill& a_;

@@ -112,7 +112,7 @@ class StateGroup {
       if constexpr (C::kHasOutputs && kRecallsTogether)
         start_recall(state, inputs.queries + first / 4, outputs, first > 0);
     }
-    if constexpr (kRecallsTogether) decay_and_load(chunk, factors);
+    decay_and_load(chunk, factors);
     ValueTile& values = wait_for_values(chunk);
     wait_for_products();
     settle(recalled);
@@ -129,7 +129,6 @@ class StateGroup {
       for (int j = 0; j < 4; ++j) outputs[j] = recalled[j];
       begin_products();
       start_recall(state, inputs.queries, outputs, a_.updates == 0);
-      decay_and_load(chunk, factors);
       wait_for_products();
     }
     if constexpr (C::kHasOutputs) settle(outputs);

@@ -30,7 +30,7 @@ class WorkFinder {
   __device__ Work outputs() const {
     const int slabs = slabs_of(a_.value_dim);
     const int index = blockIdx.x / slabs / a_.value_heads;
-    Piece piece{index, 0, 0, kNoLink, kNoLink};
+    Piece piece{index, 0, 0, kNoLink, kNoLink, 0};
     if (schedule_.pieces == nullptr) {
       const TokenRange range = tokens_of(a_, index);
       piece.first_token = static_cast<int>(range.begin);

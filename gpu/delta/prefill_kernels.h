@@ -19,8 +19,8 @@ enum class Pass : uint8_t { links, outputs };
 
 cudaError_t launch_plan(const DeltaPrefill& arguments, const Capacity& capacity,
                         const Schedule& schedule, cudaStream_t stream);
-cudaError_t launch_chain(const DeltaPrefill& arguments, const Capacity& capacity,
-                         const Schedule& schedule, cudaStream_t stream);
+cudaError_t launch_chain(const DeltaPrefill& arguments, const Schedule& schedule,
+                         cudaStream_t stream);
 cudaError_t launch_pass(Pass pass, const DeltaPrefill& arguments, const Capacity& capacity,
                         const Schedule& schedule, cudaStream_t stream);
 

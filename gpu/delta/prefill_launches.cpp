@@ -89,8 +89,7 @@ cudaError_t Launches::enqueue(cudaStream_t stream) const {
   }
   if (error == cudaSuccess && capacity_.links > 0)
     error = launch_pass(Pass::links, a_, capacity_, schedule, stream);
-  if (error == cudaSuccess && capacity_.links > 1)
-    error = launch_chain(a_, capacity_, schedule, stream);
+  if (error == cudaSuccess && capacity_.links > 1) error = launch_chain(a_, schedule, stream);
   return error == cudaSuccess ? launch_pass(Pass::outputs, a_, capacity_, schedule, stream) : error;
 }
 

@@ -25,6 +25,7 @@ struct Piece {
   int tokens;
   int link_before;  // Its B holds the state to start from. Without one: the initial state.
   int link_after;   // Without one, the piece ends its sequence.
+  int links_in_sequence;
 };
 
 // What the schedule depends on, apart from the lengths.

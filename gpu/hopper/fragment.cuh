@@ -70,12 +70,20 @@ __device__ __forceinline__ Sums operator*(const Sums& sums, float factor) {
   return result;
 }
 
-__device__ __forceinline__ Sums operator-(const Sums& a, const Sums& b) {
+__device__ __forceinline__ Sums operator+(const Sums& a, const Sums& b) {
   Sums result;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    result.quarter[i] = {a.quarter[i].x - b.quarter[i].x, a.quarter[i].y - b.quarter[i].y};
+    result.quarter[i] = {a.quarter[i].x + b.quarter[i].x, a.quarter[i].y + b.quarter[i].y};
   }
+  return result;
+}
+
+__device__ __forceinline__ Sums operator-(const Sums& a, const Sums& b) {
+  Sums result;
+#pragma unroll
+  for (int i = 0; i < 4; ++i)
+    result.quarter[i] = {a.quarter[i].x - b.quarter[i].x, a.quarter[i].y - b.quarter[i].y};
   return result;
 }
 
