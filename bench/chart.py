@@ -1,0 +1,111 @@
+"""Rewrites the table and the chart of docs/performance.md from bench/results/times*.json."""
+
+import argparse
+import json
+import statistics
+import sys
+from collections import defaultdict
+from html import escape
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGE = ROOT / "docs/performance.md"
+CHART = ROOT / "docs/performance.svg"
+BEGIN, END = "<!-- bench/chart.py: begin -->\n", "<!-- bench/chart.py: end -->\n"
+# The label in the results, the name to show, and the colour.
+KERNELS = [
+    (("delta-prefill",), "assay", "#0072b2"),
+    (("flashinfer",), "FlashInfer 0.6.9", "#e69f00"),
+    (("fla", "fla-product"), "FLA 0.5.2", "#cc79a7"),
+    (("floor",), "floor", "#999999"),
+]
+CHARTED = ["P1", "P2", "P3", "P4", "P5"]
+
+Times = dict[str, dict[str, float]]
+
+
+def read_times(files: list[Path]) -> tuple[Times, dict[str, str]]:
+    """Median microseconds by workload and kernel, and the last file's context."""
+    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for file in files:
+        document = json.loads(file.read_text())
+        for run in document["benchmarks"]:
+            if run["run_type"] == "iteration":
+                label, workload = run["name"].split("/")[:2]
+                samples[workload][label].append(run["real_time"])
+                samples[workload]["floor"].append(run["floor_us"])
+    times = {
+        workload: {
+            name: min(statistics.median(by_label[label]) for label in labels if label in by_label)
+            for labels, name, _ in KERNELS
+            if by_label.keys() & labels
+        }
+        for workload, by_label in samples.items()
+    }
+    return times, document["context"]
+
+
+def table(times: Times, context: dict[str, str]) -> str:
+    def cell(row: dict[str, float], name: str) -> str:
+        if name not in row:
+            return ""
+        is_peer = name not in ("assay", "floor")
+        return f"{row[name]:.0f}" + (f" ({row[name] / row['assay']:.2f}×)" if is_peer else "")
+
+    names = [name for _, name, _ in KERNELS]
+    lines = [
+        f"Median µs on one {context['card']}, driver {context['driver']}. A copy reached",
+        f"{context['copy_tb_per_s']} TB/s, and a product {context['matrix_tflop_per_s']} TFLOP/s."
+        " In brackets: a peer's time over ours.",
+        "",
+        f"| workload | {' | '.join(names)} |",
+        "|---|" + "--:|" * len(names),
+    ]
+    for workload, row in sorted(times.items(), key=lambda item: (item[0] not in CHARTED, item[0])):
+        lines.append(f"| {workload} | {' | '.join(cell(row, name) for name in names)} |")
+    return "\n".join(lines) + "\n"
+
+
+def chart(times: Times, card: str) -> str:
+    left, width, bar = 150, 480, 15
+    longest = max(time for workload in CHARTED for time in times[workload].values())
+    parts = [f'<text x="10" y="20" font-weight="bold">Median µs on one {escape(card)}</text>']
+    y = 34
+    for workload in CHARTED:
+        parts.append(f'<text x="10" y="{y + 11}" font-weight="bold">{workload}</text>')
+        for _, name, colour in KERNELS:
+            if (time := times[workload].get(name)) is None:
+                continue
+            length = width * time / longest
+            parts += [
+                f'<text x="{left - 6}" y="{y + 11}" text-anchor="end">{name}</text>',
+                f'<rect x="{left}" y="{y}" width="{length:.1f}" height="13" fill="{colour}"/>',
+                f'<text x="{left + length + 5:.1f}" y="{y + 11}">{time:.0f}</text>',
+            ]
+            y += bar
+        y += 12
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + width + 50}" height="{y}"'
+        ' font-family="sans-serif" font-size="12">\n<rect width="100%" height="100%" fill="white"/>'
+    )
+    return "\n".join([head, *parts, "</svg>\n"])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="only fail if they are out of date")
+    check = parser.parse_args().check
+    times, context = read_times(sorted((ROOT / "bench/results").glob("times*.json")))
+    before, rest = PAGE.read_text(encoding="utf-8").split(BEGIN)
+    page = before + BEGIN + table(times, context) + END + rest.split(END)[1]
+    for path, text in {PAGE: page, CHART: chart(times, context["card"])}.items():
+        if not check:
+            path.write_text(text, encoding="utf-8")
+        elif path.read_text(encoding="utf-8") != text:
+            print(f"{path} is out of date: run bench/chart.py", file=sys.stderr)
+            return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,59 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import kernels
+
+ROOT = Path(__file__).parents[2]
+KERNEL = "delta-prefill-cpu-chunked"
+SMALL = ["--workload", "small", "--repetitions", "8"]
+
+
+def test_times_a_kernel_and_gates_on_the_file(command):
+    assert command("bench", KERNEL, *SMALL, "--json", "old.json", "--commit", "abc").returncode == 0
+    document = json.loads(Path("old.json").read_text())
+    assert (document["context"]["card"], document["context"]["commit"]) == ("CPU", "abc")
+    for run in document["benchmarks"]:
+        run["real_time"] *= 20
+    Path("new.json").write_text(json.dumps(document))
+
+    slower = command("compare", "old.json", "new.json", "--markdown", "gate.md")
+    assert slower.returncode == 1
+    assert f"| {KERNEL}/small | " in Path("gate.md").read_text()
+    assert "+1900.0%" in slower.stdout
+    assert command("compare", "new.json", "old.json").returncode == 0
+    assert command("compare", "old.json", "absent.json").returncode == 2
+
+
+def test_a_wrong_kernel_gets_no_time(command):
+    Path("wrong.py").write_text(
+        f"import sys; sys.path.insert(0, {str(Path(kernels.__file__).parent)!r})\n"
+        "from kernels import token_loop\n"
+        "def kernel(g, **rest): return token_loop(**rest)\n"
+    )
+    run = command("bench", "wrong.py:kernel", "--op", "delta.prefill", *SMALL, "--json", "out.json")
+    assert run.returncode == 1
+    assert "FAIL: " in run.stdout
+    assert not Path("out.json").exists()
+
+
+def test_interleaves_two_builds(command):
+    Path("builds.py").write_text(
+        f"import sys, time; sys.path.insert(0, {str(Path(kernels.__file__).parent)!r})\n"
+        "from kernels import token_loop\n"
+        "answers = []\n"
+        "def old(**arguments):\n"
+        "    answers or answers.append(token_loop(**arguments))\n"
+        "    return answers[0]\n"
+        "def new(**arguments):\n"
+        "    time.sleep(0.1)\n"
+        "    return old(**arguments)\n"
+    )
+    run = command("bench", "builds:new", "--against", "builds:old", "--op", "delta.prefill", *SMALL)
+    assert run.returncode == 1
+    assert "SLOWER" in run.stdout
+
+
+def test_the_page_shows_the_stored_results():
+    subprocess.run([sys.executable, ROOT / "bench/chart.py", "--check"], check=True)
