@@ -18,6 +18,9 @@ struct ReferenceArguments {
 Status write_reference(const ReferenceArguments& arguments) {
   const Contract& contract = find_contract(arguments.op, contracts());
   const Settings options = parse_assignments(arguments.options, "--option");
+  if (arguments.outputs.ends_with(".npz")) {
+    reject("{}: the outputs are written as safetensors, so choose another name", arguments.outputs);
+  }
   require_writable(arguments.outputs);
   std::error_code no_such_file;
   if (std::filesystem::equivalent(arguments.inputs, arguments.outputs, no_such_file)) {
@@ -25,7 +28,7 @@ Status write_reference(const ReferenceArguments& arguments) {
   }
 
   Results results;
-  for (Case& test_case : read_cases(arguments.inputs, &contract, contracts())) {
+  for (Case& test_case : read_unrounded_cases(arguments.inputs, contract)) {
     for (Call& call : test_case.calls) call.options = call.options.with(options);
     for (const TensorMap& outputs : contract.reference(test_case.calls)) results.push_back(outputs);
   }

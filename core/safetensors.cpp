@@ -1,47 +1,43 @@
 #include "assay/core/safetensors.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <nlohmann/json.hpp>
 
 #include "assay/core/error.h"
 #include "assay/core/files.h"
+#include "assay/core/limits.h"
 #include "assay/core/plugin.h"
 #include "assay/core/settings.h"
+#include "assay/core/stored_type.h"
 
 namespace assay {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr uint64_t kLargestHeader = 16 << 20;
-// In the order of DType.
-constexpr std::array<std::string_view, 10> kTypeNames{"F64", "F32", "F16", "BF16", "I64",
-                                                      "I32", "I16", "I8",  "U8",   "BOOL"};
-
 struct Entry {
   std::string name;
-  DType dtype;
+  const StoredType* type;
   Shape shape;
   uint64_t begin;
   uint64_t end;
 };
 
 Entry parse_entry(const std::string& name, const nlohmann::json& json) try {
-  const auto type_name = json.at("dtype").get<std::string>();
-  const auto* type = std::ranges::find(kTypeNames, type_name);
-  if (type == kTypeNames.end()) reject("assay does not read the type {}", type_name);
+  const StoredType& type = stored_type(json.at("dtype").get<std::string>());
   const Settings fields{{"shape", value_from_json(json.at("shape"))},
                         {"data_offsets", value_from_json(json.at("data_offsets"))}};
   const Integers& offsets = fields.integers("data_offsets");
   if (offsets.size() != 2 || offsets[0] < 0 || offsets[1] < offsets[0]) {
     reject("impossible data_offsets {}", to_string(offsets));
   }
-  Entry entry{name, static_cast<DType>(type - kTypeNames.begin()), fields.integers("shape"),
-              static_cast<uint64_t>(offsets[0]), static_cast<uint64_t>(offsets[1])};
-  if (entry.shape.size() > ASSAY_MAX_RANK) reject("more than {} axes", ASSAY_MAX_RANK);
-  const uint64_t needed = element_count(entry.shape) * size_of(entry.dtype);
+  Entry entry{name, &type, fields.integers("shape"), static_cast<uint64_t>(offsets[0]),
+              static_cast<uint64_t>(offsets[1])};
+  if (entry.shape.size() > ASSAY_MAX_RANK) {
+    reject("it has {} axes, and the limit is {}", entry.shape.size(), ASSAY_MAX_RANK);
+  }
+  const uint64_t needed = element_count(entry.shape) * type.size;
   if (entry.end - entry.begin != needed) {
     reject("shape {} needs {} bytes, not {}", to_string(entry.shape), needed,
            entry.end - entry.begin);
@@ -57,12 +53,38 @@ void read_bytes(std::istream& stream, void* to, uint64_t count) {
   }
 }
 
+Tensor read_tensor(std::istream& stream, const Entry& entry) try {
+  Tensor tensor(entry.type->dtype, entry.shape);
+  if (entry.type->widen == nullptr) {
+    read_bytes(stream, tensor.bytes().data(), tensor.bytes().size());
+    return tensor;
+  }
+  std::vector<std::byte> stored(entry.end - entry.begin);
+  read_bytes(stream, stored.data(), stored.size());
+  entry.type->widen(stored, tensor);
+  return tensor;
+} catch (const InputError& error) {
+  reject("tensor {}: {}", entry.name, error.what());
+}
+
+// What people hand over by mistake.
+void reject_other_formats(std::string_view start) {
+  if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) {
+    reject(
+        "it is a zip archive. Only the Python package reads NumPy's, from a name that ends in "
+        ".npz. Save PyTorch's tensors with safetensors");
+  }
+  if (start.starts_with("\x93NUMPY")) reject("it is one NumPy array: save all with numpy.savez");
+  if (start == "version ") reject("it is a Git LFS pointer: fetch the file itself");
+}
+
 nlohmann::json read_header(std::istream& stream, uint64_t& remaining) {
   uint64_t length = 0;
   if (remaining < sizeof length) reject("truncated: {} bytes hold no header", remaining);
   read_bytes(stream, &length, sizeof length);
   remaining -= sizeof length;
   if (length > kLargestHeader) {
+    reject_other_formats({reinterpret_cast<const char*>(&length), sizeof length});
     reject("not a safetensors file, or its header is over the limit of {} bytes", kLargestHeader);
   }
   if (length > remaining) reject("truncated: the header needs {} bytes of {}", length, remaining);
@@ -90,18 +112,17 @@ TensorFile read_safetensors(std::istream& stream, uint64_t size) {
   }
   std::ranges::sort(entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
   uint64_t position = 0;
+  double memory = 0;
   for (const Entry& entry : entries) {
     if (entry.begin != position) reject("tensor {} overlaps another or follows a gap", entry.name);
     if (entry.end > size) {
       reject("truncated: tensor {} ends at byte {} of {}", entry.name, entry.end, size);
     }
     position = entry.end;
+    memory += static_cast<double>(element_count(entry.shape) * size_of(entry.type->dtype));
   }
-  for (const Entry& entry : entries) {
-    const Tensor tensor(entry.dtype, entry.shape);
-    read_bytes(stream, tensor.bytes().data(), tensor.bytes().size());
-    file.tensors[entry.name] = tensor;
-  }
+  require_memory("its tensors", memory, case_memory_limit());
+  for (const Entry& entry : entries) file.tensors[entry.name] = read_tensor(stream, entry);
   return file;
 }
 
@@ -126,7 +147,7 @@ void write_safetensors(std::ostream& stream, const TensorFile& file) {
   if (!file.metadata.empty()) header["__metadata__"] = file.metadata;
   uint64_t position = 0;
   for (const auto& [name, tensor] : ordered) {
-    header[name] = {{"dtype", kTypeNames.at(static_cast<size_t>(tensor.dtype()))},
+    header[name] = {{"dtype", stored_type(tensor.dtype()).name},
                     {"shape", tensor.shape()},
                     {"data_offsets", {position, position + tensor.bytes().size()}}};
     position += tensor.bytes().size();

@@ -50,5 +50,24 @@ TEST(Safetensors, NamesTheTensorThatIsMalformed) {
   EXPECT_REJECTED(read_entry("3"), "tensor x");
 }
 
+TEST(Safetensors, RefusesAFilePastALimitFromItsHeaderAlone) {
+  const auto read_as = [](const std::string& bytes, uint64_t claimed_size) {
+    std::istringstream stream(bytes);
+    read_safetensors(stream, claimed_size);
+  };
+  const std::string terabyte =
+      R"({"x": {"dtype": "U8", "shape": [1099511627776], "data_offsets": [0, 1099511627776]}})";
+  const std::string nine_axes =
+      R"({"x": {"dtype": "U8", "shape": [1,1,1,1,1,1,1,1,1], "data_offsets": [0, 1]}})";
+  EXPECT_REJECTED(read_as(with_header(terabyte, 0), uint64_t{1} << 41), "would take 1024 GiB");
+  EXPECT_REJECTED(read_bytes(with_header(nine_axes, 1)), "9 axes, and the limit is 8");
+  EXPECT_REJECTED(read_as(std::string("\1\0\0\1\0\0\0\0", 8), 1 << 30), "over the limit");
+}
+
+TEST(Safetensors, SaysWhatElseAFileIs) {
+  EXPECT_REJECTED(read_bytes("PK\3\4 and so on"), "zip archive");
+  EXPECT_REJECTED(read_bytes("\x93NUMPY and so on"), "numpy.savez");
+}
+
 }  // namespace
 }  // namespace assay

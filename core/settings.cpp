@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "assay/core/error.h"
+#include "assay/core/limits.h"
 
 namespace assay {
 namespace {
@@ -14,6 +15,28 @@ const Kind& get_as(const Settings& settings, const std::string& name, const char
   const auto* found = std::get_if<Kind>(&value);
   if (found == nullptr) reject("{} must be {}, not {}", name, kind, to_string(value));
   return *found;
+}
+
+int64_t integer_from_json(const nlohmann::json& json) {
+  if (json.is_number_unsigned() && json.get<uint64_t>() > uint64_t{INT64_MAX}) {
+    reject("{} is too large an integer", json.get<uint64_t>());
+  }
+  return json.get<int64_t>();
+}
+
+// Copying and printing JSON recurse, so a deep document could overflow the stack. The library's
+// own callback could tell as well, but makes parsing quadratic in the number of objects.
+bool is_too_deep(const std::string& json) {
+  int64_t depth = 0;
+  bool quoted = false;
+  for (size_t at = 0; at < json.size() && depth <= kDeepestJson; ++at) {
+    const char next = json[at];
+    if (next == '"') quoted = !quoted;
+    if (quoted && next == '\\') ++at;
+    if (!quoted && (next == '[' || next == '{')) ++depth;
+    if (!quoted && (next == ']' || next == '}')) --depth;
+  }
+  return depth > kDeepestJson;
 }
 
 }  // namespace
@@ -30,12 +53,14 @@ Value parse_value(const std::string& text) {
 
 Value value_from_json(const nlohmann::json& json) {
   if (json.is_boolean()) return json.get<bool>();
-  if (json.is_number_integer()) return json.get<int64_t>();
+  if (json.is_number_integer()) return integer_from_json(json);
   if (json.is_number()) return json.get<double>();
   if (json.is_string()) return json.get<std::string>();
   const auto is_integer = [](const nlohmann::json& item) { return item.is_number_integer(); };
   if (json.is_array() && std::all_of(json.begin(), json.end(), is_integer)) {
-    return json.get<Integers>();
+    Integers integers;
+    for (const auto& item : json) integers.push_back(integer_from_json(item));
+    return integers;
   }
   reject("expected a flag, a number, text or a list of integers, not this {}", json.type_name());
 }
@@ -97,14 +122,9 @@ void from_json(const nlohmann::json& json, Settings& settings) {
 }
 
 nlohmann::json parse_json_object(const std::string& text, const std::string& what) {
-  // Copying and printing JSON recurse, so a deep document could overflow the stack.
-  constexpr int kDeepest = 32;
-  const auto limit_depth = [&](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
-    if (depth > kDeepest) reject("{} is nested more than {} deep", what, kDeepest);
-    return true;
-  };
+  if (is_too_deep(text)) reject("{} is nested more than {} deep", what, kDeepestJson);
   try {
-    auto json = nlohmann::json::parse(text, limit_depth);
+    auto json = nlohmann::json::parse(text);
     if (!json.is_object()) reject("{} is not a JSON object", what);
     return json;
   } catch (const nlohmann::json::exception& error) {

@@ -1,7 +1,7 @@
 assay_library(engine
   SOURCES engine/budget.cpp engine/case_file.cpp engine/check.cpp engine/contract.cpp
           engine/declaration.cpp engine/diagnosis.cpp engine/domain.cpp engine/draw.cpp engine/examiner.cpp
-          engine/execution.cpp
+          engine/dialect.cpp engine/execution.cpp
           engine/failure.cpp engine/guarded_buffer.cpp engine/judge.cpp engine/layout.cpp
           engine/plan.cpp engine/probing.cpp
           engine/property.cpp engine/rerun_properties.cpp engine/runner.cpp
@@ -11,7 +11,7 @@ assay_library(engine
 assay_library(properties
   SOURCES catalogue.cpp delta/cpu_kernels.cpp delta/prefill_contract.cpp delta/prefill_families.cpp
           delta/prefill_inputs.cpp delta/prefill_presets.cpp delta/prefill_properties.cpp
-          delta/prefill_rivals.cpp
+          delta/prefill_dialect.cpp delta/prefill_rivals.cpp
           delta/prefill_shrinking.cpp delta/prefill_sizes.cpp delta/prefill_slices.cpp
           delta/prefill_workloads.cpp delta/swaps.cpp
   PUBLIC assay::engine)
@@ -25,3 +25,4 @@ assay_test(engine
           engine/declaration_test.cpp engine/guarded_buffer_test.cpp engine/toy_contracts.cpp
   LIBRARIES assay::properties)
 assay_test(delta SOURCES delta/prefill_contract_test.cpp LIBRARIES assay::arbitrary)
+assay_test(dialect SOURCES delta/prefill_dialect_test.cpp LIBRARIES assay::properties)

@@ -1,0 +1,54 @@
+if(NOT ASSAY_TESTS)
+  return()
+endif()
+
+# The project's own compiler builds these too, so that its warnings and clang-tidy see them.
+assay_library(parser_targets SOURCES fuzzer.cpp targets.cpp PRIVATE assay::cli assay::golden)
+target_compile_options(assay_parser_targets PRIVATE -O0)
+
+# The target parser_fuzzer, which ci/fuzz-parsers builds and runs. Clang compiles only the sources
+# that see untrusted bytes again, with the sanitizers. They come first in the link, and so replace
+# their ordinary objects; Eigen's templates are not compiled twice.
+set(sanitized_sources
+  bench/timing_file.cpp
+  cli/arguments.cpp
+  core/dtype.cpp core/files.cpp core/safetensors.cpp core/settings.cpp core/stored_type.cpp
+  core/tensor.cpp
+  fuzz/parsers/fuzzer.cpp fuzz/parsers/targets.cpp
+  golden/vector.cpp
+  properties/delta/prefill_contract.cpp properties/delta/prefill_dialect.cpp
+  properties/delta/prefill_inputs.cpp properties/delta/prefill_sizes.cpp properties/delta/swaps.cpp
+  properties/engine/case_file.cpp properties/engine/declaration.cpp properties/engine/dialect.cpp
+  properties/engine/domain.cpp properties/engine/layout.cpp
+  reference/delta/prefill_problem.cpp)
+set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+set(includes "$<TARGET_PROPERTY:assay_parser_targets,INCLUDE_DIRECTORIES>")
+set(includes "$<FILTER:$<REMOVE_DUPLICATES:${includes}>,EXCLUDE,^(/usr/include)?$>")
+
+foreach(source ${sanitized_sources})
+  string(MAKE_C_IDENTIFIER ${source} stem)
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${stem}.o)
+  add_custom_command(OUTPUT ${object}
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} clang++ -std=c++20 -O0 -gline-tables-only ${sanitizers}
+            -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/libraries.txt
+            -DFMT_HEADER_ONLY "-I$<JOIN:${includes},;-I>"
+            -MD -MF ${object}.d -c ${PROJECT_SOURCE_DIR}/${source} -o ${object}
+    DEPENDS ${PROJECT_SOURCE_DIR}/${source}
+    DEPFILE ${object}.d
+    WORKING_DIRECTORY ${PROJECT_BINARY_DIR}
+    COMMENT "Building ${source} with sanitizers"
+    COMMAND_EXPAND_LISTS VERBATIM)
+  list(APPEND objects ${object})
+endforeach()
+
+set(libraries assay_cli assay_bench assay_golden assay_properties assay_engine assay_report
+              assay_reference assay_core)
+foreach(library ${libraries} benchmark::benchmark)
+  list(APPEND archives $<TARGET_FILE:${library}>)
+endforeach()
+set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/assay_parser_fuzzer)
+add_custom_command(OUTPUT ${program}
+  COMMAND clang++ ${sanitizers} ${objects} ${archives} -o ${program}
+  DEPENDS ${objects} ${libraries}
+  VERBATIM)
+add_custom_target(parser_fuzzer DEPENDS ${program})

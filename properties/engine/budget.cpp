@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <stdexcept>
 #include <utility>
 
 #include "assay/core/parallel.h"
@@ -96,6 +97,23 @@ Budgets::Allowance Budgets::allowance(const Entry& entry, size_t axis, int64_t i
   }
   const bool weak = kBudgetLimit * scaled > signal[index] / 2 + kBudgetLimit * underflow_;
   return {weak ? plain : scaled, weak};
+}
+
+Tensor Budgets::of_rows(const std::set<int64_t>& inconclusive) const {
+  Shape shape = truth_.shape();
+  const int64_t columns = shape.empty() ? 1 : shape.back();
+  if (!shape.empty()) shape.pop_back();
+  Tensor rows(DType::fp32, shape, std::vector<double>(element_count(shape), INFINITY));
+  for (const Entry& entry : entries_) {
+    const Block& block = entry.block;
+    if (block.columns != columns) throw std::logic_error("a block's rows are not the last axis");
+    for (int64_t i = 0; i < block.rows; ++i) {
+      const auto [budget, weak] = allowance(entry, 0, i);
+      if (weak && inconclusive.contains(block.group)) continue;
+      rows.set((block.first + i * block.row_stride) / columns, budget);
+    }
+  }
+  return rows;
 }
 
 int64_t Budgets::furthest_element(const Block& block, size_t axis, int64_t index,

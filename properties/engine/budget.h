@@ -32,6 +32,8 @@ class Budgets {
   // half of their signal to `inconclusive`.
   void classify_groups(std::set<int64_t>& present, std::set<int64_t>& inconclusive) const;
   Score score(const Tensor& result, const std::set<int64_t>& inconclusive) const;
+  // The budget of each row along the last axis. It is infinite for a row that is not judged.
+  Tensor of_rows(const std::set<int64_t>& inconclusive) const;
 
  private:
   // The RMS of each row, then of each column.

@@ -1,11 +1,14 @@
 #include "assay/properties/engine/case_file.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <string_view>
 
 #include "assay/core/error.h"
+#include "assay/core/limits.h"
 #include "assay/core/random.h"
 #include "assay/properties/engine/declaration.h"
+#include "assay/properties/engine/dialect.h"
 #include "assay/properties/engine/layout.h"
 
 namespace assay {
@@ -32,67 +35,104 @@ TensorFile file_of(const char* format, const std::string& op, const Calls& calls
   return file;
 }
 
-const std::string& field(const TensorFile& file, const std::string& name) {
-  if (!file.metadata.contains(name)) reject("the metadata lacks '{}'", name);
-  return file.metadata.at(name);
-}
-
-Calls stored_calls(const TensorFile& file, const Json& contents) {
-  Calls calls;
-  size_t claimed = 0;
-  for (const Json& options : contents.at("options")) {
-    const std::string prefix = fmt::format("call{}/", calls.size());
-    Call call{.options = options.get<Settings>()};
-    for (auto item = file.tensors.lower_bound(prefix);
-         item != file.tensors.end() && item->first.starts_with(prefix); ++item, ++claimed) {
-      call.inputs[item->first.substr(prefix.size())] = item->second;
-    }
-    calls.push_back(call);
+Json contents_of(const TensorFile& file) {
+  if (metadata_field(file, "version") != kVersion) {
+    reject("it has format version {}, and this assay reads version {}",
+           metadata_field(file, "version"), kVersion);
   }
-  if (claimed != file.tensors.size()) reject("some tensors belong to none of its calls");
-  return calls;
+  return parse_json_object(metadata_field(file, "contents"), "its 'contents'");
 }
 
-Case stored_case(const TensorFile& file, const Json& contents, const Contract& contract) {
+// A few bytes of recipe can ask for any amount of memory, or for what the family cannot make.
+Calls regenerate(const Recipe& recipe, const Contract& contract, double memory_limit) {
+  const Settings& needs = contract.family(recipe.family)->needs;
+  for (const auto& [name, value] : recipe.knobs) {
+    const Knob* knob = contract.knob(name);
+    const bool unknown_text = knob != nullptr && std::holds_alternative<std::string>(value) &&
+                              std::ranges::find(knob->choices, value) == knob->choices.end();
+    const bool needed_otherwise =
+        needs.has(name) && std::holds_alternative<bool>(value) && needs.at(name) != value;
+    if (unknown_text || needed_otherwise) {
+      reject("the family {} cannot have {}={}", recipe.family, name, to_string(value));
+    }
+  }
+  if (const auto& check_knobs = dialect_of(contract).check_knobs) check_knobs(recipe.knobs);
+  require_memory("its recipe", contract.bytes(recipe.knobs), memory_limit);
+  return contract.generate(recipe);
+}
+
+Case stored_case(const TensorFile& file, const Contract& contract, double memory_limit) {
+  const Json contents = contents_of(file);
+  if (!contents.at("seed").is_number_unsigned()) reject("its seed is no whole number");
   Case result{.recipe = {contract.name(), contents.at("family"), contents.at("seed"),
                          contents.at("knobs").get<Settings>()},
-              .calls = stored_calls(file, contents),
+              .calls = calls_of_file(file),
               .generated = contents.at("generated")};
   LayoutChoice::from(result.recipe.knobs);
   // The tensors are the case. A family that is gone only means that they cannot be drawn again.
   result.generated &= contract.family(result.recipe.family) != nullptr;
-  if (result.calls.empty() && result.generated) result.calls = contract.generate(result.recipe);
+  if (result.calls.empty() && result.generated) {
+    result.calls = regenerate(result.recipe, contract, memory_limit);
+  }
   return result;
 }
 
-std::vector<Case> cases_in(const TensorFile& file, const Contract* contract,
-                           const std::vector<const Contract*>& contracts) {
-  const auto from_inputs = [&](const Call& call) {
-    return Case{.recipe = {contract->name(), "inputs"}, .calls = {call}, .generated = false};
+bool is_plain(const TensorFile& file) {
+  return !file.metadata.contains("format") || !file.metadata.at("format").starts_with("assay-");
+}
+
+const Contract& contract_for(const TensorFile& file, const Contract* wanted,
+                             const std::vector<const Contract*>& contracts) {
+  if (is_plain(file)) {
+    if (wanted == nullptr) reject("it does not say which operation it is for: add --op");
+    return *wanted;
+  }
+  const std::string& format = metadata_field(file, "format");
+  if (format != kCaseFormat && format != kCaptureFormat && format != kGoldenFormat) {
+    reject("it is an {} file", format);
+  }
+  const std::string& op = metadata_field(file, "op");
+  if (wanted != nullptr && wanted->name() != op) reject("it is for {}, not {}", op, wanted->name());
+  return wanted != nullptr ? *wanted : find_contract(op, contracts);
+}
+
+std::vector<Case> cases_in(const TensorFile& file, const Contract& contract,
+                           double memory_limit) try {
+  const auto from_inputs = [&](const Calls& calls) {
+    return Case{.recipe = {contract.name(), "inputs"}, .calls = calls, .generated = false};
   };
-  const std::string format = file.metadata.contains("format") ? field(file, "format") : "";
-  if (!format.starts_with("assay-")) {
-    if (contract == nullptr) reject("it does not say which operation it is for: add --op");
+  if (is_plain(file)) {
     Call call{.inputs = file.tensors};
     if (file.metadata.contains("options")) {
-      call.options = parse_json_object(field(file, "options"), "its 'options'").get<Settings>();
+      call.options =
+          parse_json_object(file.metadata.at("options"), "its 'options'").get<Settings>();
     }
-    return {from_inputs(call)};
+    return {from_inputs({understand(contract, call)})};
   }
-  if (format != kCaseFormat && format != kCaptureFormat) reject("it is an {} file", format);
-  if (field(file, "version") != kVersion) {
-    reject("it has format version {}, and this assay reads version {}", field(file, "version"),
-           kVersion);
-  }
-  if (contract != nullptr && contract->name() != field(file, "op")) {
-    reject("it is for {}, not {}", field(file, "op"), contract->name());
-  }
-  if (contract == nullptr) contract = &find_contract(field(file, "op"), contracts);
-  const Json contents = parse_json_object(field(file, "contents"), "its 'contents'");
-  if (format == kCaseFormat) return {stored_case(file, contents, *contract)};
+  const std::string& format = metadata_field(file, "format");
+  if (format == kCaseFormat) return {stored_case(file, contract, memory_limit)};
+  if (format == kGoldenFormat) return {from_inputs(calls_of_file(file))};
   std::vector<Case> cases;
-  for (const Call& call : stored_calls(file, contents)) cases.push_back(from_inputs(call));
+  for (const Call& call : calls_of_file(file)) cases.push_back(from_inputs({call}));
   return cases;
+} catch (const Json::exception& error) {
+  reject("its metadata is malformed: {}", error.what());
+}
+
+// Small inputs can imply large outputs: no tokens at all, say, in enormous heads.
+void require_room(const std::vector<Case>& cases, const Contract& contract, double memory_limit) {
+  if (cases.empty() || cases.front().calls.empty()) reject("it holds no call");
+  for (const Case& test_case : cases) {
+    double bytes = 0;
+    for (const Call& call : test_case.calls) {
+      for (const auto& [name, input] : call.inputs)
+        bytes += static_cast<double>(input.bytes().size());
+      for (const auto& [name, output] : contract.outputs(call)) {
+        bytes += static_cast<double>(element_count(output.shape) * size_of(output.dtype));
+      }
+    }
+    require_memory("its inputs and outputs", bytes, memory_limit);
+  }
 }
 
 }  // namespace
@@ -122,28 +162,96 @@ std::string file_name(const Case& test_case) {
   return fmt::format("{}-{:08x}.safetensors", test_case.recipe.family, hash.bits() >> 32);
 }
 
+std::vector<Case> cases_of_file(const TensorFile& file, const Contract* contract,
+                                const std::vector<const Contract*>& contracts,
+                                double memory_limit) {
+  const Contract& chosen = contract_for(file, contract, contracts);
+  std::vector<Case> cases = cases_in(file, chosen, memory_limit);
+  const auto& to_kernel_types = dialect_of(chosen).to_kernel_types;
+  for (Case& test_case : cases) {
+    for (Call& call : test_case.calls) {
+      if (is_plain(file) && to_kernel_types) to_kernel_types(call);
+      chosen.describe(call);
+    }
+  }
+  require_room(cases, chosen, memory_limit);
+  return cases;
+}
+
 std::vector<Case> read_cases(const std::filesystem::path& path, const Contract* contract,
                              const std::vector<const Contract*>& contracts) {
   const TensorFile file = read_safetensors(path);
   try {
-    std::vector<Case> cases = cases_in(file, contract, contracts);
-    if (cases.empty() || cases.front().calls.empty()) reject("it holds no call");
-    if (contract == nullptr) contract = &find_contract(cases.front().recipe.op, contracts);
-    for (const Case& test_case : cases) {
-      for (const Call& call : test_case.calls) contract->describe(call);
+    return cases_of_file(file, contract, contracts, case_memory_limit());
+  } catch (const InputError& error) {
+    reject("{}: {}", path.string(), error.what());
+  }
+}
+
+std::vector<Case> read_unrounded_cases(const std::filesystem::path& path,
+                                       const Contract& contract) {
+  const TensorFile file = read_safetensors(path);
+  try {
+    std::vector<Case> cases =
+        cases_in(file, contract_for(file, &contract, {}), case_memory_limit());
+    const auto& to_kernel_types = dialect_of(contract).to_kernel_types;
+    if (is_plain(file) && to_kernel_types) {
+      Call& call = cases.front().calls.front();
+      Call converted = call;
+      to_kernel_types(converted);
+      for (auto& [name, tensor] : call.inputs) {
+        if (!is_floating(tensor.dtype())) tensor = converted.inputs.at(name);
+      }
     }
+    require_room(cases, contract, case_memory_limit());
     return cases;
   } catch (const InputError& error) {
     reject("{}: {}", path.string(), error.what());
-  } catch (const Json::exception& error) {
-    reject("{}: its metadata is malformed: {}", path.string(), error.what());
   }
 }
 
 void write_capture(const std::filesystem::path& path, const Contract& contract,
                    const Calls& calls) {
   for (const Call& call : calls) contract.describe(call);
-  write_safetensors(path, file_of(kCaptureFormat, contract.name(), calls, Json::object()));
+  write_safetensors(path, file_of_calls(kCaptureFormat, contract.name(), calls));
+}
+
+TensorFile file_of_calls(const char* format, const std::string& op, const Calls& calls) {
+  return file_of(format, op, calls, Json::object());
+}
+
+Calls calls_of_file(const TensorFile& file) {
+  const Json contents = contents_of(file);
+  if (!contents.contains("options") || !contents["options"].is_array()) {
+    reject("its metadata is malformed: 'contents' does not list the calls' options");
+  }
+  Calls calls;
+  size_t claimed = 0;
+  for (const Json& options : contents["options"]) {
+    calls.push_back({.inputs = tensors_under(file, fmt::format("call{}/", calls.size())),
+                     .options = options.get<Settings>()});
+    claimed += calls.back().inputs.size();
+  }
+  // A golden vector holds its answers too.
+  const bool golden = metadata_field(file, "format") == kGoldenFormat;
+  if (claimed != tensors_under(file, golden ? "call" : "").size()) {
+    reject("some tensors belong to none of its calls");
+  }
+  return calls;
+}
+
+const std::string& metadata_field(const TensorFile& file, const std::string& name) {
+  if (!file.metadata.contains(name)) reject("the metadata lacks '{}'", name);
+  return file.metadata.at(name);
+}
+
+TensorMap tensors_under(const TensorFile& file, const std::string& prefix) {
+  TensorMap tensors;
+  for (auto item = file.tensors.lower_bound(prefix);
+       item != file.tensors.end() && item->first.starts_with(prefix); ++item) {
+    tensors[item->first.substr(prefix.size())] = item->second;
+  }
+  return tensors;
 }
 
 }  // namespace assay

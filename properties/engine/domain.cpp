@@ -38,7 +38,7 @@ Domain::Limit Domain::parse_limit(const std::string& name, const nlohmann::json&
       reject("the range of {} takes the whole numbers min, max and multiple_of, not {}: {}", name,
              key, value.dump());
     }
-    *fields.at(key) = value.get<int64_t>();
+    *fields.at(key) = std::get<int64_t>(value_from_json(value));
   }
   if (limit.multiple_of < 1 || limit.max / limit.multiple_of * limit.multiple_of < limit.min) {
     reject("the range of {} is empty", name);

@@ -23,7 +23,8 @@ def run(
     """
     inputs, options = {}, {}
     for name, value in arguments.items():
-        if isinstance(value, bool | int | float | np.generic):
+        is_scalar_array = isinstance(value, np.ndarray) and value.ndim == 0
+        if is_scalar_array or isinstance(value, bool | int | float | np.generic):
             options[name] = np.asarray(value).item()
         elif value is not None:
             inputs[name] = on_host(value)

@@ -1,0 +1,220 @@
+#include "assay/fuzz/parsers/targets.h"
+
+#include <fstream>
+#include <sstream>
+#include <stdexcept>
+
+#include "assay/bench/timing_file.h"
+#include "assay/cli/arguments.h"
+#include "assay/core/error.h"
+#include "assay/core/files.h"
+#include "assay/core/scratch_folder.h"
+#include "assay/golden/vector.h"
+#include "assay/properties/catalogue.h"
+#include "assay/properties/engine/case_file.h"
+
+namespace assay::fuzz {
+namespace {
+
+using Texts = std::vector<std::string>;
+using namespace std::string_literals;
+
+// Small, so that the recipes which get past it are quick to generate.
+constexpr double kMemoryLimit = 1 << 14;
+
+void require(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(what);
+}
+
+TensorFile read_bytes(const std::string& bytes) {
+  std::istringstream stream(bytes);
+  return read_safetensors(stream, bytes.size());
+}
+
+std::string bytes_of(const TensorFile& file) {
+  std::ostringstream stream;
+  write_safetensors(stream, file);
+  return stream.str();
+}
+
+// A header, a zero byte and the data. A mutation may then change the header's length.
+std::string framed(const std::string& loose) {
+  const uint64_t length = std::min(loose.find('\0'), loose.size());
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length) +
+         std::string(loose).erase(length, 1);
+}
+
+std::string loosened(const TensorFile& file) {
+  const std::string bytes = bytes_of(file);
+  uint64_t length = 0;
+  bytes.copy(reinterpret_cast<char*>(&length), sizeof length);
+  return bytes.substr(sizeof length).insert(length, 1, '\0');
+}
+
+std::filesystem::path saved(const std::string& input) {
+  static const ScratchFolder folder;
+  std::filesystem::remove(folder / "input");
+  std::ofstream(folder / "input", std::ios::binary) << input;
+  return folder / "input";
+}
+
+// A tiny recipe of every family that can have one.
+std::vector<Recipe> small_recipes() {
+  std::vector<Recipe> recipes;
+  for (const Contract* contract : contracts()) {
+    for (const Family& family : contract->outline().families) {
+      Settings knobs;
+      for (const Knob& knob : contract->outline().knobs) knobs.set(knob.name, knob.choices.front());
+      knobs = knobs.with(family.needs);
+      for (auto next = contract->smaller(knobs); !next.empty() && contract->bytes(knobs) > 512;
+           next = contract->smaller(knobs)) {
+        knobs = next.front();
+      }
+      if (contract->bytes(knobs) < kMemoryLimit / 2) {
+        recipes.push_back({contract->name(), family.name, 1, knobs});
+      }
+    }
+  }
+  return recipes;
+}
+
+Case small_case() {
+  const Recipe recipe = small_recipes().front();
+  return {.recipe = recipe, .calls = contracts().front()->generate(recipe)};
+}
+
+void parse_safetensors(const std::string& input) {
+  const std::string once = bytes_of(read_bytes(input));
+  require(bytes_of(read_bytes(once)) == once, "a file changed on its way through");
+}
+
+Texts safetensors_seeds() {
+  Texts seeds{bytes_of(to_file(small_case()))};
+  for (const auto& [type, count] : std::map<std::string, int>{
+           {"U64", 1}, {"U32", 2}, {"U16", 4}, {"F8_E4M3", 8}, {"F8_E5M2", 8}, {"F8_E8M0", 8}}) {
+    seeds.push_back(framed(
+        fmt::format(R"({{"x":{{"dtype":"{}","shape":[{}],"data_offsets":[0,8]}}}})", type, count) +
+        "\0abcdefgh"s));
+  }
+  return seeds;
+}
+
+void parse_case(const std::string& input) {
+  const TensorFile file = read_bytes(framed(input));
+  for (const Case& test_case : cases_of_file(file, contracts().front(), {}, kMemoryLimit)) {
+    contracts().front()->phrase(test_case.calls);
+  }
+}
+
+Texts case_seeds() {
+  const Case test_case = small_case();
+  const TensorFile batch{.tensors = {{"Query", Tensor(DType::fp64, {2, 1, 1, 2})},
+                                     {"key", Tensor(DType::fp16, {2, 1, 1, 2})},
+                                     {"v", Tensor(DType::bf16, {2, 1, 1, 1})},
+                                     {"beta", Tensor(DType::int8, {2, 1, 1})},
+                                     {"h0", Tensor(DType::fp32, {2, 1, 2, 1})},
+                                     {"scale", Tensor(DType::fp64, {})}},
+                         .metadata = {{"options", R"({"l2norm":true})"}}};
+  return {loosened(to_file(test_case)), loosened(batch),
+          loosened(file_of_calls("assay-capture", test_case.recipe.op, test_case.calls))};
+}
+
+// The operation's name, a new line, and the contents of a case that is stored as its recipe.
+void parse_recipe(const std::string& input) {
+  const size_t split = std::min(input.find('\n'), input.size());
+  const TensorFile file{.tensors = {},
+                        .metadata = {{"format", "assay-case"},
+                                     {"version", "1"},
+                                     {"op", input.substr(0, split)},
+                                     {"contents", input.substr(split)}}};
+  cases_of_file(file, nullptr, contracts(), kMemoryLimit);
+}
+
+Texts recipe_seeds() {
+  Texts seeds;
+  for (const Recipe& recipe : small_recipes()) {
+    seeds.push_back(recipe.op + "\n" + to_file({.recipe = recipe}).metadata.at("contents"));
+  }
+  return seeds;
+}
+
+void parse_golden(const std::string& input) { golden::from_file(read_bytes(framed(input))); }
+
+Texts golden_seeds() {
+  golden::Vector vector{.calls = {Call{.inputs = {{"x", Tensor(DType::bf16, {1})}}}},
+                        .expected = {{{"y", Tensor(DType::fp64, {1, 2})}}}};
+  for (const PrecisionClass level : golden::kClasses) {
+    vector.budgets[level] = {{{"y", Tensor(DType::fp32, {1})}}};
+  }
+  return {loosened(golden::to_file(vector))};
+}
+
+void parse_declaration_text(const std::string& input) {
+  const Declaration declaration = parse_declaration({input}, contracts());
+  for (const Knob& knob : declaration.contract->outline().knobs) {
+    declaration.domain.choose_from(knob.name, knob.choices);
+  }
+}
+
+Texts declaration_seeds() {
+  Texts seeds{
+      R"({"op": "delta.prefill", "chunk_rows": 128, "promises": ["graph"], "rounds": ["beta"],
+                  "conventions": {"state": "vk", "epsilon": 1e-5}, "allocates_outputs": true,
+                  "domain": {"key_dim": {"min": 16, "max": 64, "multiple_of": 16}, "scale": [0.5]}})"};
+  for (const Contract* contract : contracts()) {
+    for (const Preset& preset : contract->outline().presets) {
+      seeds.push_back(
+          fmt::format(R"({{"like": "{}", {})", preset.name, preset.declaration.substr(1)));
+    }
+  }
+  return seeds;
+}
+
+// One line each for --domain, --convention, --variants and --time.
+void parse_flags(const std::string& input) {
+  std::istringstream lines(input);
+  cli::TargetArguments arguments;
+  arguments.op = contracts().front()->name();
+  std::getline(lines, arguments.domain.emplace_back());
+  std::getline(lines, arguments.conventions.emplace_back());
+  std::getline(lines, arguments.variants);
+  parse_declaration_text(arguments.overrides());
+  std::string time;
+  std::getline(lines, time);
+  require(cli::parse_seconds(time) > 0, "a duration is not positive");
+}
+
+Texts flag_seeds() {
+  return {"key_dim=64,128\nstate=vk\n4\n30s", "tokens=1..512\nepsilon=1e-5\n\n1.5h"};
+}
+
+void parse_text(const std::string& input) { read_text(saved(input)); }
+
+Texts text_seeds() {
+  return {"\xef\xbb\xbf{}\r\n", "\xff\xfe{\0\xe9\0}\0"s, "\xfe\xff\xd8\x35\xdc\xfd"};
+}
+
+void parse_timings(const std::string& input) { bench::read_timings(saved(input)); }
+
+Texts timing_seeds() {
+  return {R"({"context": {"card": "H100", "assay_version": "1"}, "benchmarks": [
+              {"name": "a/repeats:2", "run_name": "a/b/manual_time", "run_type": "iteration",
+               "real_time": 1.5, "time_unit": "us", "floor_us": 1, "skipped": false}]})"};
+}
+
+}  // namespace
+
+const std::vector<ParserTarget>& parser_targets() {
+  static const std::vector<ParserTarget> all{
+      {"safetensors", parse_safetensors, safetensors_seeds},
+      {"case", parse_case, case_seeds},
+      {"recipe", parse_recipe, recipe_seeds},
+      {"golden", parse_golden, golden_seeds},
+      {"declaration", parse_declaration_text, declaration_seeds},
+      {"flags", parse_flags, flag_seeds},
+      {"text", parse_text, text_seeds},
+      {"timings", parse_timings, timing_seeds}};
+  return all;
+}
+
+}  // namespace assay::fuzz

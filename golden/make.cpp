@@ -1,0 +1,105 @@
+#include "assay/golden/make.h"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+#include "assay/core/error.h"
+#include "assay/golden/delta/prefill_vectors.h"
+#include "assay/golden/verify.h"
+#include "assay/properties/catalogue.h"
+#include "assay/properties/engine/budget.h"
+
+namespace assay::golden {
+namespace {
+
+constexpr double kBudgetDrift = 4;
+
+struct Operation {
+  std::vector<Vector> (*questions)();  // With no expected outputs or budgets yet.
+  Results (*solve_precisely)(const Calls& calls);
+};
+
+double largest_finite_input(const Calls& calls) {
+  double largest = 0;
+  for (const Call& call : calls) {
+    for (const auto& [name, tensor] : call.inputs) {
+      if (!is_floating(tensor.dtype())) continue;
+      for (const double value : tensor.values()) {
+        if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+      }
+    }
+  }
+  return largest;
+}
+
+// As the verdict has them once every model has run.
+Results budgets_for(const Vector& vector, const Precision& precision) {
+  const Contract& contract = find_contract(vector.op, contracts());
+  std::map<std::pair<size_t, std::string>, Budgets> outputs;
+  for (size_t index = 0; index < vector.calls.size(); ++index) {
+    const Call& call = vector.calls[index];
+    const auto types = contract.outputs(call);
+    for (const auto& [name, truth] : vector.expected[index]) {
+      const DType type = types.contains(name) ? types.at(name).dtype : call.inputs.at(name).dtype();
+      outputs.try_emplace({index, name}, truth, type, contract.blocks(call, name, truth.shape()),
+                          largest_finite_input(vector.calls));
+    }
+  }
+  for (int model = 0; model < contract.outline().models; ++model) {
+    const Results results = contract.model(vector.calls, precision, model);
+    for (auto& [key, budgets] : outputs) budgets.add_model(results[key.first].at(key.second));
+  }
+  std::set<int64_t> present;
+  std::set<int64_t> inconclusive;
+  for (const auto& [key, budgets] : outputs) budgets.classify_groups(present, inconclusive);
+  if (!inconclusive.empty()) {
+    throw std::logic_error(
+        fmt::format("{} is inconclusive for {}", vector.name, name_of(precision.level)));
+  }
+  Results rows(vector.calls.size());
+  for (const auto& [key, budgets] : outputs) rows[key.first][key.second] = budgets.of_rows({});
+  return rows;
+}
+
+bool are_alike(const Tensor& a, const Tensor& b) {
+  const auto close = [](double x, double y) {
+    return x <= kBudgetDrift * y && y <= kBudgetDrift * x;
+  };
+  return a.shape() == b.shape() && std::ranges::equal(a.values(), b.values(), close);
+}
+
+}  // namespace
+
+std::vector<Vector> make_vectors() {
+  const std::vector<Operation> operations{{prefill_vectors, solve_prefill_precisely},
+                                          {prefill_vectors_by_hand, solve_prefill_precisely}};
+  std::vector<Vector> vectors;
+  for (const Operation& operation : operations) {
+    for (Vector vector : operation.questions()) {
+      vector.expected = operation.solve_precisely(vector.calls);
+      if (const auto fault = fault_in_reference(vector, vector.expected)) {
+        throw std::logic_error(fmt::format("{} at 50 digits: {}", vector.name, *fault));
+      }
+      for (const PrecisionClass level : kClasses) {
+        vector.budgets[level] = budgets_for(vector, stored_precision(level));
+      }
+      vectors.push_back(vector);
+    }
+  }
+  return vectors;
+}
+
+std::optional<std::string> difference(const Vector& stored, const Vector& made) {
+  const TensorFile a = to_file(stored);
+  const TensorFile b = to_file(made);
+  if (a.metadata != b.metadata) return "its metadata";
+  if (a.tensors.size() != b.tensors.size()) return "the number of its tensors";
+  for (const auto& [name, tensor] : a.tensors) {
+    const auto matches = name.starts_with("budget/") ? are_alike : same_bits;
+    if (!b.tensors.contains(name) || !matches(tensor, b.tensors.at(name))) return name;
+  }
+  return std::nullopt;
+}
+
+}  // namespace assay::golden

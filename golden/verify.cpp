@@ -1,0 +1,167 @@
+#include "assay/golden/verify.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "assay/properties/engine/tally.h"
+#include "assay/report/text.h"
+
+namespace assay::golden {
+namespace {
+
+// Both are relative to a tensor's largest element. The second allows for inputs such as √3/2,
+// which a derivation has exactly and a file has in fp32.
+constexpr double kFp64Tolerance = 1e-12;
+constexpr double kByHandTolerance = 1e-6;
+// As in the verdict, this stands for an error that is not finite.
+constexpr double kEnormous = 1e100;
+
+std::optional<std::string> first_miss(const Results& answers, const Results& results,
+                                      double tolerance, const char* source) {
+  for (size_t call = 0; call < answers.size(); ++call) {
+    for (const auto& [name, answer] : answers[call]) {
+      const Tensor& result = results.at(call).at(name);
+      if (result.shape() != answer.shape()) return name + " has another shape";
+      double largest = 0;
+      for (const double value : answer.values()) largest = std::fmax(largest, std::abs(value));
+      for (int64_t i = 0; i < answer.size(); ++i) {
+        const double wanted = answer.get(i);
+        if (std::isnan(wanted) || std::abs(result.get(i) - wanted) <= tolerance * largest) continue;
+        return fmt::format("element {} of {} is {}, and {} {}", i, name, result.get(i), wanted,
+                           source);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+// The rule of docs/golden.md, on one output. It adds to `verdict`.
+void judge_rows(const Contract& contract, const Vector& vector, size_t call,
+                const std::string& name, const Tensor& result, const Tensor& budgets,
+                Verdict& verdict) {
+  const Tensor& expected = vector.expected[call].at(name);
+  const int64_t columns = expected.size() / std::max<int64_t>(budgets.size(), 1);
+  double error_squares = 0;
+  double signal_squares = 0;
+  double worst = 0;
+  std::optional<int64_t> first_failure;
+  for (int64_t row = 0; row < budgets.size(); ++row) {
+    if (std::isinf(budgets.get(row))) continue;
+    double squares = 0;
+    for (int64_t i = row * columns; i < (row + 1) * columns; ++i) {
+      squares += std::pow(std::fmin(std::abs(result.get(i) - expected.get(i)), kEnormous), 2);
+      signal_squares += std::pow(expected.get(i), 2);
+    }
+    error_squares += squares;
+    const double error = std::sqrt(squares / static_cast<double>(columns));
+    worst = std::max(worst, std::fmin(error / budgets.get(row), kEnormous));
+    if (worst > kBudgetLimit && !first_failure) first_failure = row * columns;
+  }
+  if (signal_squares > 0) {
+    verdict.relative_error = std::max(
+        verdict.relative_error, std::fmin(std::sqrt(error_squares / signal_squares), kEnormous));
+  }
+  if (first_failure && worst > verdict.budgets) {
+    verdict.outcome = Outcome::failed;
+    verdict.finding = {
+        .check = "verdict",
+        .tensor = name,
+        .summary = worst < kEnormous / 2 ? fmt::format("{} is {} budgets off (limit {})", name,
+                                                       format_budgets(worst), kBudgetLimit)
+                                         : name + " is not finite",
+        .budgets = worst,
+        .where = "starts in the row of " +
+                 contract.locate(vector.calls[call], name, expected.shape(), *first_failure)};
+  }
+  verdict.budgets = std::max(verdict.budgets, worst);
+}
+
+Verdict judge(const Contract& contract, const Vector& vector, const Results& results,
+              PrecisionClass level) {
+  Verdict verdict;
+  for (size_t call = 0; call < vector.calls.size(); ++call) {
+    for (const auto& [name, budgets] : vector.budgets.at(level)[call]) {
+      judge_rows(contract, vector, call, name, results.at(call).at(name), budgets, verdict);
+    }
+  }
+  return verdict;
+}
+
+Verdict by_stored_answers(const Target& target, Runner& runner, const Vector& vector) try {
+  const Contract& contract = target.contract();
+  for (const Call& call : vector.calls) {
+    if (const auto why = target.declaration.domain.first_outside(contract.describe(call))) {
+      throw Declined(fmt::format("{} is outside the kernel's domain", *why));
+    }
+  }
+  const Results results = runner.run({.calls = vector.calls});
+  Verdict verdict = judge(contract, vector, results, target.declaration.precision.level);
+  for (const PrecisionClass level : kClasses) {
+    if (verdict.outcome != Outcome::passed || verdict.strictest) break;
+    if (judge(contract, vector, results, level).outcome == Outcome::passed)
+      verdict.strictest = level;
+  }
+  return verdict;
+} catch (const Declined& declined) {
+  return {.outcome = Outcome::declined, .reason = declined.what()};
+} catch (const KernelFault& fault) {
+  return {.outcome = Outcome::failed,
+          .finding = {.check = fault.check(), .tensor = fault.tensor(), .summary = fault.what()}};
+}
+
+// Other conventions change the answers, and more rounding changes the budgets.
+bool stored_answers_apply(const Declaration& declared) {
+  const Precision& asked = declared.precision;
+  const Precision stored = stored_precision(asked.level);
+  return declared.conventions.empty() && asked.chunk_rows <= stored.chunk_rows &&
+         (stored.rounds_beta || !asked.rounds_beta) &&
+         (stored.rounds_normalised || !asked.rounds_normalised);
+}
+
+Failure failure_of(const Contract& contract, const Vector& vector, const Finding& finding) {
+  Failure failure{.family = vector.name,
+                  .check = finding.check,
+                  .tensor = finding.tensor,
+                  .summary = finding.summary,
+                  .budgets = finding.budgets,
+                  .smallest_case = contract.phrase(vector.calls)};
+  if (!finding.where.empty()) failure.hints.push_back(finding.where);
+  failure.hints.push_back("the vector is for: " + vector.fault);
+  return failure;
+}
+
+}  // namespace
+
+std::optional<std::string> fault_in_reference(const Vector& vector, const Results& results) {
+  const auto miss = first_miss(vector.by_hand, results, kByHandTolerance, "by hand");
+  return miss ? miss : first_miss(vector.expected, results, kFp64Tolerance, "at 50 digits");
+}
+
+Report verify(const Target& target, Runner& runner, const std::vector<Vector>& vectors) {
+  Tally tally(target, 0);
+  const bool stored = stored_answers_apply(target.declaration);
+  if (!stored) {
+    tally.note(
+        "the stored answers do not cover this kernel's conventions or roundings, so the answers to "
+        "the vectors' inputs were computed anew");
+  }
+  for (const Vector& vector : vectors) {
+    if (vector.op != target.contract().name()) continue;
+    const Case test_case{
+        .recipe = {vector.op, vector.name}, .calls = vector.calls, .generated = false};
+    const Verdict verdict =
+        stored ? by_stored_answers(target, runner, vector)
+               : Examiner(target, runner).examine(test_case, {.strictest_from = tally.strictest()});
+    tally.add(vector.name, verdict);
+    if (verdict.outcome == Outcome::failed) {
+      tally.add(failure_of(target.contract(), vector, verdict.finding));
+    }
+  }
+  Report report = tally.finish(runner.kernel_seconds());
+  report.properties.clear();
+  return report;
+}
+
+}  // namespace assay::golden
