@@ -1,23 +1,16 @@
 #include <fmt/core.h>
 
-#include "assay/cli/arguments.h"
 #include "assay/cli/commands.h"
+#include "assay/cli/run_arguments.h"
 #include "assay/core/error.h"
 #include "assay/core/files.h"
 #include "assay/golden/stored.h"
 #include "assay/golden/verify.h"
 #include "assay/properties/catalogue.h"
-#include "assay/report/json.h"
-#include "assay/report/terminal.h"
 #include "assay/report/text.h"
 
 namespace assay::cli {
 namespace {
-
-struct VerifyArguments {
-  TargetArguments target;
-  std::string json;
-};
 
 struct ExportArguments {
   std::string folder;
@@ -36,26 +29,19 @@ bool reference_agrees(const std::vector<golden::Vector>& vectors) {
     }
   }
   if (agrees) {
-    fmt::print("assay's reference agrees with {}, {} of them derived by hand\n",
+    fmt::print("assay's reference agrees with {}, {} of them derived by hand\n\n",
                counted(std::ssize(vectors), "golden vector"), by_hand);
   }
   return agrees;
 }
 
-Status run_verify(const VerifyArguments& arguments, const Host& host) {
-  if (!arguments.json.empty()) require_writable(arguments.json);
-  const std::vector<Target> targets = arguments.target.load(host);
+Status run_verify(const RunArguments& arguments, const Host& host) {
   const std::vector<golden::Vector> vectors = golden::stored_vectors();
   if (!reference_agrees(vectors)) return Status::failed;
-  std::vector<Report> reports;
-  for (const Target& target : targets) {
-    LocalRunner runner(target);
-    reports.push_back(golden::verify(target, runner, vectors));
-    fmt::print("\n{}", to_text(reports.back(), {.colour = wants_colour(stdout)}));
-    std::fflush(stdout);
-  }
-  if (!arguments.json.empty()) write_text(arguments.json, reports_to_json(reports, false));
-  return overall_status(reports);
+  std::fflush(stdout);
+  return arguments.judge_each(host, [&](const Target& target, Runner& runner) {
+    return golden::verify(target, runner, vectors);
+  });
 }
 
 Status run_export(const ExportArguments& arguments) {
@@ -72,12 +58,11 @@ Status run_export(const ExportArguments& arguments) {
 }
 
 void add_verify(const Parser& golden) {
-  const auto arguments = std::make_shared<VerifyArguments>();
+  const auto arguments = std::make_shared<RunArguments>();
   const Parser command =
       golden.command("verify", "Hold a kernel, and assay's reference, to the golden vectors",
                      [=](const Host& host) { return run_verify(*arguments, host); });
-  arguments->target.declare(command);
-  command.text("--json", arguments->json, "Write the report to this file too");
+  arguments->declare(command);
 }
 
 void add_export(const Parser& golden) {

@@ -154,6 +154,7 @@ Report verify(const Target& target, Runner& runner, const std::vector<Vector>& v
     const Verdict verdict =
         stored ? by_stored_answers(target, runner, vector)
                : Examiner(target, runner).examine(test_case, {.strictest_from = tally.strictest()});
+    if (is_cut_short(verdict)) break;
     tally.add(vector.name, verdict);
     if (verdict.outcome == Outcome::failed) {
       tally.add(failure_of(target.contract(), vector, verdict.finding));

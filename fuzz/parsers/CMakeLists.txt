@@ -20,7 +20,8 @@ set(sanitized_sources
   properties/delta/prefill_inputs.cpp properties/delta/prefill_sizes.cpp properties/delta/swaps.cpp
   properties/engine/case_file.cpp properties/engine/declaration.cpp properties/engine/dialect.cpp
   properties/engine/domain.cpp properties/engine/layout.cpp
-  reference/delta/prefill_problem.cpp)
+  reference/delta/prefill_problem.cpp
+  report/json.cpp)
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 set(includes "$<TARGET_PROPERTY:assay_parser_targets,INCLUDE_DIRECTORIES>")
 set(includes "$<FILTER:$<REMOVE_DUPLICATES:${includes}>,EXCLUDE,^(/usr/include)?$>")
@@ -41,8 +42,8 @@ foreach(source ${sanitized_sources})
   list(APPEND objects ${object})
 endforeach()
 
-set(libraries assay_cli assay_bench assay_golden assay_properties assay_engine assay_report
-              assay_reference assay_core)
+set(libraries assay_cli assay_bench assay_worker assay_golden assay_properties assay_engine
+              assay_report assay_reference assay_core)
 foreach(library ${libraries} benchmark::benchmark)
   list(APPEND archives $<TARGET_FILE:${library}>)
 endforeach()

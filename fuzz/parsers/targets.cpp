@@ -12,6 +12,7 @@
 #include "assay/golden/vector.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/case_file.h"
+#include "assay/report/json.h"
 
 namespace assay::fuzz {
 namespace {
@@ -202,6 +203,17 @@ Texts timing_seeds() {
                "real_time": 1.5, "time_unit": "us", "floor_us": 1, "skipped": false}]})"};
 }
 
+void parse_report(const std::string& input) { read_reports(saved(input)); }
+
+Texts report_seeds() {
+  Report report;
+  report.families.emplace_back();
+  report.properties.emplace_back();
+  report.failures.emplace_back();
+  report.campaign.shards = {1};
+  return {reports_to_json({report})};
+}
+
 }  // namespace
 
 const std::vector<ParserTarget>& parser_targets() {
@@ -213,7 +225,8 @@ const std::vector<ParserTarget>& parser_targets() {
       {"declaration", parse_declaration_text, declaration_seeds},
       {"flags", parse_flags, flag_seeds},
       {"text", parse_text, text_seeds},
-      {"timings", parse_timings, timing_seeds}};
+      {"timings", parse_timings, timing_seeds},
+      {"report", parse_report, report_seeds}};
   return all;
 }
 
