@@ -4,6 +4,7 @@ import signal
 import sys
 
 from assay import _native
+from assay._npz import as_safetensors
 from assay._target import LAUNCHER, load
 
 
@@ -12,7 +13,12 @@ def main() -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # What a target prints must not mix with the report, which the C++ code writes.
     sys.stdout = sys.stderr
-    return _native.run_command(sys.argv[1:], LAUNCHER, load)
+    try:
+        with as_safetensors(sys.argv[1:]) as words:
+            return _native.run_command(words, LAUNCHER, load)
+    except _native.InputError as error:
+        print(f"assay: {error}", file=sys.stderr)
+        return 2
 
 
 if __name__ == "__main__":

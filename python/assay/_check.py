@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from assay import _native
+from assay._npz import as_safetensors
 from assay._target import LAUNCHER, PythonKernel, address_of, load
 
 PathLike = str | os.PathLike[str]
@@ -115,15 +116,16 @@ def check(
     settings = {"seed": seed, "huge": huge, "strict": strict, "failures": os.fspath(failures or "")}
     if seconds is not None:
         settings["seconds"] = seconds
-    document, text = _native.check(
-        source,
-        overrides,
-        _flags(json.loads(overrides)),
-        json.dumps(settings),
-        _as_list(families),
-        _as_list(inputs),
-        LAUNCHER,
-    )
+    with as_safetensors(_as_list(inputs)) as files:
+        document, text = _native.check(
+            source,
+            overrides,
+            _flags(json.loads(overrides)),
+            json.dumps(settings),
+            _as_list(families),
+            files,
+            LAUNCHER,
+        )
     details = json.loads(document)["reports"][0]
     found = [
         Failure(**{known.name: failure[known.name] for known in fields(Failure)})
