@@ -91,8 +91,7 @@ class StateGroup {
     }
     wait_for_products();
     settle(state_);
-    __syncwarp();
-    if (lane_index() == 0) shared_.consumed[chunk % kPrepareGroups].arrive();
+    shared_.consumed[chunk % kPrepareGroups].arrive();
   }
 
   // Finds R, and what the state recalls for each query. Then decays the state.
