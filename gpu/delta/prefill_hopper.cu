@@ -14,13 +14,13 @@ __device__ void set_up(const Parameters& parameters, SharedMemory<C>& shared) {
   for (auto& barriers : shared.values_arrived) {
     for (PhaseBarrier& barrier : barriers) barrier.init(1);
   }
-  for (PhaseBarrier& barrier : shared.prepared) barrier.init(kGroupThreads);
+  for (PhaseBarrier& barrier : shared.prepared) barrier.init(1);
   // The other threads wait for this one.
   wait_for_previous_kernel();
   const WorkFinder finder(parameters.arguments, parameters.schedule);
   shared.work = C::kHasOutputs ? finder.outputs() : finder.links();
-  // Every thread arrives for itself. One for a warp would do, but racecheck cannot follow that.
-  for (PhaseBarrier& barrier : shared.consumed) barrier.init(max(2 * shared.work.columns, 1));
+  // One arrival from each thread that has columns.
+  for (PhaseBarrier& barrier : shared.consumed) barrier.init(max(shared.work.columns * 2, 1));
   publish_shared_writes();
 }
 
