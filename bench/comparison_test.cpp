@@ -79,6 +79,13 @@ TEST(TimingFile, ReadsWhatGoogleBenchmarkWrites) {
   EXPECT_EQ(file.benchmarks.at("ours/P1").floor_seconds, timing.floor_seconds);
 }
 
+TEST(TimingFile, ReadsPastGoogleBenchmarksNaN) {
+  const ScratchFolder folder;
+  write_text(folder / "times",
+             R"({"benchmarks": [{"name": "\"NaN", "real_time": 2, "x": NaN, "y": -Infinity}]})");
+  EXPECT_TRUE(read_timings(folder / "times").benchmarks.contains("\"NaN"));
+}
+
 TEST(TimingFile, SaysWhyAFileIsNoUse) {
   const ScratchFolder folder;
   const auto read = [&](const std::string& text) {

@@ -2,6 +2,7 @@
 
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstring>
@@ -15,6 +16,23 @@ namespace assay::bench {
 namespace {
 
 using Json = nlohmann::json;
+
+// Google Benchmark writes NaN and Infinity, which are no JSON, as for the spread of a counter of 0.
+std::string with_nulls(std::string_view text) {
+  std::string result;
+  bool in_string = false;
+  while (!text.empty()) {
+    size_t not_finite = 0;
+    for (const std::string_view word : {"NaN", "-NaN", "Infinity", "-Infinity"}) {
+      if (!in_string && text.starts_with(word)) not_finite = word.size();
+    }
+    const size_t plain = text.front() == '\\' && text.size() > 1 ? 2 : 1;
+    if (text.front() == '"') in_string = !in_string;
+    result += not_finite > 0 ? "null" : text.substr(0, plain);
+    text.remove_prefix(std::max(not_finite, plain));
+  }
+  return result;
+}
 
 // The number of repetitions is in the name, and may differ between two runs of one benchmark.
 std::string name_of(const Json& run) {
@@ -54,7 +72,7 @@ TimingFile timings_in(const Json& json) {
 }  // namespace
 
 TimingFile read_timings(const std::filesystem::path& path) {
-  const Json json = parse_json_object(read_text(path), path.string());
+  const Json json = parse_json_object(with_nulls(read_text(path)), path.string());
   try {
     return timings_in(json);
   } catch (const Json::exception& error) {
@@ -100,7 +118,7 @@ std::string to_benchmark_json(const std::vector<Timing>& timings,
   benchmark::BenchmarkReporter::Context::executable_name = "assay";
   benchmark::RunSpecifiedBenchmarks(&reporter, ".");
   benchmark::ClearRegisteredBenchmarks();
-  return text.str();
+  return with_nulls(text.str());
 }
 
 }  // namespace assay::bench
