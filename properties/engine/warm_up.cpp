@@ -20,7 +20,7 @@ double time_of(const Examiner& examiner, const Recipe& recipe) {
 }
 
 // A warm-up that hangs is given up. The check proper will meet the hang, and report it.
-void wait_for(Process& process, double seconds, const std::function<void()>& meanwhile) {
+void wait_for(const Process& process, double seconds, const std::function<void()>& meanwhile) {
   while (!process.has_ended() && !interrupted() && process.seconds() < seconds) {
     meanwhile();
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
