@@ -94,7 +94,7 @@ void warm_up_side_by_side(const std::vector<std::string>& command, size_t groups
     arguments.insert(arguments.end(), {"--warm-up", std::to_string(group)});
     running.emplace_back(arguments);
   }
-  for (Process& process : running) wait_for(process, seconds, meanwhile);
+  for (const Process& process : running) wait_for(process, seconds, meanwhile);
 }
 
 }  // namespace assay
