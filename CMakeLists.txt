@@ -10,8 +10,8 @@ include(ci/cmake/toolchain.cmake)
 include(ci/cmake/dependencies.cmake)
 include(ci/cmake/targets.cmake)
 
-foreach(folder core reference report properties gpu bench cli properties/worker fuzz fuzz/campaign
-               fuzz/parsers golden)
+foreach(folder core reference report properties properties/worker gpu bench fuzz fuzz/campaign
+               golden cli fuzz/parsers)
   add_subdirectory(${folder})
 endforeach()
 if(ASSAY_TESTS)

@@ -5,12 +5,15 @@ assay_library(cli
           command_line.cpp
           fuzz_command.cpp
           golden_command.cpp
+          isolation_arguments.cpp
           list_command.cpp
           parser.cpp
           power_command.cpp
+          probe_command.cpp
           reference_command.cpp
+          run_arguments.cpp
   PUBLIC assay::bench assay::properties
-  PRIVATE CLI11::CLI11)
+  PRIVATE assay::campaign assay::golden_stored assay::power assay::worker CLI11::CLI11)
 target_compile_definitions(assay_cli PRIVATE ASSAY_VERSION="${PROJECT_VERSION}")
 # CLI11 compiles slowly, and parses once.
 set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0)

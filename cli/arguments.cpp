@@ -13,7 +13,6 @@
 #include "assay/core/plugin_library.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/probing.h"
-#include "assay/properties/worker/worker_runner.h"
 
 namespace assay::cli {
 namespace {
@@ -56,6 +55,16 @@ std::vector<Kernel> default_kernels(const std::string& device) {
   if (device == "cuda") reject("{}", reason);
   fmt::print(stderr, "Checking the CPU kernels, not the GPU kernels: {}\n", reason);
   return built_in_kernels("cpu");
+}
+
+// Of several kernels, those that declare this operation or none.
+std::vector<Kernel> those_for(const std::string& op, std::vector<Kernel> kernels) {
+  std::erase_if(kernels, [&](const Kernel& kernel) {
+    const Json own = parse_json_object(kernel.functions.declaration, kernel.functions.name);
+    return own.value("op", Json(op)) != Json(op);
+  });
+  if (kernels.empty()) reject("none of the kernels is for {}", op);
+  return kernels;
 }
 
 bool is_auto(const std::string& overrides) {
@@ -156,6 +165,7 @@ std::vector<Target> TargetArguments::load_as_declared(const Host& host) const {
         "'{}' is no plugin (.so). A Python target needs the `assay` command of the Python package",
         address);
   }
+  if (kernels.size() > 1 && !op.empty()) kernels = those_for(op, kernels);
   std::vector<Target> targets;
   for (const Kernel& kernel : kernels) {
     TargetArguments resolved = *this;
@@ -166,21 +176,16 @@ std::vector<Target> TargetArguments::load_as_declared(const Host& host) const {
   return targets;
 }
 
-std::vector<Target> TargetArguments::load(const Host& host) const {
+std::vector<Target> TargetArguments::load(const Host& host,
+                                          const IsolationArguments& isolation) const {
   std::vector<Target> targets = load_as_declared(host);
   if (!is_auto(overrides())) return targets;
-  for (Target& target : targets) adopt_conventions(target, host);
+  for (Target& target : targets) adopt_conventions(target, host, isolation);
   return targets;
 }
 
-bool adopt_conventions(Target& target, const Host& host) {
-  // Inputs in the wrong convention may well crash a kernel.
-  std::unique_ptr<Runner> runner;
-  if (host.launcher.empty()) {
-    runner = std::make_unique<LocalRunner>(target);
-  } else {
-    runner = std::make_unique<WorkerRunner>(target, host.launcher, TimeLimits{});
-  }
+bool adopt_conventions(Target& target, const Host& host, const IsolationArguments& isolation) {
+  const std::unique_ptr<Runner> runner = isolation.runner_for(target, host);
   const RecipeSource source(target.declaration, {.variants = target.declaration.variants});
   const Probing found =
       probe_conventions(Examiner(target, *runner), source, target.declaration.conventions);

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "assay/cli/parser.h"
+#include "assay/cli/isolation_arguments.h"
 
 namespace assay::cli {
 
@@ -17,7 +17,7 @@ struct TargetArguments {
   std::vector<std::string> flags() const;
   // With no address, the built-in kernels: those for the GPU if there is one.
   // `--like auto` is resolved: the targets' flags name the conventions that were found.
-  std::vector<Target> load(const Host& host) const;
+  std::vector<Target> load(const Host& host, const IsolationArguments& isolation = {}) const;
   // The same without probing.
   std::vector<Target> load_as_declared(const Host& host) const;
 
@@ -36,7 +36,7 @@ struct TargetArguments {
 
 // Probes the kernel, and adds the conventions that it shows to its declaration and flags. Those
 // that are declared stay. False, with a line on stderr, if it fits none.
-bool adopt_conventions(Target& target, const Host& host);
+bool adopt_conventions(Target& target, const Host& host, const IsolationArguments& isolation);
 
 // From words such as "scale=0.5". `flag` is for errors.
 Settings parse_assignments(const std::vector<std::string>& words, const std::string& flag);

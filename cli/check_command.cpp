@@ -30,7 +30,7 @@ CheckOptions options_of(const CheckArguments& arguments, const Host& host) {
                        .shrink = !arguments.replay,
                        .failure_folder = arguments.replay ? "" : arguments.failures,
                        .launcher = host.launcher,
-                       .seconds_to_compile = arguments.run.limits().first_call};
+                       .seconds_to_compile = arguments.run.isolation.limits().first_call};
   if (!arguments.time.empty()) options.seconds = parse_seconds(arguments.time);
   return options;
 }

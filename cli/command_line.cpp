@@ -18,7 +18,8 @@ Exit status: 0 pass, 1 fail, 2 bad usage or input, 3 nothing conclusive ran, or 
 
 void add_commands(const Parser& program) {
   add_check_commands(program);
-  add_power_commands(program);
+  add_probe_command(program);
+  add_power_command(program);
   add_fuzz_commands(program);
   add_golden_commands(program);
   add_bench_commands(program);

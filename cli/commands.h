@@ -6,7 +6,8 @@
 namespace assay::cli {
 
 void add_check_commands(const Parser& program);
-void add_power_commands(const Parser& program);
+void add_probe_command(const Parser& program);
+void add_power_command(const Parser& program);
 void add_fuzz_commands(const Parser& program);
 void add_golden_commands(const Parser& program);
 void add_bench_commands(const Parser& program);

@@ -5,7 +5,6 @@
 #include <mutex>
 
 #include "assay/cli/commands.h"
-#include "assay/cli/probe_command.h"
 #include "assay/core/error.h"
 #include "assay/core/parallel.h"
 #include "assay/fuzz/false_alarms.h"
@@ -175,8 +174,7 @@ Status run_power(const PowerArguments& arguments) {
 
 }  // namespace
 
-void add_power_commands(const Parser& program) {
-  add_probe_command(program);
+void add_power_command(const Parser& program) {
   const auto arguments = std::make_shared<PowerArguments>();
   const Parser command =
       program.command("power", "Count the planted faults that assay and other test rules catch",

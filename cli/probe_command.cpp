@@ -1,10 +1,9 @@
-#include "assay/cli/probe_command.h"
-
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
 
 #include "assay/cli/arguments.h"
+#include "assay/cli/commands.h"
 #include "assay/core/error.h"
 #include "assay/core/files.h"
 
@@ -13,6 +12,7 @@ namespace {
 
 struct ProbeArguments {
   TargetArguments target;
+  IsolationArguments isolation;
   std::string output;
 };
 
@@ -25,7 +25,7 @@ Status run_probe(const ProbeArguments& arguments, const Host& host) {
     reject("there are several kernels: name one, as in {}", targets.front().kernel.address);
   }
   Target target = targets.front();
-  const bool settled = adopt_conventions(target, host);
+  const bool settled = adopt_conventions(target, host, arguments.isolation);
   const Declaration& found = target.declaration;
   nlohmann::json json = nlohmann::json::parse(arguments.target.overrides());
   json["op"] = target.contract().name();
@@ -48,6 +48,7 @@ void add_probe_command(const Parser& program) {
       program.command("probe", "Find a kernel's conventions, and print them as a declaration",
                       [=](const Host& host) { return run_probe(*arguments, host); });
   arguments->target.declare(command);
+  arguments->isolation.declare(command);
   command.text("-o,--output", arguments->output, "Write the declaration to this file instead");
 }
 

@@ -4,7 +4,6 @@
 
 #include "assay/core/files.h"
 #include "assay/core/interruption.h"
-#include "assay/properties/worker/worker_runner.h"
 #include "assay/report/json.h"
 #include "assay/report/terminal.h"
 #include "assay/report/text.h"
@@ -30,33 +29,20 @@ Status ReportArguments::finish(const std::vector<Report>& reports) const {
 void RunArguments::declare(const Parser& command) {
   target.declare(command);
   output.declare(command);
-  command.text("--timeout", timeout, "A call that takes longer is a hang");
-  command.text("--compile-timeout", compile_timeout,
-               "The same for a first call with new types or sizes, which may compile");
-  command.flag("--in-process", in_process,
-               "No worker process: for debuggers and sanitizers. A crash then ends the run");
-}
-
-TimeLimits RunArguments::limits() const {
-  return {.call = parse_seconds(timeout), .first_call = parse_seconds(compile_timeout)};
+  isolation.declare(command);
 }
 
 Status RunArguments::judge_each(const Host& host, const Judge& judge) const {
   // Loading a Python target can take many seconds, so the quick checks come first.
-  const TimeLimits time_limits = limits();
+  isolation.limits();
   if (!output.json.empty()) require_writable(output.json);
   const std::vector<Target> targets = [&] {
     const StdoutDiversion diversion;
-    return target.load(host);
+    return target.load(host, isolation);
   }();
   const auto report_on = [&](const Target& one) {
     const StdoutDiversion diversion;
-    if (in_process || host.launcher.empty()) {
-      LocalRunner runner(one);
-      return judge(one, runner);
-    }
-    WorkerRunner runner(one, host.launcher, time_limits);
-    return judge(one, runner);
+    return judge(one, *isolation.runner_for(one, host));
   };
   const InterruptionScope scope;
   std::vector<Report> reports;

@@ -6,8 +6,6 @@
 #include <vector>
 
 #include "assay/cli/arguments.h"
-#include "assay/properties/engine/runner.h"
-#include "assay/properties/worker/patience.h"
 
 namespace assay::cli {
 
@@ -25,15 +23,12 @@ struct RunArguments {
   using Judge = std::function<Report(const Target&, Runner&)>;
 
   void declare(const Parser& command);
-  TimeLimits limits() const;
   // Loads the kernels, and reports on each in turn. Ctrl-C cuts that short.
   Status judge_each(const Host& host, const Judge& judge) const;
 
   TargetArguments target;
   ReportArguments output;
-  bool in_process = false;
-  std::string timeout = "60s";
-  std::string compile_timeout = "10m";
+  IsolationArguments isolation;
 };
 
 }  // namespace assay::cli

@@ -8,8 +8,6 @@ assay_library(power
   SOURCES delta/other_rules.cpp delta/prefill_suite.cpp false_alarms.cpp plain_caller.cpp power.cpp
           suite.cpp tolerances.cpp
   PUBLIC assay::faults assay::properties)
-target_link_libraries(assay_cli PRIVATE assay::power)
-target_sources(assay_cli PRIVATE ../cli/probe_command.cpp)
 
 assay_test(fuzz SOURCES delta/planted_faults_test.cpp delta/diagnosis_test.cpp power_test.cpp
            LIBRARIES assay::power)

@@ -24,7 +24,6 @@ set(generated ${CMAKE_CURRENT_BINARY_DIR}/stored_files.cpp)
 set_source_files_properties(${generated} PROPERTIES OBJECT_DEPENDS "${files}")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
 assay_library(golden_stored SOURCES stored.cpp ${generated} PUBLIC assay::golden)
-target_link_libraries(assay_cli PRIVATE assay::golden_stored)
 
 if(NOT ASSAY_TESTS)
   return()

@@ -89,14 +89,10 @@ Verdict judge(const Contract& contract, const Vector& vector, const Results& res
   return verdict;
 }
 
-Verdict by_stored_answers(const Target& target, Runner& runner, const Vector& vector) try {
+Verdict by_stored_answers(const Examiner& examiner, const Vector& vector) {
+  const Target& target = examiner.target();
   const Contract& contract = target.contract();
-  for (const Call& call : vector.calls) {
-    if (const auto why = target.declaration.domain.first_outside(contract.describe(call))) {
-      throw Declined(fmt::format("{} is outside the kernel's domain", *why));
-    }
-  }
-  const Results results = runner.run({.calls = vector.calls});
+  const Results results = examiner.run({.calls = vector.calls});
   Verdict verdict = judge(contract, vector, results, target.declaration.precision.level);
   for (const PrecisionClass level : kClasses) {
     if (verdict.outcome != Outcome::passed || verdict.strictest) break;
@@ -104,11 +100,6 @@ Verdict by_stored_answers(const Target& target, Runner& runner, const Vector& ve
       verdict.strictest = level;
   }
   return verdict;
-} catch (const Declined& declined) {
-  return {.outcome = Outcome::declined, .reason = declined.what()};
-} catch (const KernelFault& fault) {
-  return {.outcome = Outcome::failed,
-          .finding = {.check = fault.check(), .tensor = fault.tensor(), .summary = fault.what()}};
 }
 
 // Other conventions change the answers, and more rounding changes the budgets.
@@ -140,6 +131,7 @@ std::optional<std::string> fault_in_reference(const Vector& vector, const Result
 }
 
 Report verify(const Target& target, Runner& runner, const std::vector<Vector>& vectors) {
+  const Examiner examiner(target, runner);
   Tally tally(target, 0);
   const bool stored = stored_answers_apply(target.declaration);
   if (!stored) {
@@ -152,8 +144,8 @@ Report verify(const Target& target, Runner& runner, const std::vector<Vector>& v
     const Case test_case{
         .recipe = {vector.op, vector.name}, .calls = vector.calls, .generated = false};
     const Verdict verdict =
-        stored ? by_stored_answers(target, runner, vector)
-               : Examiner(target, runner).examine(test_case, {.strictest_from = tally.strictest()});
+        stored ? verdict_of([&] { return by_stored_answers(examiner, vector); })
+               : examiner.examine(test_case, {.strictest_from = tally.strictest()});
     if (is_cut_short(verdict)) break;
     tally.add(vector.name, verdict);
     if (verdict.outcome == Outcome::failed) {

@@ -1,10 +1,9 @@
 assay_library(engine
   SOURCES engine/budget.cpp engine/case_file.cpp engine/check.cpp engine/contract.cpp
-          engine/declaration.cpp engine/diagnosis.cpp engine/domain.cpp engine/draw.cpp engine/examiner.cpp
-          engine/dialect.cpp engine/execution.cpp
-          engine/failure.cpp engine/guarded_buffer.cpp engine/judge.cpp engine/layout.cpp
-          engine/plan.cpp engine/probing.cpp
-          engine/property.cpp engine/rerun_properties.cpp engine/runner.cpp
+          engine/declaration.cpp engine/diagnosis.cpp engine/dialect.cpp engine/domain.cpp
+          engine/draw.cpp engine/examiner.cpp engine/execution.cpp engine/failure.cpp
+          engine/guarded_buffer.cpp engine/judge.cpp engine/layout.cpp engine/plan.cpp
+          engine/probing.cpp engine/property.cpp engine/rerun_properties.cpp engine/runner.cpp
           engine/shrink.cpp engine/tally.cpp engine/warm_up.cpp
   PUBLIC assay::reference assay::report)
 

@@ -9,7 +9,6 @@
 #include "assay/core/plugin_library.h"
 #include "assay/properties/delta/cpu_kernels.h"
 #include "assay/properties/delta/prefill_contract.h"
-#include "assay/properties/delta/prefill_dialect.h"
 
 namespace assay {
 namespace {
@@ -36,16 +35,10 @@ std::vector<Kernel> only(const std::string& address, const std::vector<Kernel>& 
   reject("there is no kernel '{}'. There are: {}", address, fmt::join(known, ", "));
 }
 
-const Contract* with_dialect(const Contract& contract, const Dialect& dialect) {
-  attach_dialect(contract, dialect);
-  return &contract;
-}
-
 }  // namespace
 
 const std::vector<const Contract*>& contracts() {
-  static const std::vector<const Contract*> all{
-      with_dialect(delta::prefill_contract(), delta::prefill_dialect())};
+  static const std::vector<const Contract*> all{&delta::prefill_contract()};
   return all;
 }
 

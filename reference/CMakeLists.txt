@@ -1,6 +1,7 @@
 set(heavy_sources delta/prefill_double.cpp delta/prefill_float.cpp delta/prefill_precise.cpp)
 assay_library(reference
-  SOURCES precision.cpp delta/prefill_problem.cpp ${heavy_sources}
+  SOURCES input_checks.cpp precision.cpp delta/prefill_problem.cpp delta/schedule.cpp
+          ${heavy_sources}
   PUBLIC assay::core
   PRIVATE Eigen3::Eigen Boost::headers)
 # GCC's analysis of Eigen's packet code raises false alarms.

@@ -17,6 +17,23 @@ using Matrix = Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMaj
 template <class Real>
 using Vector = Eigen::Matrix<Real, Eigen::Dynamic, 1>;
 
+// Eigen compiles a product anew for each kind of operand. These keep that to a minimum.
+template <class Real>
+Matrix<Real> product(const Matrix<Real>& a, const Matrix<Real>& b) {
+  return a * b;
+}
+
+template <class Real>
+Matrix<Real> scale_rows(const Vector<Real>& factors, const Matrix<Real>& x) {
+  return factors.asDiagonal() * x;
+}
+
+// Each row of `a` with the same row of `b`.
+template <class Real>
+Vector<Real> row_dots(const Matrix<Real>& a, const Matrix<Real>& b) {
+  return a.cwiseProduct(b).rowwise().sum();
+}
+
 // Rounds nothing beyond what `Scalar` does.
 template <class Scalar>
 struct ExactArithmetic {
@@ -28,6 +45,9 @@ struct ExactArithmetic {
   const Matrix<Real>& operand_view(const Matrix<Real>& x) const { return x; }
   Matrix<Real> inverse_operand(Matrix<Real> x) const { return x; }
   void carry(Matrix<Real>& /*state*/) const {}
+  Matrix<Real> times(const Matrix<Real>& a, const Matrix<Real>& b) const { return product(a, b); }
+  Vector<Real> dots(const Matrix<Real>& a, const Matrix<Real>& b) const { return row_dots(a, b); }
+  Real difference(const Real& later, const Real& earlier) const { return later - earlier; }
   Real exp(const Real& x) const {
     using std::exp;
     return exp(x);
@@ -58,6 +78,27 @@ struct ModelArithmetic {
     return x;
   }
   void carry(Matrix<float>& state) const { rounding.carried_state(elements(state)); }
+  Matrix<float> times(const Matrix<float>& a, const Matrix<float>& b) const {
+    const auto first = rounding.first_term(a.cols());
+    if (!first) return product(a, b);
+    Matrix<float> sums = Matrix<float>::Zero(a.rows(), b.cols());
+    for (int64_t i = 0; i < a.rows(); ++i) {
+      for (int64_t j = *first; j < a.cols(); ++j) sums.row(i) += a(i, j) * b.row(j);
+      for (int64_t j = 0; j < *first; ++j) sums.row(i) += a(i, j) * b.row(j);
+    }
+    return sums;
+  }
+  Vector<float> dots(const Matrix<float>& a, const Matrix<float>& b) const {
+    const auto first = rounding.first_term(a.cols());
+    if (!first) return row_dots(a, b);
+    Vector<float> sums = Vector<float>::Zero(a.rows());
+    for (int64_t step = 0; step < a.cols(); ++step) {
+      const int64_t j = (*first + step) % a.cols();
+      sums += a.col(j).cwiseProduct(b.col(j));
+    }
+    return sums;
+  }
+  float difference(float later, float earlier) const { return rounding.difference(later, earlier); }
   float exp(float x) const { return rounding.exp(x); }
   float rsqrt(float x) const { return rounding.rsqrt(x); }
 };

@@ -1,5 +1,6 @@
 #include "assay/reference/precision.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>
@@ -43,6 +44,7 @@ PrecisionClass parse_precision_class(std::string_view name) {
 Rounding::Rounding(PrecisionClass level, DType input_type, int model)
     : level_(level),
       input_type_(input_type),
+      model_(model),
       // Steps of the golden ratio spread any number of grids evenly over an octave.
       grid_(static_cast<float>(std::exp2(std::fmod(model * (std::numbers::phi - 1), 1.0)))),
       bias_((model + model / 2) % 2 == 0 ? 1 + 0x1p-22F : 1 - 0x1p-22F) {}
@@ -85,5 +87,18 @@ float Rounding::exp(float x) const {
 }
 
 float Rounding::rsqrt(float x) const { return bias_ / std::sqrt(x); }
+
+float Rounding::difference(float later, float earlier) const {
+  if (later == earlier) return 0;
+  const float half_unit = (std::nextafter(later, 2 * later) - later) / 2;
+  return later - earlier + ((model_ + model_ / 8) % 2 == 0 ? half_unit : -half_unit);
+}
+
+std::optional<int64_t> Rounding::first_term(int64_t terms) const {
+  // That is slow. The first models settle most cases, and rounded operands hide the order anyway.
+  constexpr int kQuickModels = 4;
+  if (model_ < kQuickModels || level_ >= PrecisionClass::tensor_core) return std::nullopt;
+  return terms * (model_ - kQuickModels) / 13 % std::max<int64_t>(terms, 1);
+}
 
 }  // namespace assay

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -46,10 +47,17 @@ class Rounding {
   // Two units in the last place high or low, as the hardware's approximations may be.
   float exp(float x) const;
   float rsqrt(float x) const;
+  // Of two running sums, of which the later was rounded by as much as it can be. One such rounding
+  // may decide a whole output's error, and too few models end a chunk alike for chance to show it.
+  float difference(float later, float earlier) const;
+  // Where a dot product of so many terms starts, if it adds them strictly one by one. Libraries
+  // add in several lanes, which is more exact, and would give every model the same error.
+  std::optional<int64_t> first_term(int64_t terms) const;
 
  private:
   PrecisionClass level_;
   DType input_type_;
+  int model_;
   float grid_;
   float bias_;
 };

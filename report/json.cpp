@@ -1,6 +1,8 @@
 #include "assay/report/json.h"
 
 #include <nlohmann/json.hpp>
+#include <set>
+#include <stdexcept>
 
 #include "assay/core/error.h"
 #include "assay/core/files.h"
@@ -17,6 +19,26 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CampaignPart, shard_count, shards, replayed, 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, op, target, device, precision, strictest_precision, seed,
                                    limit, seconds, kernel_seconds, families, properties, failures,
                                    notes, complete, campaign)
+
+namespace {
+
+// The JSON library would cast any number to an integer field, however large it is. The limit also
+// leaves room to add the counts of a million shards.
+void require_whole_counts(const nlohmann::json& json, const std::string& name = "") {
+  static const std::set<std::string> measures{"worst_budgets", "relative_error", "budgets",
+                                              "limit",         "seconds",        "kernel_seconds"};
+  constexpr uint64_t kLargestCount = uint64_t{1} << 40;
+  if (json.is_structured()) {
+    for (const auto& [key, item] : json.items()) {
+      require_whole_counts(item, json.is_object() ? key : name);
+    }
+  } else if (json.is_number() && !measures.contains(name) &&
+             (!json.is_number_unsigned() || (name != "seed" && json > kLargestCount))) {
+    throw std::range_error(fmt::format("{} is {}, which is no count", name, json.dump()));
+  }
+}
+
+}  // namespace
 
 std::string reports_to_json(const std::vector<Report>& reports, bool strict) {
   nlohmann::json json{{"format", "assay-report"},
@@ -38,7 +60,10 @@ std::vector<Report> read_reports(const std::filesystem::path& path) {
       reject("{} has format version {}, and this assay reads version 1", path.string(),
              json.at("version").dump());
     }
+    require_whole_counts(json.at("reports"));
     return json.at("reports").get<std::vector<Report>>();
+  } catch (const std::range_error& error) {
+    reject("{}: the report is malformed: {}", path.string(), error.what());
   } catch (const nlohmann::json::exception& error) {
     reject("{}: the report is malformed: {}", path.string(), error.what());
   }

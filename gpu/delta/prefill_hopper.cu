@@ -14,12 +14,12 @@ __device__ void set_up(const Parameters& parameters, SharedMemory<C>& shared) {
   for (auto& barriers : shared.values_arrived) {
     for (PhaseBarrier& barrier : barriers) barrier.init(1);
   }
-  for (PhaseBarrier& barrier : shared.prepared) barrier.init(1);
+  // Every thread arrives for itself. One for all would do, but racecheck cannot follow that.
+  for (PhaseBarrier& barrier : shared.prepared) barrier.init(kGroupThreads);
   // The other threads wait for this one.
   wait_for_previous_kernel();
   const WorkFinder finder(parameters.arguments, parameters.schedule);
   shared.work = C::kHasOutputs ? finder.outputs() : finder.links();
-  // One arrival from each thread that has columns.
   for (PhaseBarrier& barrier : shared.consumed) barrier.init(max(shared.work.columns * 2, 1));
   publish_shared_writes();
 }

@@ -66,8 +66,8 @@ class PrepareGroup {
       }
       store_factors(mine);
       publish_shared_writes();
+      shared_.prepared[turn_].arrive();
       sync_group(group_);
-      if (is_leader()) shared_.prepared[turn_].arrive();
     }
   }
 

@@ -8,6 +8,7 @@
 
 #include "assay/core/error.h"
 #include "assay/core/random.h"
+#include "assay/properties/delta/prefill_dialect.h"
 #include "assay/properties/delta/prefill_families.h"
 #include "assay/properties/delta/prefill_inputs.h"
 #include "assay/properties/delta/prefill_presets.h"
@@ -85,7 +86,8 @@ class PrefillContract : public Contract {
                   .presets = prefill_presets(),
                   .workloads = prefill_workloads(),
                   .probes = prefill_probes(),
-                  .models = kPrefillModels}) {}
+                  .dialect = prefill_dialect(),
+                  .models = kModels}) {}
 
   Calls generate(const Recipe& recipe) const override { return {generate_prefill(recipe)}; }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "assay/properties/engine/dialect.h"
+#include "assay/properties/engine/contract.h"
 
 namespace assay::delta {
 

@@ -3,6 +3,7 @@
 #include "assay/core/testing.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/case_file.h"
+#include "assay/properties/engine/dialect.h"
 #include "assay/properties/engine/draw.h"
 
 namespace assay::delta {

@@ -99,9 +99,7 @@ std::optional<Results> run_separately(Trial& trial) {
 PropertyOutcome packed_equals_separate(Trial& trial) {
   const auto separate = run_separately(trial);
   if (!separate) return PropertyOutcome::not_applicable();
-  const auto fault = trial.fault_in(*separate);
-  if (!fault) return {};
-  return {.fault = "with each sequence in a call of its own, " + *fault};
+  return trial.judge(*separate, "with each sequence in a call of its own");
 }
 
 PropertyOutcome is_batch_invariant(Trial& trial) {
@@ -135,10 +133,8 @@ PropertyOutcome split_equals_whole(Trial& trial) {
     in_first += begin;
     in_second += end - begin;
   }
-  const auto fault =
-      trial.fault_in({{{"o", concatenate(outputs)}, {"final_state", second.at("final_state")}}});
-  if (!fault) return {};
-  return {.fault = "with the state handed from one call to the next, " + *fault};
+  return trial.judge({{{"o", concatenate(outputs)}, {"final_state", second.at("final_state")}}},
+                     "with the state handed from one call to the next");
 }
 
 // Kernels derive tables of chunks from cu_seqlens, and are tempted to keep them.
@@ -152,9 +148,8 @@ PropertyOutcome reads_fresh_offsets(Trial& trial) {
   Call before = call;
   before.inputs["cu_seqlens"] =
       Tensor(offsets.dtype(), offsets.shape(), {mirrored.begin(), mirrored.end()});
-  const auto fault = trial.fault_in({trial.run({before, call}).back()});
-  if (!fault) return {};
-  return {.fault = "after a call with other lengths in the same cu_seqlens, " + *fault};
+  return trial.judge({trial.run({before, call}).back()},
+                     "after a call with other lengths in the same cu_seqlens");
 }
 
 double norm_of(const std::vector<double>& values) {
@@ -189,7 +184,7 @@ double largest_stretch(const PrefillProblem& p, int64_t index) {
 std::vector<double> model_distances(const PrefillProblem& problem, const Precision& precision) {
   const Tensor truth = prefill(problem).at("final_state");
   std::vector<double> distances(problem.sequences() * problem.value_heads);
-  for (int model = 0; model < kPrefillModels; ++model) {
+  for (int model = 0; model < kModels; ++model) {
     const Tensor states = prefill_model(problem, precision, model).at("final_state");
     for (int64_t index = 0; index < std::ssize(distances); ++index) {
       std::vector<double> error = state_of(states, index);

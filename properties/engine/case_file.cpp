@@ -56,7 +56,7 @@ Calls regenerate(const Recipe& recipe, const Contract& contract, double memory_l
       reject("the family {} cannot have {}={}", recipe.family, name, to_string(value));
     }
   }
-  if (const auto& check_knobs = dialect_of(contract).check_knobs) check_knobs(recipe.knobs);
+  if (const auto& check_knobs = contract.outline().dialect.check_knobs) check_knobs(recipe.knobs);
   require_memory("its recipe", contract.bytes(recipe.knobs), memory_limit);
   return contract.generate(recipe);
 }
@@ -167,7 +167,7 @@ std::vector<Case> cases_of_file(const TensorFile& file, const Contract* contract
                                 double memory_limit) {
   const Contract& chosen = contract_for(file, contract, contracts);
   std::vector<Case> cases = cases_in(file, chosen, memory_limit);
-  const auto& to_kernel_types = dialect_of(chosen).to_kernel_types;
+  const auto& to_kernel_types = chosen.outline().dialect.to_kernel_types;
   for (Case& test_case : cases) {
     for (Call& call : test_case.calls) {
       if (is_plain(file) && to_kernel_types) to_kernel_types(call);
@@ -194,7 +194,7 @@ std::vector<Case> read_unrounded_cases(const std::filesystem::path& path,
   try {
     std::vector<Case> cases =
         cases_in(file, contract_for(file, &contract, {}), case_memory_limit());
-    const auto& to_kernel_types = dialect_of(contract).to_kernel_types;
+    const auto& to_kernel_types = contract.outline().dialect.to_kernel_types;
     if (is_plain(file) && to_kernel_types) {
       Call& call = cases.front().calls.front();
       Call converted = call;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -103,6 +104,19 @@ struct Rival {
   Calls calls;          // With outputs of the same shapes.
 };
 
+// How people save an operation's inputs. Every function may throw InputError, or be empty.
+struct Dialect {
+  // From the lower-case name of a tensor or an option elsewhere, to the operation's own.
+  std::map<std::string, std::string> names{};
+  // Names that mean different things in different libraries, with what to do instead.
+  std::map<std::string, std::string> ambiguous{};
+  std::function<void(Call&)> fold_batch{};
+  // Converts the inputs to the nearest types that a kernel can get.
+  std::function<void(Call&)> to_kernel_types{};
+  // Refuses knobs that the contract could not even size up safely.
+  std::function<void(const Settings& knobs)> check_knobs{};
+};
+
 struct Cost {
   double bytes = 0;
   double flops = 0;
@@ -125,6 +139,7 @@ class Contract {
     std::vector<Preset> presets{};
     std::vector<Workload> workloads{};
     std::vector<Probe> probes{};
+    Dialect dialect{};
     int models = 1;
   };
 

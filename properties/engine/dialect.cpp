@@ -3,17 +3,11 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
-#include <utility>
 
 #include "assay/core/error.h"
 
 namespace assay {
 namespace {
-
-std::map<const Contract*, Dialect>& dialects() {
-  static std::map<const Contract*, Dialect> attached;
-  return attached;
-}
 
 std::string own_name(const Contract& contract, const std::string& name) {
   if (contract.tensor(name) != nullptr) return name;
@@ -22,7 +16,7 @@ std::string own_name(const Contract& contract, const std::string& name) {
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   }
   if (contract.tensor(lower) != nullptr) return lower;
-  const Dialect& dialect = dialect_of(contract);
+  const Dialect& dialect = contract.outline().dialect;
   if (dialect.ambiguous.contains(lower)) {
     reject("{} is ambiguous: {}", name, dialect.ambiguous.at(lower));
   }
@@ -37,16 +31,6 @@ Value scalar_value(const Tensor& scalar) {
 }
 
 }  // namespace
-
-void attach_dialect(const Contract& contract, Dialect dialect) {
-  dialects()[&contract] = std::move(dialect);
-}
-
-const Dialect& dialect_of(const Contract& contract) {
-  static const Dialect none;
-  const auto found = dialects().find(&contract);
-  return found == dialects().end() ? none : found->second;
-}
 
 Call understand(const Contract& contract, const Call& call) {
   std::map<std::string, std::string> given_as;
@@ -67,7 +51,7 @@ Call understand(const Contract& contract, const Call& call) {
       result.inputs[own] = tensor;
     }
   }
-  if (const auto& fold_batch = dialect_of(contract).fold_batch) fold_batch(result);
+  if (const auto& fold_batch = contract.outline().dialect.fold_batch) fold_batch(result);
   return result;
 }
 

@@ -16,24 +16,13 @@ Calls adapted(const Target& target, const Calls& calls) {
   return result;
 }
 
-Results run_in_domain(const Examiner& examiner, const Job& job) {
-  const Target& target = examiner.target();
-  for (const Call& call : job.calls) {
-    if (const auto why =
-            target.declaration.domain.first_outside(target.contract().describe(call))) {
-      throw Declined(fmt::format("{} is outside the kernel's domain", *why));
-    }
-  }
-  return examiner.runner().run(job);
-}
-
 class CaseTrial : public Trial {
  public:
   CaseTrial(const Examiner& examiner, const Case& test_case)
       : examiner_(examiner),
         case_(test_case),
         job_(examiner.job_for(test_case)),
-        results_(run_in_domain(examiner, job_)),
+        results_(examiner.run(job_)),
         judge_(target().contract(), job_.calls) {}
 
   const Calls& calls() const override { return job_.calls; }
@@ -41,7 +30,7 @@ class CaseTrial : public Trial {
   const Precision& precision() const override { return target().declaration.precision; }
 
   Results run(const Calls& calls) override {
-    return run_in_domain(examiner_, {.calls = calls, .layout = job_.layout});
+    return examiner_.run({.calls = calls, .layout = job_.layout});
   }
 
   Results run_as_graph() override {
@@ -49,13 +38,15 @@ class CaseTrial : public Trial {
     if (!target().declaration.promises.contains("graph") || !target().device.has_graphs()) {
       throw Declined("no graphs");
     }
-    return run_in_domain(examiner_, {.calls = job_.calls, .layout = job_.layout, .as_graph = true});
+    return examiner_.run({.calls = job_.calls, .layout = job_.layout, .as_graph = true});
   }
 
-  std::optional<std::string> fault_in(const Results& results) override {
-    if (!first_different_tensor(results, results_)) return std::nullopt;
+  PropertyOutcome judge(const Results& results, std::string_view circumstance) override {
+    if (!first_different_tensor(results, results_)) return {};
     const auto finding = judge_.judge(results, precision()).finding;
-    return finding ? std::optional(finding->summary) : std::nullopt;
+    if (!finding) return {};
+    return {.fault = fmt::format("{}, {}", circumstance, finding->summary),
+            .where = finding->where};
   }
 
   Calls reseeded() override {
@@ -106,7 +97,8 @@ void try_properties(const Target& target, const Scope& scope, Trial& trial, Verd
     if (outcome.fault && required) {
       verdict.outcome = Outcome::failed;
       verdict.finding = {.check = property.name,
-                         .summary = fmt::format("{}: {}", property.name, *outcome.fault)};
+                         .summary = fmt::format("{}: {}", property.name, *outcome.fault),
+                         .where = outcome.where};
       return;
     }
   }
@@ -126,8 +118,18 @@ Job Examiner::job_for(const Case& test_case) const {
           .layout = LayoutChoice::from(test_case.recipe.knobs)};
 }
 
+Results Examiner::run(const Job& job) const {
+  for (const Call& call : job.calls) {
+    if (const auto why =
+            target_.declaration.domain.first_outside(target_.contract().describe(call))) {
+      throw Declined(fmt::format("{} is outside the kernel's domain", *why));
+    }
+  }
+  return runner_.run(job);
+}
+
 Verdict Examiner::examine(const Case& test_case, const Scope& scope) const {
-  try {
+  return verdict_of([&] {
     CaseTrial trial(*this, test_case);
     const Judgement judgement = trial.judge_as(trial.precision().level);
     Verdict verdict{.budgets = judgement.budgets, .relative_error = judgement.relative_error};
@@ -141,6 +143,12 @@ Verdict Examiner::examine(const Case& test_case, const Scope& scope) const {
       try_properties(target_, scope, trial, verdict);
     }
     return verdict;
+  });
+}
+
+Verdict verdict_of(const std::function<Verdict()>& attempt) {
+  try {
+    return attempt();
   } catch (const Declined& declined) {
     return {.outcome = Outcome::declined, .reason = declined.what()};
   } catch (const KernelFault& fault) {

@@ -1,6 +1,7 @@
 // Everything that is done with one case: run it, judge it, and try the properties on it.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,6 +30,9 @@ struct Verdict {
   std::map<std::string, bool> properties{};  // Whether each that applied held.
 };
 
+// What `attempt` returns, or the verdict that its Declined or KernelFault stands for.
+Verdict verdict_of(const std::function<Verdict()>& attempt);
+
 class Examiner {
  public:
   Examiner(const Target& target, Runner& runner) : target_(target), runner_(runner) {}
@@ -38,6 +42,8 @@ class Examiner {
 
   // A case outside the target's domain is declined.
   Verdict examine(const Case& test_case, const Scope& scope = {}) const;
+  // Throws Declined, also for calls outside the domain, or KernelFault.
+  Results run(const Job& job) const;
   // The case as the kernel is to get it.
   Job job_for(const Case& test_case) const;
 

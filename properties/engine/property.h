@@ -3,11 +3,20 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "assay/properties/engine/case.h"
 #include "assay/reference/precision.h"
 
 namespace assay {
+
+struct PropertyOutcome {
+  static PropertyOutcome not_applicable() { return {.applies = false}; }
+
+  bool applies = true;
+  std::optional<std::string> fault{};
+  std::string where{};
+};
 
 // A case on which the kernel has passed the verdict, and the means to ask the kernel more.
 class Trial {
@@ -26,17 +35,10 @@ class Trial {
   virtual Results run(const Calls& calls) = 0;
   // The same for the case's own calls, recorded as a graph. Applies where that is promised.
   virtual Results run_as_graph() = 0;
-  // What is wrong with these as results of calls(), if anything.
-  virtual std::optional<std::string> fault_in(const Results& results) = 0;
+  // Judges these as results of calls(). `circumstance` opens the sentence about a fault.
+  virtual PropertyOutcome judge(const Results& results, std::string_view circumstance) = 0;
   // The case's calls with other values in the same shapes. Applies to generated cases.
   virtual Calls reseeded() = 0;
-};
-
-struct PropertyOutcome {
-  static PropertyOutcome not_applicable() { return {.applies = false}; }
-
-  bool applies = true;
-  std::optional<std::string> fault{};
 };
 
 // Compares a kernel with itself or with a theorem.

@@ -11,24 +11,18 @@ PropertyOutcome gives_same_bits(Trial& trial) {
   return {.fault = fmt::format("a rerun gives other bits in {}", *tensor)};
 }
 
-PropertyOutcome judged(Trial& trial, const Results& results, const char* circumstance) {
-  const auto fault = trial.fault_in(results);
-  if (!fault) return {};
-  return {.fault = fmt::format("{}, {}", circumstance, *fault)};
-}
-
 // The runner keeps its buffers, so the kernel sees the same addresses and shapes twice.
 PropertyOutcome reads_fresh_contents(Trial& trial) {
   Calls calls = trial.reseeded();
   const auto earlier = std::ssize(calls);
   calls.insert(calls.end(), trial.calls().begin(), trial.calls().end());
   const Results results = trial.run(calls);
-  return judged(trial, {results.begin() + earlier, results.end()},
-                "after a call with other contents in the same buffers");
+  return trial.judge({results.begin() + earlier, results.end()},
+                     "after a call with other contents in the same buffers");
 }
 
 PropertyOutcome runs_in_graph(Trial& trial) {
-  return judged(trial, trial.run_as_graph(), "replayed from a graph");
+  return trial.judge(trial.run_as_graph(), "replayed from a graph");
 }
 
 }  // namespace

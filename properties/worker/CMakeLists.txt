@@ -1,7 +1,5 @@
 assay_library(worker SOURCES channel.cpp messages.cpp patience.cpp serve.cpp worker_runner.cpp
               PUBLIC assay::engine)
-target_sources(assay_cli PRIVATE ${PROJECT_SOURCE_DIR}/cli/run_arguments.cpp)
-target_link_libraries(assay_cli PRIVATE assay::worker)
 
 if(ASSAY_TESTS)
   assay_library(mishaps MODULE SOURCES mishaps_plugin.cpp PRIVATE assay::properties)

@@ -15,17 +15,6 @@
 
 namespace assay::delta {
 
-// Eigen compiles a product anew for each kind of operand. These two keep that to a minimum.
-template <class Real>
-Matrix<Real> product(const Matrix<Real>& a, const Matrix<Real>& b) {
-  return a * b;
-}
-
-template <class Real>
-Matrix<Real> scale_rows(const Vector<Real>& factors, const Matrix<Real>& x) {
-  return factors.asDiagonal() * x;
-}
-
 // (I + A)⁻¹ for strictly lower A, by substitution. A power series would cancel on repeated keys.
 template <class Real>
 Matrix<Real> invert_by_rows(const Matrix<Real>& a) {
@@ -54,100 +43,110 @@ Matrix<Real> invert_by_blocks(const Matrix<Real>& a, const Arithmetic& arithmeti
   return t;
 }
 
-// Rows [begin, end) of a head's stream.
+// Rows [begin, end) of a head's stream, and what follows from them without the state.
 template <class Arithmetic, class Real = typename Arithmetic::Real>
-class Chunk {
- public:
+struct Chunk {
   using Mat = Matrix<Real>;
 
-  Chunk(const Head<Real>& head, int64_t begin, int64_t end, const Schedule& schedule,
-        const Arithmetic& arithmetic)
-      : head_(head),
-        schedule_(schedule),
-        arithmetic_(arithmetic),
-        begin_(begin),
-        rows_(end - begin),
-        k_(head.k.middleRows(begin, rows_)),
-        k_transposed_(operand(k_.transpose())),
-        beta_(head.beta.segment(begin, rows_)),
-        from_start_(rows_),
-        decay_(Mat::Zero(rows_, rows_)) {
-    Vector<Real> sums(rows_);
+  Chunk(const Head<Real>& of_head, RowRange range, const Schedule& by_schedule,
+        const Arithmetic& in_arithmetic)
+      : head(of_head),
+        schedule(by_schedule),
+        arithmetic(in_arithmetic),
+        begin(range.begin),
+        rows(range.end - begin),
+        first_token(begin / head.updates),
+        tokens(range.end / head.updates - first_token),
+        k(head.k.middleRows(begin, rows)),
+        k_transposed(operand(k.transpose())),
+        beta(head.beta.segment(begin, rows)),
+        from_start(rows),
+        decay(Mat::Zero(rows, rows)),
+        token_from_start(tokens),
+        token_decay(tokens, rows) {
+    Vector<Real> sums(rows);
     Real sum = 0;
-    for (int64_t i = 0; i < rows_; ++i) {
+    for (int64_t i = 0; i < rows; ++i) {
       if ((begin + i) % head.updates == 0) sum += head.g((begin + i) / head.updates);
       sums(i) = sum;
-      from_start_(i) = arithmetic.exp(sum);
-      for (int64_t j = 0; j <= i; ++j) decay_(i, j) = arithmetic.exp(sum - sums(j));
+      from_start(i) = arithmetic.exp(sum);
+      for (int64_t j = 0; j <= i; ++j) {
+        decay(i, j) = arithmetic.exp(arithmetic.difference(sum, sums(j)));
+      }
     }
-  }
-
-  // Writes the outputs of the tokens that end in this chunk, and moves the state past it.
-  void advance(HeadResult<Real>& result) const {
-    const Mat& state = arithmetic_.operand_view(result.state);
-    const Mat u = corrections(state);
-    read(state, u, result.o);
-    const Vector<Real> to_end = decay_.row(rows_ - 1);
-    const Mat keys =
-        schedule_.other_operand ? operand(Mat(scale_rows(to_end, k_).transpose())) : k_transposed_;
-    const Mat written = operand(schedule_.other_operand ? u : scale_rows(to_end, u));
-    result.state *= from_start_(rows_ - 1);
-    result.state.noalias() += keys * written;
-    arithmetic_.carry(result.state);
-  }
-
- private:
-  Mat operand(Mat x) const { return arithmetic_.operand(std::move(x)); }
-
-  Mat inverse() const {
-    Mat a = schedule_.other_operand ? product(operand(scale_rows(beta_, k_)), k_transposed_)
-                                    : scale_rows(beta_, product(operand(k_), k_transposed_));
-    a.array() *= decay_.array();
-    return schedule_.blockwise_inverse ? invert_by_blocks(a, arithmetic_) : invert_by_rows(a);
-  }
-
-  Mat corrections(const Mat& state) const {
-    const Mat v = head_.v.middleRows(begin_, rows_);
-    if (schedule_.form == Form::direct) {
-      const Mat missing = v - scale_rows(from_start_, product(operand(k_), state));
-      return product(operand(inverse() * beta_.asDiagonal()), operand(missing));
-    }
-    const Mat t = operand(inverse());
-    const Mat w = product(t, operand(scale_rows<Real>(beta_.cwiseProduct(from_start_), k_)));
-    return operand(product(t, operand(scale_rows(beta_, v)))) - product(operand(w), state);
-  }
-
-  void read(const Mat& state, const Mat& u, Mat& o) const {
-    const int64_t first = begin_ / head_.updates;
-    const int64_t tokens = (begin_ + rows_) / head_.updates - first;
-    if (tokens == 0) return;
-    Vector<Real> from_start(tokens);
-    Mat decay(tokens, rows_);
     for (int64_t t = 0; t < tokens; ++t) {
-      const int64_t last_row = (first + t + 1) * head_.updates - 1 - begin_;
-      from_start(t) = from_start_(last_row);
-      decay.row(t) = decay_.row(last_row);
+      token_from_start(t) = from_start(last_row_of(t));
+      token_decay.row(t) = decay.row(last_row_of(t));
     }
-    const Real scale_before = schedule_.other_operand ? head_.scale : Real(1);
-    const Real scale_after = schedule_.other_operand ? Real(1) : head_.scale;
-    const Mat q = operand(scale_before * head_.q.middleRows(first, tokens));
-    const Mat recalled = schedule_.other_operand
-                             ? product(operand(scale_rows(from_start, q)), state)
-                             : scale_rows(from_start, product(q, state));
-    const Mat scores = operand(product(q, k_transposed_).cwiseProduct(decay));
-    o.middleRows(first, tokens) = scale_after * (recalled + product(scores, operand(u)));
   }
 
-  const Head<Real>& head_;
-  const Schedule& schedule_;
-  const Arithmetic& arithmetic_;
-  int64_t begin_;
-  int64_t rows_;
-  Mat k_;
-  Mat k_transposed_;
-  Vector<Real> beta_;
-  Vector<Real> from_start_;  // e^G
-  Mat decay_;                // D
+  Mat operand(Mat x) const { return arithmetic.operand(std::move(x)); }
+  Mat times(const Mat& a, const Mat& b) const { return arithmetic.times(a, b); }
+  int64_t last_row_of(int64_t token) const {
+    return (first_token + token + 1) * head.updates - 1 - begin;
+  }
+  Mat q() const { return head.q.middleRows(first_token, tokens); }
+  Mat v() const { return head.v.middleRows(begin, rows); }
+  Vector<Real> to_end() const { return decay.row(rows - 1); }
+
+  // T
+  Mat inverse() const {
+    Mat a = schedule.other_operand ? times(operand(scale_rows(beta, k)), k_transposed)
+                                   : scale_rows(beta, times(operand(k), k_transposed));
+    a.array() *= decay.array();
+    return schedule.blockwise_inverse ? invert_by_blocks(a, arithmetic) : invert_by_rows(a);
+  }
+
+  // diag(β e^G) K
+  Mat erasing_keys() const { return operand(scale_rows<Real>(beta.cwiseProduct(from_start), k)); }
+
+  // U. The state is an operand already.
+  Mat corrections(const Mat& t, const Mat& state) const {
+    if (schedule.form == Form::direct) {
+      const Mat missing = v() - scale_rows(from_start, times(operand(k), state));
+      return times(operand(t * beta.asDiagonal()), operand(missing));
+    }
+    const Mat w = times(operand(t), erasing_keys());
+    return operand(times(operand(t), operand(scale_rows(beta, v())))) - times(operand(w), state);
+  }
+
+  // Of the tokens that end in this chunk.
+  Mat outputs(const Mat& state, const Mat& u) const {
+    const Real scale_before = schedule.other_operand ? head.scale : Real(1);
+    const Real scale_after = schedule.other_operand ? Real(1) : head.scale;
+    const Mat queries = operand(scale_before * q());
+    const Mat recalled = schedule.other_operand
+                             ? times(operand(scale_rows(token_from_start, queries)), state)
+                             : scale_rows(token_from_start, times(queries, state));
+    const Mat scores = operand(times(queries, k_transposed).cwiseProduct(token_decay));
+    return scale_after * (recalled + times(scores, operand(u)));
+  }
+
+  // Moves the state past the chunk.
+  void write(const Mat& u, Mat& state) const {
+    const Mat keys =
+        schedule.other_operand ? operand(Mat(scale_rows(to_end(), k).transpose())) : k_transposed;
+    const Mat written = operand(schedule.other_operand ? u : scale_rows(to_end(), u));
+    state *= from_start(rows - 1);
+    state.noalias() += keys * written;
+    arithmetic.carry(state);
+  }
+
+  const Head<Real>& head;
+  const Schedule& schedule;
+  const Arithmetic& arithmetic;
+  int64_t begin;
+  int64_t rows;
+  int64_t first_token;
+  int64_t tokens;  // That end here.
+  Mat k;
+  Mat k_transposed;
+  Vector<Real> beta;
+  Vector<Real> from_start;  // e^G
+  Mat decay;                // D
+  // The same two, at each token's last row.
+  Vector<Real> token_from_start;
+  Mat token_decay;
 };
 
 template <class Arithmetic, class Real = typename Arithmetic::Real>
@@ -155,11 +154,12 @@ HeadResult<Real> solve(const Head<Real>& head, const Schedule& schedule,
                        const Arithmetic& arithmetic) {
   if (schedule.form == Form::recurrent) return recurrent(head, arithmetic);
   HeadResult<Real> result{Matrix<Real>(head.tokens(), head.v.cols()), head.state};
-  const int64_t rows = head.k.rows();
-  const int64_t remainder = rows % schedule.chunk_rows;
-  int64_t end = schedule.align_to_end && remainder > 0 ? remainder : schedule.chunk_rows;
-  for (int64_t begin = 0; begin < rows; begin = end, end += schedule.chunk_rows) {
-    Chunk<Arithmetic>(head, begin, std::min(end, rows), schedule, arithmetic).advance(result);
+  for (const RowRange range : schedule.chunks_of(head.k.rows())) {
+    const Chunk<Arithmetic> chunk(head, range, schedule, arithmetic);
+    const Matrix<Real>& state = arithmetic.operand_view(result.state);
+    const Matrix<Real> u = chunk.corrections(chunk.inverse(), state);
+    result.o.middleRows(chunk.first_token, chunk.tokens) = chunk.outputs(state, u);
+    chunk.write(u, result.state);
   }
   return result;
 }

@@ -24,6 +24,9 @@ struct Head {
   Matrix<Real> state;  // K × V
   int64_t updates = 1;
   Real scale = 1;
+  // What q and k have been multiplied by. Empty without `l2norm`.
+  Vector<Real> q_factors{};
+  Vector<Real> k_factors{};
 };
 
 template <class Real>
@@ -32,15 +35,62 @@ struct HeadResult {
   Matrix<Real> state;  // K × V
 };
 
+// What `l2norm` multiplies each row by.
 template <class Arithmetic, class Real = typename Arithmetic::Real>
-void normalise_rows(Matrix<Real>& x, const Conventions& conventions, const Arithmetic& arithmetic) {
+Vector<Real> norm_factors(const Matrix<Real>& x, const Conventions& conventions,
+                          const Arithmetic& arithmetic) {
   const auto epsilon = static_cast<Real>(conventions.epsilon);
-  for (int64_t i = 0; i < x.rows(); ++i) {
-    const Real squares = x.row(i).squaredNorm();
-    x.row(i) *=
-        arithmetic.rsqrt(conventions.clamped_norm ? std::max<Real>(squares, epsilon * epsilon)
-                                                  : Real(squares + epsilon));
+  Vector<Real> factors = arithmetic.dots(x, x);
+  for (Real& squares : factors) {
+    squares = arithmetic.rsqrt(conventions.clamped_norm ? std::max<Real>(squares, epsilon * epsilon)
+                                                        : Real(squares + epsilon));
   }
+  return factors;
+}
+
+// One head's K × V matrix, from a tensor of all the states.
+template <class Real>
+Matrix<Real> read_state(const Tensor& states, int64_t index, const Conventions& conventions) {
+  const Shape& shape = states.shape();
+  Matrix<Real> state =
+      read_matrix<Real>(states, index * shape[2] * shape[3], shape[2], shape[3], shape[3]);
+  if (conventions.transposed_state) state.transposeInPlace();
+  return state;
+}
+
+template <class Real>
+void write_state(Matrix<Real> state, Tensor& states, int64_t index, const Conventions& conventions) {
+  if (conventions.transposed_state) state.transposeInPlace();
+  write_matrix(state, states, index * state.size(), state.cols());
+}
+
+// Where one head of one sequence lies in a tensor whose first two axes are rows and heads.
+struct HeadRows {
+  HeadRows(const PrefillProblem& p, const Tensor& tensor, int64_t sequence, int64_t head)
+      : width(tensor.shape().size() == 3 ? tensor.extent(2) : 1), stride(tensor.extent(1) * width) {
+    const int64_t per_token = tensor.extent(0) / std::max<int64_t>(p.tokens, 1);
+    first = p.boundaries[sequence] * per_token * stride + head * width;
+    rows = p.length(sequence) * per_token;
+  }
+
+  int64_t width;
+  int64_t stride;
+  int64_t first;
+  int64_t rows;
+};
+
+template <class Real>
+Matrix<Real> read_rows(const PrefillProblem& p, const Tensor& tensor, int64_t sequence,
+                       int64_t head) {
+  const HeadRows at(p, tensor, sequence, head);
+  return read_matrix<Real>(tensor, at.first, at.rows, at.stride, at.width);
+}
+
+template <class Real>
+void write_rows(const Matrix<Real>& rows, const PrefillProblem& p, Tensor& tensor, int64_t sequence,
+                int64_t head) {
+  const HeadRows at(p, tensor, sequence, head);
+  write_matrix(rows, tensor, at.first, at.stride);
 }
 
 // `index` counts value heads, sequence by sequence. Finite log gates stop at `lowest_gate`.
@@ -48,37 +98,29 @@ template <class Arithmetic, class Real = typename Arithmetic::Real>
 Head<Real> read_head(const PrefillProblem& p, int64_t index, const Arithmetic& arithmetic,
                      double lowest_gate = kResetGate) {
   const int64_t head = index % p.value_heads;
-  const int64_t first = p.boundaries[index / p.value_heads];
-  const int64_t tokens = p.length(index / p.value_heads);
-  const auto rows_of = [&](const Tensor& tensor, int64_t per_token, int64_t column, int64_t width) {
-    const int64_t stride = tensor.extent(1) * width;
-    return read_matrix<Real>(tensor, first * per_token * stride + column * width,
-                             tokens * per_token, stride, width);
-  };
-  Head<Real> result{.q = rows_of(p.q, 1, p.key_head(head), p.key_dim),
-                    .k = rows_of(p.k, p.updates, p.key_head(head), p.key_dim),
-                    .v = rows_of(p.v, p.updates, head, p.value_dim),
-                    .beta = rows_of(p.beta, p.updates, head, 1),
+  const int64_t sequence = index / p.value_heads;
+  const int64_t tokens = p.length(sequence);
+  Head<Real> result{.q = read_rows<Real>(p, p.q, sequence, p.key_head(head)),
+                    .k = read_rows<Real>(p, p.k, sequence, p.key_head(head)),
+                    .v = read_rows<Real>(p, p.v, sequence, head),
+                    .beta = read_rows<Real>(p, p.beta, sequence, head),
                     .g = Vector<Real>(tokens),
                     .state = Matrix<Real>::Zero(p.key_dim, p.value_dim),
                     .updates = p.updates};
   result.scale = p.scale ? static_cast<Real>(*p.scale)
                          : ExactArithmetic<Real>{}.rsqrt(static_cast<Real>(p.key_dim));
   for (int64_t t = 0; t < tokens; ++t) {
-    const double gate = p.log_gate(first + t, head);
+    const double gate = p.log_gate(p.boundaries[sequence] + t, head);
     result.g(t) =
         static_cast<Real>(std::isinf(gate) && gate < 0 ? kResetGate : std::max(gate, lowest_gate));
   }
-  if (p.initial_state) {
-    const Shape& shape = p.initial_state->shape();
-    result.state = read_matrix<Real>(*p.initial_state, index * shape[2] * shape[3], shape[2],
-                                     shape[3], shape[3]);
-    if (p.conventions.transposed_state) result.state.transposeInPlace();
-  }
+  if (p.initial_state) result.state = read_state<Real>(*p.initial_state, index, p.conventions);
   arithmetic.carry(result.state);
   if (p.l2norm) {
-    normalise_rows(result.q, p.conventions, arithmetic);
-    normalise_rows(result.k, p.conventions, arithmetic);
+    result.q_factors = norm_factors(result.q, p.conventions, arithmetic);
+    result.k_factors = norm_factors(result.k, p.conventions, arithmetic);
+    result.q = scale_rows(result.q_factors, result.q);
+    result.k = scale_rows(result.k_factors, result.k);
   }
   return result;
 }
@@ -89,12 +131,9 @@ TensorMap solve_heads(const PrefillProblem& p, DType output_type, DType state_ty
   Tensor o(output_type, p.output_shape());
   Tensor state(state_type, p.state_shape());
   parallel_for(p.sequences() * p.value_heads, [&](int64_t index) {
-    auto result = solve(index);
-    const int64_t first_row = p.boundaries[index / p.value_heads] * p.value_heads;
-    write_matrix(result.o, o, (first_row + index % p.value_heads) * p.value_dim,
-                 p.value_heads * p.value_dim);
-    if (p.conventions.transposed_state) result.state.transposeInPlace();
-    write_matrix(result.state, state, index * result.state.size(), result.state.cols());
+    const auto result = solve(index);
+    write_rows(result.o, p, o, index / p.value_heads, index % p.value_heads);
+    write_state(result.state, state, index, p.conventions);
   });
   return {{"o", o}, {"final_state", state}};
 }

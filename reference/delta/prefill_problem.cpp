@@ -1,45 +1,12 @@
 #include "assay/reference/delta/prefill_problem.h"
 
 #include <cmath>
-#include <set>
 
 #include "assay/core/error.h"
+#include "assay/reference/input_checks.h"
 
 namespace assay::delta {
 namespace {
-
-bool is_second(const Settings& settings, const std::string& name, const std::string& first,
-               const std::string& second) {
-  const std::string& value = settings.text(name);
-  if (value != first && value != second) {
-    reject("the convention {} is {} or {}, not '{}'", name, first, second, value);
-  }
-  return value == second;
-}
-
-const Tensor& floating_tensor(const TensorMap& inputs, const std::string& name, size_t rank,
-                              const char* axes) {
-  const auto found = inputs.find(name);
-  if (found == inputs.end()) reject("the input {} is missing: it has shape {}", name, axes);
-  const Tensor& tensor = found->second;
-  if (tensor.shape().size() != rank) {
-    reject("{} has shape {}, but must be {}", name, to_string(tensor.shape()), axes);
-  }
-  if (!is_floating(tensor.dtype())) {
-    reject("{} has type {}, but must be floating-point", name, name_of(tensor.dtype()));
-  }
-  return tensor;
-}
-
-Tensor shaped_tensor(const TensorMap& inputs, const std::string& name, const Shape& expected,
-                     const char* axes) {
-  const Tensor& tensor = floating_tensor(inputs, name, expected.size(), axes);
-  if (tensor.shape() != expected) {
-    reject("{} has shape {}, but must be {} = {}", name, to_string(tensor.shape()), axes,
-           to_string(expected));
-  }
-  return tensor;
-}
 
 Integers read_boundaries(const Tensor& offsets, int64_t tokens) {
   if (offsets.shape().size() != 1 || offsets.size() < 2 || is_floating(offsets.dtype())) {
@@ -59,35 +26,19 @@ Integers read_boundaries(const Tensor& offsets, int64_t tokens) {
   return {values.begin(), values.end()};
 }
 
-void reject_unknown_names(const TensorMap& inputs, const Settings& options) {
-  static const std::set<std::string> known{"q",         "k", "v", "beta", "g", "initial_state",
-                                           "cu_seqlens"};
-  for (const auto& [name, tensor] : inputs) {
-    if (!known.contains(name)) {
-      reject("unknown input {}: the inputs are q, k, v, beta, g, initial_state and cu_seqlens",
-             name);
-    }
-  }
-  for (const auto& [name, value] : options) {
-    if (name != "scale" && name != "l2norm" && name != "dense") {
-      reject("unknown option {}: the options are scale, l2norm and dense", name);
-    }
-  }
-}
-
 }  // namespace
 
 Conventions Conventions::parse(const Settings& settings) {
   Conventions result;
   for (const auto& [name, value] : settings) {
     if (name == "state") {
-      result.transposed_state = is_second(settings, name, "kv", "vk");
+      result.transposed_state = convention_choice(settings, name, {"kv", "vk"}) == 1;
     } else if (name == "gate") {
-      result.linear_gate = is_second(settings, name, "log", "linear");
+      result.linear_gate = convention_choice(settings, name, {"log", "linear"}) == 1;
     } else if (name == "heads") {
-      result.tiled_heads = is_second(settings, name, "grouped", "tiled");
+      result.tiled_heads = convention_choice(settings, name, {"grouped", "tiled"}) == 1;
     } else if (name == "norm") {
-      result.clamped_norm = is_second(settings, name, "sum", "max");
+      result.clamped_norm = convention_choice(settings, name, {"sum", "max"}) == 1;
     } else if (name == "epsilon") {
       result.epsilon = settings.number(name);
       if (!(result.epsilon > 0)) reject("epsilon must be positive, not {}", result.epsilon);
@@ -101,7 +52,7 @@ Conventions Conventions::parse(const Settings& settings) {
 PrefillProblem::PrefillProblem(const TensorMap& inputs, const Settings& options,
                                const Settings& convention_settings)
     : conventions(Conventions::parse(convention_settings)) {
-  reject_unknown_names(inputs, options);
+  require_known_names(inputs, {"q", "k", "v", "beta", "g", "initial_state", "cu_seqlens"}, options, {"scale", "l2norm", "dense"});
   q = floating_tensor(inputs, "q", 3, "[T, H, K]");
   tokens = q.extent(0);
   key_heads = q.extent(1);

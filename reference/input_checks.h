@@ -1,0 +1,24 @@
+// What every operation asks of its inputs. These throw InputError, naming the tensor and the cause.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "assay/core/settings.h"
+#include "assay/core/tensor.h"
+
+namespace assay {
+
+// `axes` is for the error, as in "[T, H, K]".
+const Tensor& floating_tensor(const TensorMap& inputs, const std::string& name, size_t rank,
+                              const char* axes);
+Tensor shaped_tensor(const TensorMap& inputs, const std::string& name, const Shape& expected,
+                     const char* axes);
+
+void require_known_names(const TensorMap& inputs, const std::vector<std::string>& input_names,
+                         const Settings& options, const std::vector<std::string>& option_names);
+// Which of `choices` a convention is set to.
+size_t convention_choice(const Settings& conventions, const std::string& name,
+                         const std::vector<std::string>& choices);
+
+}  // namespace assay
