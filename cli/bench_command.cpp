@@ -69,6 +69,7 @@ std::vector<Entrant> entrants_of(const BenchArguments& arguments, const Host& ho
     const size_t split = peer.rfind('@');
     TargetArguments source;
     source.address = peer.substr(0, split);
+    source.op = entrants.front().target.contract().name();
     if (split != std::string::npos) source.like = peer.substr(split + 1);
     add(source, source.like);
   }

@@ -9,6 +9,7 @@
 #include "assay/core/parallel.h"
 #include "assay/fuzz/false_alarms.h"
 #include "assay/fuzz/power.h"
+#include "assay/properties/catalogue.h"
 #include "assay/report/terminal.h"
 #include "assay/report/text.h"
 
@@ -20,6 +21,7 @@ using Names = std::vector<std::string>;
 using Catches = std::vector<std::optional<FailingCase>>;
 
 struct PowerArguments {
+  std::string op;
   Names faults;
   Names rules;
   uint64_t seed = 0;
@@ -50,13 +52,14 @@ std::vector<Named> chosen(std::vector<Named> items, const Names& names) {
   return items;
 }
 
-Catches catch_each(const std::vector<fuzz::FaultyKernel>& faults, const PowerArguments& arguments) {
+Catches catch_each(const fuzz::Suite& suite, const std::vector<fuzz::FaultyKernel>& faults,
+                   const PowerArguments& arguments) {
   Catches catches(faults.size());
   ProgressLine progress;
   std::mutex mutex;
   int64_t done = 0;
   parallel_for(std::ssize(faults), [&](int64_t index) {
-    catches[index] = fuzz::first_catch(faults[index], arguments.seed, arguments.shrink);
+    catches[index] = fuzz::first_catch(suite, faults[index], arguments.seed, arguments.shrink);
     const std::scoped_lock lock(mutex);
     progress.show(++done, std::ssize(faults), faults[index].name);
   });
@@ -94,10 +97,10 @@ void print_medians(const fuzz::Suite& suite, const Catches& catches) {
 bool print_power(const fuzz::Suite& suite, const PowerArguments& arguments) {
   const auto faults = chosen(suite.faults, arguments.faults);
   if (faults.empty()) return true;
-  const Catches catches = catch_each(faults, arguments);
-  Names lines{fmt::format("  {:<14} {:<26} {:<17}", "kind", "fault", "assay")};
+  const Catches catches = catch_each(suite, faults, arguments);
+  Names lines{fmt::format("  {:<14} {:<35} {:<17}", "kind", "fault", "assay")};
   for (size_t i = 0; i < faults.size(); ++i) {
-    lines.push_back(fmt::format("  {:<14} {:<26} {:<17}", faults[i].kind, faults[i].name,
+    lines.push_back(fmt::format("  {:<14} {:<35} {:<17}", faults[i].kind, faults[i].name,
                                 caught_by(catches[i])));
   }
   const int64_t caught = std::ranges::count_if(catches, &Catches::value_type::has_value);
@@ -167,6 +170,8 @@ Status run_power(const PowerArguments& arguments) {
   }
   bool held = true;
   for (const fuzz::Suite& suite : fuzz::suites()) {
+    if (!arguments.op.empty() && suite.contract != &find_contract(arguments.op, contracts()))
+      continue;
     held &= (of_correct_kernels ? print_false_alarms : print_power)(suite, arguments);
   }
   return held ? Status::passed : Status::failed;
@@ -179,12 +184,13 @@ void add_power_command(const Parser& program) {
   const Parser command =
       program.command("power", "Count the planted faults that assay and other test rules catch",
                       [=](const Host&) { return run_power(*arguments); });
+  command.text("--op", arguments->op, "Only this operation");
   command.list("--fault", arguments->faults, "NAME", "Only this fault");
   command.list("--rule", arguments->rules, "NAME", "Of the other projects' rules, only this one");
   command.flag("--no-rules", arguments->no_rules, "None of the other projects' rules");
   command.flag("--shrink", arguments->shrink, "Shrink each catch, and give the median size");
   command.count("--false-alarms", arguments->false_alarms,
-                "Instead, judge the correct kernels on so many cases");
+                "Instead, judge each operation's correct kernels on so many cases");
   command.count("--seed", arguments->seed, "Which cases are drawn");
 }
 

@@ -1,11 +1,14 @@
-assay_library(faults SOURCES delta/emulated_chunk.cpp delta/emulated_prefill.cpp delta/planted_faults.cpp
-              PUBLIC assay::core)
+assay_library(faults
+  SOURCES delta/emulated_backward.cpp delta/emulated_chunk.cpp delta/emulated_decode.cpp
+          delta/emulated_head.cpp delta/emulated_prefill.cpp delta/planted_faults.cpp
+          delta/prefill_faults.cpp
+  PUBLIC assay::reference)
 
 # The faulty kernels as a plugin, for tests and for trying assay out.
 assay_library(planted MODULE SOURCES planted_plugin.cpp PRIVATE assay::faults)
 
 assay_library(power
-  SOURCES delta/other_rules.cpp delta/prefill_suite.cpp false_alarms.cpp plain_caller.cpp power.cpp
+  SOURCES delta/other_rules.cpp delta/suites.cpp false_alarms.cpp plain_caller.cpp power.cpp
           suite.cpp tolerances.cpp
   PUBLIC assay::faults assay::properties)
 

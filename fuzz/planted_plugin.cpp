@@ -1,4 +1,4 @@
-// libassay_planted.so: the emulated kernel as "sound", and once more for each planted fault.
+// libassay_planted.so: each emulated kernel as "sound", and once more for each planted fault.
 #include <deque>
 #include <vector>
 
@@ -7,12 +7,20 @@
 
 const assay_plugin* assay_plugin_entry() {
   using namespace assay::fuzz;
-  static std::deque<Emulation> emulations;
+  static std::deque<EmulatedKernel> owners;
   static const std::vector<assay_kernel> kernels = [] {
-    std::vector<assay_kernel> all{emulated_kernel("sound", emulations.emplace_back())};
-    for (const PlantedFault& planted : planted_faults()) {
-      all.push_back(emulated_kernel(planted.name,
-                                    emulations.emplace_back(Emulation{.fault = planted.fault})));
+    std::vector<assay_kernel> all;
+    for (const EmulatedOperation* operation :
+         {&emulated_prefill(), &emulated_backward(), &emulated_decode()}) {
+      const auto add = [&](const char* name, Fault fault) {
+        all.push_back(
+            owners
+                .emplace_back(*operation, name,
+                              Emulation{.fault = fault, .precision = operation->precision})
+                .functions());
+      };
+      add("sound", Fault::none);
+      for (const PlantedFault& planted : operation->faults) add(planted.name, planted.fault);
     }
     return all;
   }();

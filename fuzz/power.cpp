@@ -21,8 +21,9 @@ bool passes(PlainCaller& caller, const RuleCase& rule_case, const TensorMap& tru
 
 }  // namespace
 
-std::optional<FailingCase> first_catch(const FaultyKernel& fault, uint64_t seed, bool shrunk) {
-  const Target target = make_target(fault.make(PrecisionClass::tensor_core));
+std::optional<FailingCase> first_catch(const Suite& suite, const FaultyKernel& fault, uint64_t seed,
+                                       bool shrunk) {
+  const Target target = make_target(fault.make(suite.precision));
   LocalRunner runner(target);
   const Examiner examiner(target, runner);
   const RecipeSource source(target.declaration, {.seed = seed});

@@ -10,7 +10,8 @@
 namespace assay::fuzz {
 
 // The first case of a default check that the faulty kernel fails, shrunk if so asked.
-std::optional<FailingCase> first_catch(const FaultyKernel& fault, uint64_t seed, bool shrunk);
+std::optional<FailingCase> first_catch(const Suite& suite, const FaultyKernel& fault, uint64_t seed,
+                                       bool shrunk);
 
 enum class Catch : uint8_t { caught, missed, left_out };
 

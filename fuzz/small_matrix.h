@@ -61,6 +61,13 @@ class SmallMatrix {
     return product;
   }
 
+  // Of row i with the other's row i.
+  float dot(int64_t i, const SmallMatrix& other) const {
+    float sum = 0;
+    for (int64_t j = 0; j < columns_; ++j) sum += (*this)(i, j) * other(i, j);
+    return sum;
+  }
+
   float largest_magnitude() const {
     float largest = 0;
     for (const float x : values_) largest = std::max({largest, x, -x});

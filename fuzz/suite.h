@@ -36,10 +36,11 @@ struct TestRule {
 
 struct Suite {
   const Contract* contract;
-  KernelMaker sound;  // The kernel that the faults are planted in, without any.
-  std::vector<FaultyKernel> faults;
-  std::vector<std::function<Kernel()>> correct_kernels;
-  std::vector<TestRule> rules;
+  PrecisionClass precision;  // In which assay is to catch the faults.
+  KernelMaker sound;         // The kernel that the faults are planted in, without any.
+  std::vector<FaultyKernel> faults{};
+  std::vector<std::function<Kernel()>> correct_kernels{};
+  std::vector<TestRule> rules{};
   std::vector<std::string> size_traits;  // By which a shrunk case is measured.
 };
 

@@ -34,7 +34,8 @@ void require_a_budget_for_each_row(const Results& expected, const Results& budge
       Shape rows = tensor.shape();
       if (!rows.empty()) rows.pop_back();
       if (budgets.empty() || !budgets[call].contains(name) ||
-          budgets[call].at(name).shape() != rows) {
+          (budgets[call].at(name).shape() != rows &&
+           budgets[call].at(name).shape() != tensor.shape())) {
         reject("{} lacks a budget of shape {}", name, to_string(rows));
       }
     }

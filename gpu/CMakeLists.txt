@@ -10,24 +10,28 @@ set(cuda_flags -lineinfo -Xcompiler=-Wall,-Wextra
                $<$<BOOL:${ASSAY_WERROR}>:-Werror=all-warnings>)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 
+set(portable_sources delta/backward_gather.cu delta/backward_portable.cu delta/decode.cu
+                     delta/prefill_portable.cu)
+set(hopper_sources
+  delta/hopper/backward_gradients.cu delta/hopper/backward_sweeps.cu delta/hopper/chain.cu
+  delta/hopper/plan.cu delta/hopper/precise_pass.cu delta/hopper/prefill_passes.cu)
 assay_library(kernels
-  SOURCES delta/prefill.cpp delta/prefill_chain.cu delta/prefill_hopper.cu delta/prefill_launches.cpp
-          delta/prefill_portable.cu delta/prefill_plan.cu hopper/tensor_map.cpp
+  SOURCES ${portable_sources} ${hopper_sources} delta/backward.cpp delta/hopper/prefill_launches.cpp
+          delta/prefill.cpp delta/requirements.cpp hopper/tensor_map.cpp
   PUBLIC CUDA::cudart_static)
 target_compile_options(assay_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
-set_source_files_properties(delta/prefill_portable.cu PROPERTIES COMPILE_OPTIONS "${portable_code}")
-set_source_files_properties(
-  delta/prefill_chain.cu delta/prefill_hopper.cu delta/prefill_plan.cu hopper/hopper_test.cu
-  PROPERTIES COMPILE_OPTIONS "${hopper_code}")
+set_source_files_properties(${portable_sources} PROPERTIES COMPILE_OPTIONS "${portable_code}")
+set_source_files_properties(${hopper_sources} hopper/hopper_test.cu
+                            PROPERTIES COMPILE_OPTIONS "${hopper_code}")
 
-target_sources(assay_gpu PRIVATE delta/prefill_plugin.cpp)
+target_sources(assay_gpu PRIVATE delta/plugin.cpp)
 target_compile_definitions(assay_gpu PRIVATE ASSAY_HAS_KERNELS)
 target_link_libraries(assay_gpu PRIVATE assay::kernels)
 # A process may hold another CUDA runtime, such as PyTorch's. Ours must not stand in for it.
 target_link_options(assay_gpu PRIVATE LINKER:--exclude-libs,ALL)
 
 # What can be tested of the kernels without a GPU.
-assay_test(gpu_host SOURCES delta/prefill_launches_test.cpp hopper/swizzle_test.cpp
+assay_test(gpu_host SOURCES delta/hopper/prefill_launches_test.cpp hopper/swizzle_test.cpp
            LIBRARIES assay::kernels)
 assay_test(gpu
   SOURCES delta/prefill_test.cpp hopper/hopper_test.cu

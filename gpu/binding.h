@@ -28,16 +28,18 @@ void bind(const assay_call& call, const char* name, Strided<Element, Rank>& to) 
   std::copy_n(tensor->strides, Rank, to.stride);
 }
 
-// `ArgumentsOf` turns a call into an argument struct, for which why_unsupported, workspace_bytes
-// and launch are declared. `Choice` is their last argument, if they take one.
+// `ArgumentsOf` turns a call into an argument struct, for which why_unsupported, launch and perhaps
+// workspace_bytes are declared. `Choice` is their last argument, if they take one.
 template <auto ArgumentsOf, auto... Choice>
 constexpr assay_kernel offer(const char* name, const char* declaration) {
   assay_kernel kernel{};
   kernel.name = name;
   kernel.declaration = declaration;
-  kernel.workspace_bytes = [](void*, const assay_call* call) {
-    return workspace_bytes(ArgumentsOf(*call), Choice...);
-  };
+  if constexpr (requires(assay_call call) { workspace_bytes(ArgumentsOf(call), Choice...); }) {
+    kernel.workspace_bytes = [](void*, const assay_call* call) {
+      return workspace_bytes(ArgumentsOf(*call), Choice...);
+    };
+  }
   kernel.run = [](void*, const assay_call* call) {
     const auto arguments = ArgumentsOf(*call);
     if (const char* reason = why_unsupported(arguments, Choice...)) {

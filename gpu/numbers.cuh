@@ -40,11 +40,12 @@ __device__ __forceinline__ float2 unpack(uint32_t pair) {
   }
 }
 
-// In each aligned set of so many lanes.
-template <int Lanes>
+// Over `Lanes` lanes that are `Apart` from each other.
+template <int Lanes, int Apart = 1>
 __device__ float sum_over_lanes(float x) {
 #pragma unroll
-  for (int step = Lanes / 2; step > 0; step /= 2) x += __shfl_xor_sync(kWholeWarp, x, step);
+  for (int step = Apart * Lanes / 2; step >= Apart; step /= 2)
+    x += __shfl_xor_sync(kWholeWarp, x, step);
   return x;
 }
 
@@ -56,9 +57,11 @@ __device__ __forceinline__ float fast_exp2(float x) {
 }
 
 __device__ __forceinline__ float load_float(const void* data, FloatType type, int64_t index) {
-  if (type == FloatType::bf16) return __bfloat162float(static_cast<const Bf16*>(data)[index]);
-  if (type == FloatType::fp16) return __half2float(static_cast<const Fp16*>(data)[index]);
-  return static_cast<const float*>(data)[index];
+  // With no branch around a load, the next one need not wait for it.
+  const uint32_t bits = type == FloatType::fp32 ? static_cast<const uint32_t*>(data)[index]
+                                                : static_cast<const uint16_t*>(data)[index];
+  return type == FloatType::fp16 ? unpack<Fp16>(bits).x
+                                 : __uint_as_float(bits << (type == FloatType::bf16 ? 16 : 0));
 }
 
 __device__ __forceinline__ void store_float(void* data, FloatType type, int64_t index,

@@ -5,12 +5,12 @@
 #include "assay/gpu/cuda_device.h"
 
 #ifdef ASSAY_HAS_KERNELS
-#include "assay/gpu/delta/prefill_plugin.h"
+#include "assay/gpu/delta/plugin.h"
 #endif
 
 const assay_plugin* assay_plugin_entry() {
 #ifdef ASSAY_HAS_KERNELS
-  const std::span<const assay_kernel> kernels = assay::gpu::delta_prefill_kernels();
+  const std::span<const assay_kernel> kernels = assay::gpu::delta_kernels();
 #else
   const std::span<const assay_kernel> kernels;
 #endif

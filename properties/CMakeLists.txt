@@ -2,17 +2,21 @@ assay_library(engine
   SOURCES engine/budget.cpp engine/case_file.cpp engine/check.cpp engine/contract.cpp
           engine/declaration.cpp engine/diagnosis.cpp engine/dialect.cpp engine/domain.cpp
           engine/draw.cpp engine/examiner.cpp engine/execution.cpp engine/failure.cpp
-          engine/guarded_buffer.cpp engine/judge.cpp engine/layout.cpp engine/plan.cpp
-          engine/probing.cpp engine/property.cpp engine/rerun_properties.cpp engine/runner.cpp
+          engine/guarded_buffer.cpp engine/horizon.cpp engine/judge.cpp engine/layout.cpp
+          engine/plan.cpp engine/probing.cpp engine/property.cpp engine/rerun_properties.cpp engine/runner.cpp
           engine/shrink.cpp engine/tally.cpp engine/warm_up.cpp
   PUBLIC assay::reference assay::report)
 
 assay_library(properties
-  SOURCES catalogue.cpp delta/cpu_kernels.cpp delta/prefill_contract.cpp delta/prefill_families.cpp
+  SOURCES catalogue.cpp delta/backward_cases.cpp delta/backward_contract.cpp
+          delta/batch_properties.cpp delta/cpu/backward.cpp delta/cpu/decode.cpp
+          delta/cpu/prefill.cpp delta/cpu/stream.cpp delta/decode_calls.cpp
+          delta/decode_contract.cpp delta/decode_families.cpp delta/decode_inputs.cpp
+          delta/prefill_contract.cpp delta/prefill_dialect.cpp delta/prefill_families.cpp
           delta/prefill_inputs.cpp delta/prefill_presets.cpp delta/prefill_properties.cpp
-          delta/prefill_dialect.cpp delta/prefill_rivals.cpp
-          delta/prefill_shrinking.cpp delta/prefill_sizes.cpp delta/prefill_slices.cpp
-          delta/prefill_workloads.cpp delta/swaps.cpp
+          delta/prefill_rivals.cpp delta/prefill_shrinking.cpp delta/prefill_sizes.cpp
+          delta/prefill_workloads.cpp delta/programs.cpp delta/slices.cpp delta/stream.cpp
+          delta/swaps.cpp delta/words.cpp
   PUBLIC assay::engine)
 
 if(ASSAY_TESTS)

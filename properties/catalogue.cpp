@@ -7,7 +7,9 @@
 
 #include "assay/core/error.h"
 #include "assay/core/plugin_library.h"
-#include "assay/properties/delta/cpu_kernels.h"
+#include "assay/properties/delta/backward_contract.h"
+#include "assay/properties/delta/cpu/kernels.h"
+#include "assay/properties/delta/decode_contract.h"
 #include "assay/properties/delta/prefill_contract.h"
 
 namespace assay {
@@ -38,12 +40,18 @@ std::vector<Kernel> only(const std::string& address, const std::vector<Kernel>& 
 }  // namespace
 
 const std::vector<const Contract*>& contracts() {
-  static const std::vector<const Contract*> all{&delta::prefill_contract()};
+  static const std::vector<const Contract*> all{
+      &delta::prefill_contract(), &delta::backward_contract(), &delta::decode_contract()};
   return all;
 }
 
 std::vector<Kernel> built_in_kernels(const std::string& device) {
-  if (device == "cpu") return addressed(delta::cpu_kernels(), "");
+  if (device == "cpu") {
+    const auto prefill = delta::cpu_prefill_kernels();
+    std::vector<assay_kernel> all(prefill.begin(), prefill.end());
+    all.insert(all.end(), {delta::cpu_backward_kernel(), delta::cpu_decode_kernel()});
+    return addressed(all, "");
+  }
   const auto path = bundled_plugin("gpu");
   return std::filesystem::exists(path) ? in_plugin(path, "") : std::vector<Kernel>{};
 }

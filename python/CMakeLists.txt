@@ -3,7 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS arrays.cpp kernel.cpp module.cpp)
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS arrays.cpp kernel.cpp launch.cpp module.cpp
+                    theory.cpp)
 assay_configure(_native)
 target_link_libraries(_native PRIVATE assay::cli)
 

@@ -1,9 +1,11 @@
 #include "assay/python/arrays.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
 
 #include <algorithm>
 #include <array>
+#include <nlohmann/json.hpp>
 #include <vector>
 
 #include "assay/core/error.h"
@@ -50,6 +52,25 @@ nb::object to_numpy(const Tensor& tensor) {
   const std::vector<size_t> shape(held->shape().begin(), held->shape().end());
   return nb::cast(nb::ndarray<nb::numpy>(held->bytes().data(), shape.size(), shape.data(), owner,
                                          nullptr, dlpack_type(held->dtype())));
+}
+
+TensorMap to_tensors(const nb::dict& arrays) {
+  TensorMap tensors;
+  for (const auto& [key, array] : arrays) {
+    const auto name = nb::cast<std::string>(key);
+    tensors[name] = to_tensor(name, array);
+  }
+  return tensors;
+}
+
+nb::dict to_numpy(const TensorMap& tensors) {
+  nb::dict arrays;
+  for (const auto& [name, tensor] : tensors) arrays[name.c_str()] = to_numpy(tensor);
+  return arrays;
+}
+
+Settings settings_of(const std::string& json) {
+  return parse_json_object(json, "the options").get<Settings>();
 }
 
 nb::object to_view(const assay_tensor& tensor, bool on_gpu, int gpu_index) {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "assay/core/plugin.h"
+#include "assay/core/settings.h"
 #include "assay/core/tensor.h"
 
 namespace assay::python {
@@ -16,5 +17,10 @@ Tensor to_tensor(const std::string& name, nanobind::handle array);
 nanobind::object to_numpy(const Tensor& tensor);
 // An object that from_dlpack takes. It owns nothing, so it must not outlive the call.
 nanobind::object to_view(const assay_tensor& tensor, bool on_gpu, int gpu_index);
+
+TensorMap to_tensors(const nanobind::dict& arrays);
+nanobind::dict to_numpy(const TensorMap& tensors);
+// Options cross as JSON.
+Settings settings_of(const std::string& json);
 
 }  // namespace assay::python

@@ -17,6 +17,7 @@
 #include "assay/properties/engine/check.h"
 #include "assay/python/arrays.h"
 #include "assay/python/kernel.h"
+#include "assay/python/parts.h"
 #include "assay/report/json.h"
 #include "assay/report/terminal.h"
 #include "assay/report/text.h"
@@ -28,17 +29,8 @@ namespace nb = nanobind;
 using Path = std::filesystem::path;
 using Words = std::vector<std::string>;
 
-Settings settings_of(const std::string& json) {
-  return parse_json_object(json, "the options").get<Settings>();
-}
-
 Call call_of(const nb::dict& inputs, const std::string& options) {
-  Call call{.options = settings_of(options)};
-  for (const auto& [key, array] : inputs) {
-    const auto name = nb::cast<std::string>(key);
-    call.inputs[name] = to_tensor(name, array);
-  }
-  return call;
+  return {.inputs = to_tensors(inputs), .options = settings_of(options)};
 }
 
 nb::dict reference(const std::string& op, const nb::dict& inputs, const std::string& options,
@@ -46,23 +38,23 @@ nb::dict reference(const std::string& op, const nb::dict& inputs, const std::str
   const Contract& contract = find_contract(op, contracts());
   Call call = call_of(inputs, options);
   call.conventions = settings_of(conventions);
-  const Results results = contract.reference({call});
-  nb::dict outputs;
-  for (const auto& [name, tensor] : results.front()) outputs[name.c_str()] = to_numpy(tensor);
-  return outputs;
+  return to_numpy(contract.reference({call}).front());
 }
 
 // What Python needs of a declaration, once presets and defaults are applied.
 std::string resolve(const std::string& declaration) {
   const Declaration declared = parse_declaration({declaration}, contracts());
   Words outputs;
+  Words in_outs;
   for (const TensorSpec& spec : declared.contract->outline().tensors) {
     if (spec.role == Role::output) outputs.push_back(spec.name);
+    if (spec.role == Role::in_out) in_outs.push_back(spec.name);
   }
   return nlohmann::json{{"op", declared.contract->name()},
                         {"like", declared.like},
                         {"device", declared.device},
-                        {"outputs", outputs}}
+                        {"outputs", outputs},
+                        {"in_outs", in_outs}}
       .dump();
 }
 
@@ -135,4 +127,6 @@ NB_MODULE(_native, module) {
   module.def("require_writable", assay::require_writable);
   module.def("is_native_address", assay::is_native_address);
   module.def("run_command", run_command);
+  define_launch(module);
+  define_theory(module);
 }

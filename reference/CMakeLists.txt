@@ -1,12 +1,17 @@
-set(heavy_sources delta/prefill_double.cpp delta/prefill_float.cpp delta/prefill_precise.cpp)
+set(precise_sources delta/backward_precise.cpp delta/prefill_precise.cpp)
 assay_library(reference
-  SOURCES input_checks.cpp precision.cpp delta/prefill_problem.cpp delta/schedule.cpp
-          ${heavy_sources}
+  SOURCES input_checks.cpp precision.cpp ${precise_sources}
+          delta/backward_double.cpp delta/backward_float.cpp delta/backward_problem.cpp
+          delta/decode.cpp delta/decode_problem.cpp delta/layer_double.cpp delta/layer_problem.cpp
+          delta/prefill_double.cpp delta/prefill_float.cpp delta/prefill_problem.cpp
+          delta/schedule.cpp delta/theory/by_depth.cpp delta/theory/cascade.cpp
+          delta/theory/group.cpp delta/theory/one_layer.cpp delta/theory/program.cpp
+          delta/theory/spectrum.cpp delta/theory/tasks.cpp
   PUBLIC assay::core
   PRIVATE Eigen3::Eigen Boost::headers)
 # GCC's analysis of Eigen's packet code raises false alarms.
 target_compile_options(assay_reference PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-set_source_files_properties(delta/prefill_precise.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(${precise_sources} PROPERTIES COMPILE_OPTIONS -O1)
 
 assay_test(reference
   SOURCES precision_test.cpp delta/prefill_test.cpp

@@ -88,6 +88,8 @@ float Rounding::exp(float x) const {
 
 float Rounding::rsqrt(float x) const { return bias_ / std::sqrt(x); }
 
+float Rounding::log(float x) const { return std::log(x) + (bias_ - 1) / 2; }
+
 float Rounding::difference(float later, float earlier) const {
   if (later == earlier) return 0;
   const float half_unit = (std::nextafter(later, 2 * later) - later) / 2;

@@ -47,6 +47,8 @@ class Rounding {
   // Two units in the last place high or low, as the hardware's approximations may be.
   float exp(float x) const;
   float rsqrt(float x) const;
+  // Near 1, the hardware bounds only its absolute error.
+  float log(float x) const;
   // Of two running sums, of which the later was rounded by as much as it can be. One such rounding
   // may decide a whole output's error, and too few models end a chunk alike for chance to show it.
   float difference(float later, float earlier) const;

@@ -11,7 +11,8 @@
 namespace assay {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FamilyResult, name, passed, failed, inconclusive, declined,
-                                   worst_budgets, relative_error, applies, reason)
+                                   worst_budgets, relative_error, applies, reason, longest_word,
+                                   first_wrong_length)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PropertyResult, name, required, held, broken)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, family, check, tensor, summary, budgets, smallest_case,
                                    hints, file, command, cases)

@@ -22,6 +22,10 @@ struct FamilyResult {
   double relative_error = 0;  // The largest of any output of any case.
   bool applies = true;        // False if it lies outside the kernel's domain, or is an opt-in.
   std::string reason{};       // Why it does not apply, or why a case was declined.
+  // For a family of words: the longest that was tried, and where the kernel first decoded one
+  // wrongly, or 0. Rounding alone leads there in the end, so it is a measure and no failure.
+  int64_t longest_word = 0;
+  int64_t first_wrong_length = 0;
 };
 
 struct PropertyResult {

@@ -37,6 +37,11 @@ std::string family_line(const FamilyResult& family, const TextStyle& style) {
     remarks.push_back(fmt::format("{} inconclusive", family.inconclusive));
   if (family.declined > 0) remarks.push_back(fmt::format("{} declined", family.declined));
   if (!family.reason.empty()) remarks.push_back(printable(family.reason));
+  if (family.first_wrong_length > 0) {
+    remarks.push_back(fmt::format("first wrong at length {}", family.first_wrong_length));
+  } else if (family.longest_word > 0) {
+    remarks.push_back(fmt::format("right to length {}", family.longest_word));
+  }
   const std::string remark = fmt::format("{}", fmt::join(remarks, ": "));
   if (judged == 0) {
     return fmt::format("  {:<18} {}  {}\n", family.name, paint("-   ", kYellow, style),

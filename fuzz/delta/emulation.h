@@ -1,4 +1,4 @@
-// A chunked kernel for delta.prefill, emulated on the CPU, into which one fault can be planted.
+// Chunked kernels for the delta operations, emulated on the CPU. One fault can be planted in each.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 
 namespace assay::fuzz {
 
-// planted_faults.cpp says what each does.
+// The files named *_faults.cpp say what each does.
 enum class Fault : uint8_t {
   none,
   offset_wraps,
@@ -59,6 +59,36 @@ enum class Fault : uint8_t {
   updates_added,
   first_update_read,
   beta_clamped,
+
+  upstream_of_first_token,
+  final_gradient_ignored,
+  zero_upstream_skipped,
+  upstream_through_fp16,
+  chunk_wide_upstream_scale,
+  gradient_decay_early,
+  gate_sum_not_closed,
+  narrow_state_gradient,
+  group_overwritten,
+  norm_not_projected,
+  gate_gradient_of_last_update,
+  beta_gradient_divided,
+
+  padding_on_slot_zero,
+  padded_output_unwritten,
+  fresh_ignored,
+  fresh_by_factor,
+  slot_is_sequence,
+  slot_offset_wraps,
+  contiguous_slots,
+  stores_before_token,
+  speculation_overwrites_start,
+  bias_after_softplus,
+  softplus_overflows,
+  double_beta_ignored,
+  narrow_beta,
+  pool_type_between_tokens,
+  tuning_repeats_update,
+  gate_of_first_token,
 };
 
 // How a chunk's corrections U are found. T inverts the chunk's triangular system.
@@ -85,6 +115,8 @@ struct Emulation {
 };
 
 // For assay_kernel::run. The context is an Emulation.
-assay_status run_emulation(void* context, const assay_call* call);
+assay_status emulate_prefill(void* context, const assay_call* call);
+assay_status emulate_backward(void* context, const assay_call* call);
+assay_status emulate_decode(void* context, const assay_call* call);
 
 }  // namespace assay::fuzz

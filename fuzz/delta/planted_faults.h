@@ -1,6 +1,7 @@
 #pragma once
 
-#include <span>
+#include <string>
+#include <vector>
 
 #include "assay/fuzz/delta/emulation.h"
 
@@ -15,9 +16,35 @@ struct PlantedFault {
   const char* needs = "";
 };
 
-std::span<const PlantedFault> planted_faults();
+struct EmulatedOperation {
+  const char* op;
+  const char* prefix;  // Of its kernels' names.
+  decltype(assay_kernel::run) run;
+  PrecisionClass precision;  // That such kernels usually have.
+  std::vector<PlantedFault> faults;
+};
 
-// The emulation and the name must outlive the kernel.
-assay_kernel emulated_kernel(const char* name, Emulation& emulation);
+const EmulatedOperation& emulated_prefill();
+const EmulatedOperation& emulated_backward();
+const EmulatedOperation& emulated_decode();
+
+// A kernel with its name, its declaration and what it keeps between calls.
+class EmulatedKernel {
+ public:
+  EmulatedKernel(const EmulatedOperation& operation, const std::string& name,
+                 const Emulation& emulation);
+  EmulatedKernel(const EmulatedKernel&) = delete;
+  EmulatedKernel& operator=(const EmulatedKernel&) = delete;
+  ~EmulatedKernel() = default;
+
+  // Valid while this is.
+  const assay_kernel& functions() const { return functions_; }
+
+ private:
+  std::string name_;
+  std::string declaration_;
+  Emulation emulation_;
+  assay_kernel functions_{};
+};
 
 }  // namespace assay::fuzz

@@ -1,99 +1,37 @@
 #include "assay/gpu/delta/prefill.h"
 
-#include <limits>
-
-#include "assay/gpu/delta/prefill_kernels.h"
-#include "assay/gpu/delta/prefill_launches.h"
-#include "assay/gpu/hopper/tensor_map.h"
+#include "assay/gpu/delta/hopper/prefill_launches.h"
+#include "assay/gpu/delta/kernels.h"
 
 namespace assay::gpu {
 namespace {
 
-const char* why_malformed(const DeltaPrefill& a) {
-  if (a.tokens < 0 || a.sequences < 1) return "tokens is negative, or there is no sequence";
-  if (a.updates < 1) return "updates must be at least 1";
-  if (a.key_heads < 1 || a.value_heads < 1 || a.value_heads % a.key_heads != 0) {
-    return "value_heads must be a positive multiple of key_heads";
-  }
-  if (a.key_dim < 1 || a.key_dim > kLargestHead || a.value_dim < 1 || a.value_dim > kLargestHead) {
-    return "key_dim and value_dim must be from 1 to 256";
-  }
-  if (a.beta_type != FloatType::fp32 && a.beta_type != a.type) {
-    return "beta must be fp32, or have the type of q, k and v";
-  }
-  if (a.cu_seqlens == nullptr && a.tokens % a.sequences != 0) {
-    return "without cu_seqlens, tokens must be a multiple of sequences";
-  }
-  if (a.tokens > 0 && (a.q.data == nullptr || a.k.data == nullptr || a.v.data == nullptr ||
-                       a.beta.data == nullptr || a.o.data == nullptr)) {
-    return "q, k, v, beta and o must not be null";
-  }
-  if (a.scale == 0) return "scale is 0: set it, usually to 1/sqrt(key_dim)";
-  return nullptr;
-}
-
-int of_this_device(cudaDeviceAttr attribute) {
-  int device = 0;
-  int value = 0;
-  cudaGetDevice(&device);
-  cudaDeviceGetAttribute(&value, attribute, device);
-  return value;
-}
-
-int compute_major() { return of_this_device(cudaDevAttrComputeCapabilityMajor); }
-
-hopper::Launches hopper_launches(const DeltaPrefill& a) {
-  return {a, of_this_device(cudaDevAttrMultiProcessorCount)};
-}
-
-const char* why_not_hopper(const DeltaPrefill& a) {
-  constexpr int64_t kLargestCoordinate = std::numeric_limits<int32_t>::max() - 1024;
-  if (a.type == FloatType::fp32) return "the Hopper kernel takes bf16 and fp16";
-  if ((a.key_dim != 64 && a.key_dim != 128 && a.key_dim != 256) || a.value_dim % 64 != 0) {
-    return "the Hopper kernel takes K of 64, 128 or 256, and V in multiples of 64";
-  }
-  if (a.updates > 4) return "the Hopper kernel takes up to 4 updates a token";
-  const int64_t rows = a.tokens * a.updates;
-  if (rows == 0 || rows > kLargestCoordinate ||
-      a.sequences * a.value_heads * 8 > kLargestCoordinate) {
-    return "the Hopper kernel takes from 1 to 2^31 rows, and up to 2^28 sequences times heads";
-  }
-  if (!hopper::can_map({a.q.data, a.q.stride, a.tokens, a.key_heads, a.key_dim}) ||
-      !hopper::can_map({a.k.data, a.k.stride, rows, a.key_heads, a.key_dim}) ||
-      !hopper::can_map({a.v.data, a.v.stride, rows, a.value_heads, a.value_dim}) ||
-      !hopper::can_map({a.o.data, a.o.stride, a.tokens, a.value_heads, a.value_dim})) {
-    return "the Hopper kernel needs each head's row of q, k, v and o contiguous and 16-byte "
-           "aligned";
-  }
-  return compute_major() == 9 ? nullptr : "the Hopper kernel needs a Hopper GPU";
-}
-
 bool runs_on_hopper(const DeltaPrefill& a, DeltaKernel kernel) {
-  return kernel != DeltaKernel::portable && why_malformed(a) == nullptr &&
-         why_not_hopper(a) == nullptr;
+  return kernel != DeltaKernel::portable && why_unsupported(a, DeltaKernel::hopper) == nullptr;
 }
 
 }  // namespace
 
 const char* why_unsupported(const DeltaPrefill& arguments, DeltaKernel kernel) {
   if (const char* reason = why_malformed(arguments)) return reason;
-  if (kernel == DeltaKernel::hopper) return why_not_hopper(arguments);
-  return compute_major() >= 8 ? nullptr : "the kernels need a GPU of compute capability 8 or later";
+  if (arguments.tokens > 0 && arguments.o.data == nullptr) return "o must not be null";
+  if (kernel != DeltaKernel::hopper) return why_not_portable();
+  if (arguments.precise && arguments.key_dim > 128)
+    return "the Hopper kernel is precise for K up to 128";
+  return why_not_hopper(arguments, can_map(like_o(arguments, arguments.o)));
 }
 
 size_t workspace_bytes(const DeltaPrefill& arguments, DeltaKernel kernel) {
-  return runs_on_hopper(arguments, kernel) ? hopper_launches(arguments).workspace_bytes() : 0;
+  if (!runs_on_hopper(arguments, kernel)) return 0;
+  return hopper::Launches(arguments, multiprocessors()).workspace_bytes();
 }
 
 cudaError_t launch(const DeltaPrefill& arguments, cudaStream_t stream, DeltaKernel kernel) {
   if (why_unsupported(arguments, kernel) != nullptr) return cudaErrorInvalidValue;
   if (!runs_on_hopper(arguments, kernel)) return launch_portable(arguments, stream);
-  const hopper::Launches launches = hopper_launches(arguments);
-  const bool is_usable =
-      arguments.workspace != nullptr && reinterpret_cast<uintptr_t>(arguments.workspace) % 256 == 0;
-  if (launches.workspace_bytes() > (is_usable ? arguments.workspace_size : 0))
-    return cudaErrorInvalidValue;
-  return launches.enqueue(stream);
+  const hopper::Launches launches(arguments, multiprocessors());
+  return has_workspace(arguments, launches.workspace_bytes()) ? launches.enqueue(stream)
+                                                              : cudaErrorInvalidValue;
 }
 
 }  // namespace assay::gpu

@@ -1,15 +1,7 @@
-// delta.prefill on the GPU. docs/delta.md defines the operation.
-//
-// The caller owns all memory and the stream. A launch allocates nothing, never waits for the
-// device, and can be captured in a graph. Results are the same from run to run.
+// delta.prefill on the GPU.
 #pragma once
 
-#include <cuda_runtime_api.h>
-
-#include <cstddef>
-#include <cstdint>
-
-#include "assay/gpu/arguments.h"
+#include "assay/gpu/delta/inputs.h"
 
 namespace assay::gpu {
 
@@ -21,44 +13,13 @@ enum class Splitting : uint8_t {
   eager,      // Wherever the workspace has room. For testing.
 };
 
-struct DeltaPrefill {
-  int64_t tokens = 0;     // T, in all sequences together.
-  int64_t sequences = 1;  // N
-  int updates = 1;        // n, for each token.
-  int key_heads = 0;      // H
-  int value_heads = 0;    // HV, a multiple of H.
-  int key_dim = 0;        // K
-  int value_dim = 0;      // V
-
-  FloatType type = FloatType::bf16;       // Of q, k, v and o.
-  FloatType beta_type = FloatType::fp32;  // fp32, or `type`.
-  IndexType index_type = IndexType::int32;
-
-  Strided<const void, 3> q;               // [T, H, K]
-  Strided<const void, 3> k;               // [T·n, H, K]
-  Strided<const void, 3> v;               // [T·n, HV, V]
-  Strided<const void, 2> beta;            // [T·n, HV]
-  Strided<const float, 2> g;              // [T, HV]. Null: no decay.
-  Strided<const float, 4> initial_state;  // [N, HV, K, V]. Null: zeros.
-  // [N + 1]. Null: N sequences of T / N tokens. A launch cannot check these, but clamps them to
-  // [0, T], so that wrong ones touch nothing outside the tensors.
-  const void* cu_seqlens = nullptr;
+struct DeltaPrefill : DeltaSequences {
   Strided<void, 3> o;             // [T, HV, V]
   Strided<float, 4> final_state;  // [N, HV, K, V]. Null: not wanted. May be `initial_state`.
 
-  float scale = 0;  // Usually 1/√K.
-  bool l2norm = false;
   Splitting splitting = Splitting::automatic;
-
-  // At least workspace_bytes(*this), aligned to 256, holding anything.
-  void* workspace = nullptr;
-  size_t workspace_size = 0;
-};
-
-enum class DeltaKernel : uint8_t {
-  best,      // `hopper` where it can run, else `portable`.
-  portable,  // fp32, token by token. sm_80 and later; K and V up to 256.
-  hopper,    // Tensor cores, a chunk at a time.
+  // The Hopper kernel then keeps each operand as a sum of two 16-bit numbers, and cuts no sequence.
+  bool precise = false;
 };
 
 // Why this kernel cannot run these arguments on the current device, or null if it can.

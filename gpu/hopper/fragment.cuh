@@ -62,6 +62,24 @@ __device__ __forceinline__ Sums scale_columns(const Sums& sums, const ColumnValu
   return result;
 }
 
+// `factors` are those of this lane's two rows.
+__device__ __forceinline__ Sums scale_rows(Sums sums, float2 factors) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    sums.quarter[i].x *= i % 2 == 0 ? factors.x : factors.y;
+    sums.quarter[i].y *= i % 2 == 0 ? factors.x : factors.y;
+  }
+  return sums;
+}
+
+// Element by element.
+__device__ __forceinline__ Sums operator*(Sums a, const Sums& b) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i)
+    a.quarter[i] = {a.quarter[i].x * b.quarter[i].x, a.quarter[i].y * b.quarter[i].y};
+  return a;
+}
+
 __device__ __forceinline__ Sums operator*(const Sums& sums, float factor) {
   Sums result;
 #pragma unroll
@@ -85,6 +103,13 @@ __device__ __forceinline__ Sums operator-(const Sums& a, const Sums& b) {
   for (int i = 0; i < 4; ++i)
     result.quarter[i] = {a.quarter[i].x - b.quarter[i].x, a.quarter[i].y - b.quarter[i].y};
   return result;
+}
+
+// Each part holds what the ones before it have dropped.
+template <Narrow T, int Parts>
+__device__ __forceinline__ void split(const Sums& sums, Fragment (&parts)[Parts]) {
+  parts[0] = narrowed<T>(sums);
+  if constexpr (Parts == 2) parts[1] = narrowed<T>(sums - widened<T>(parts[0]));
 }
 
 // Element (row, column) becomes change(row, column, element).
@@ -134,5 +159,13 @@ __device__ __forceinline__ Sums multiply_add(const Fragment& a, const Fragment& 
 }
 
 #undef ASSAY_MMA
+
+// The same for operands in parts. The product of two second parts is too small to matter.
+template <Narrow T, int Parts>
+__device__ __forceinline__ Sums multiply_add(const Fragment (&a)[Parts], const Fragment (&b)[Parts],
+                                             Sums sums = {}) {
+  if constexpr (Parts == 2) sums = multiply_add<T>(a[1], b[0], multiply_add<T>(a[0], b[1], sums));
+  return multiply_add<T>(a[0], b[0], sums);
+}
 
 }  // namespace assay::gpu::hopper

@@ -23,7 +23,7 @@ struct Maps {
 
 __global__ void run_task(const __grid_constant__ Maps maps, Task task) {
   __shared__ SwizzledTile<kSize> a, b, result;
-  __shared__ TriangularInverse inverse;
+  __shared__ TriangularInverse<> inverse;
   __shared__ PhaseBarrier arrived;
   const int warp = uniform(threadIdx.x / 32);
   if (warp == 0 && is_elected()) {

@@ -9,11 +9,15 @@
 #include "assay/gpu/hopper/fragment.cuh"
 #include "assay/gpu/hopper/sync.cuh"
 
+#ifndef INVERSE
+#define INVERSE 1
+#endif
 namespace assay::gpu::hopper {
 
-// Doubles the size of the inverted diagonal blocks three times: T ← T − T A' T, where A' is the
-// part of A that joins each pair of them.
+// By elimination in fp32, a row at a time. Tensor cores would take fewer instructions, but each of
+// theirs waits behind the other groups' long products.
 __device__ __forceinline__ Sums invert_block(const Sums& a) {
+#if INVERSE == 0
   const auto joining = [&](int size) {
     return transformed(a, [size](int row, int column, float x) {
       return row > column && (row ^ column) / size == 1 ? -x : 0.0F;
@@ -28,9 +32,52 @@ __device__ __forceinline__ Sums invert_block(const Sums& a) {
     t = multiply_add<Fp16>(narrowed<Fp16>(left), transposed(known), t);
   }
   return t;
+#else
+  const Sums minus =
+      transformed(a, [](int row, int column, float x) { return row > column ? -x : 0.0F; });
+  Sums t = transformed({}, [](int row, int column, float) { return row == column ? 1.0F : 0.0F; });
+  // Of one quarter: its row m at this lane's columns, and its column m at this lane's row.
+  const auto row_of = [](float2 pair, int m) {
+    return float2{__shfl_sync(kWholeWarp, pair.x, 4 * m + lane_index() % 4),
+                  __shfl_sync(kWholeWarp, pair.y, 4 * m + lane_index() % 4)};
+  };
+  const auto column_of = [](float2 pair, int m) {
+    return __shfl_sync(kWholeWarp, m % 2 == 0 ? pair.x : pair.y, m / 2, 4);
+  };
+  const auto add = [](float2& to, float factor, float2 row) {
+    to = {fmaf(factor, row.x, to.x), fmaf(factor, row.y, to.y)};
+  };
+#if INVERSE == 1
+#pragma unroll
+  for (int m = 0; m < 8; ++m) {
+    const float2 row = row_of(t.quarter[0], m);
+    if (m < 7) add(t.quarter[0], column_of(minus.quarter[0], m), row);
+    add(t.quarter[1], column_of(minus.quarter[1], m), row);
+  }
+#pragma unroll
+  for (int m = 0; m < 7; ++m) {
+    const float factor = column_of(minus.quarter[3], m);
+    add(t.quarter[1], factor, row_of(t.quarter[1], m));
+    add(t.quarter[3], factor, row_of(t.quarter[3], m));
+  }
+#else
+#pragma unroll
+  for (int m = 0; m < 7; ++m) {
+    add(t.quarter[0], column_of(minus.quarter[0], m), row_of(t.quarter[0], m));
+    add(t.quarter[3], column_of(minus.quarter[3], m), row_of(t.quarter[3], m));
+  }
+  const Fragment known = narrowed<Fp16>(t);
+  const Sums left =
+      multiply_add<Fp16>(known, transposed(narrowed<Fp16>({{{}, minus.quarter[1], {}, {}}})));
+  t = multiply_add<Fp16>(narrowed<Fp16>(left), transposed(known), t);
+#endif
+  return t;
+#endif
 }
 
 // Lives in shared memory. It must not be used again before the group has passed another barrier.
+// Each operand is a sum of `Parts` fp16 numbers.
+template <int Parts = 1>
 class TriangularInverse {
  public:
   // On entry `blocks` holds this warp's blocks of A up to the diagonal, where only the strictly
@@ -40,12 +87,12 @@ class TriangularInverse {
 #pragma unroll
     for (int j = 0; j < 3; ++j) {
       if (j < warp) {
-        shared(warp, j) = transposed(narrowed<Fp16>(blocks[j]));
+        share(warp, j, blocks[j]);
         diagonal = blocks[j + 1];
       }
     }
     diagonal = invert_block(diagonal);
-    shared(warp, warp) = transposed(narrowed<Fp16>(diagonal * -1.0F));
+    share(warp, warp, diagonal * -1.0F);
     sync_group(group);
 
 #pragma unroll
@@ -53,20 +100,35 @@ class TriangularInverse {
 #pragma unroll
     for (int m = 3; m >= 0; --m) {
       if (m > warp) continue;
-      blocks[m] =
-          m == warp ? diagonal : multiply_add<Fp16>(narrowed<Fp16>(blocks[m]), shared(m, m));
-      const Fragment done = narrowed<Fp16>(blocks[m]);
+      blocks[m] = m == warp ? diagonal : times_shared(blocks[m], m, m, {});
 #pragma unroll
-      for (int j = m - 1; j >= 0; --j)
-        blocks[j] = multiply_add<Fp16>(done, shared(m, j), blocks[j]);
+      for (int j = m - 1; j >= 0; --j) blocks[j] = times_shared(blocks[m], m, j, blocks[j]);
     }
   }
 
  private:
   // A_mjᵀ below the diagonal, and −T_mmᵀ on it.
-  __device__ Fragment& shared(int m, int j) { return blocks_[m * (m + 1) / 2 + j][lane_index()]; }
+  __device__ Fragment& shared(int m, int j, int part) {
+    return blocks_[m * (m + 1) / 2 + j][part][lane_index()];
+  }
 
-  Fragment blocks_[10][32];
+  __device__ void share(int m, int j, const Sums& block) {
+    Fragment parts[Parts];
+    split<Fp16>(block, parts);
+#pragma unroll
+    for (int part = 0; part < Parts; ++part) shared(m, j, part) = transposed(parts[part]);
+  }
+
+  __device__ Sums times_shared(const Sums& left, int m, int j, const Sums& sums) {
+    Fragment a[Parts];
+    Fragment b[Parts];
+    split<Fp16>(left, a);
+#pragma unroll
+    for (int part = 0; part < Parts; ++part) b[part] = shared(m, j, part);
+    return multiply_add<Fp16>(a, b, sums);
+  }
+
+  Fragment blocks_[10][Parts][32];
 };
 
 }  // namespace assay::gpu::hopper

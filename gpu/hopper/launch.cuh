@@ -1,9 +1,11 @@
-// Launches whose start-up overlaps the end of the kernel before them in the stream.
+// Launches, whose start-up may overlap the end of the kernel before them in the stream.
 #pragma once
 
 #include <cuda_runtime.h>
 
 #include <cstddef>
+
+#include "assay/gpu/hopper/tensor_map.h"
 
 namespace assay::gpu::hopper {
 
@@ -25,6 +27,24 @@ cudaError_t launch_overlapped(void (*kernel)(Parameters...), const LaunchShape& 
                                   shape.stream,       &attribute,          1};
   return cudaLaunchKernelEx(&config, kernel, arguments...);
 }
+
+// Gives a kernel its shared memory, and makes its tensor maps. It keeps the first error.
+class MapMaker {
+ public:
+  // This also makes the context current, which encoding a map needs.
+  template <class Kernel>
+  MapMaker(Kernel kernel, size_t shared_bytes)
+      : error_(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                    static_cast<int>(shared_bytes))) {}
+
+  void make(const HeadRows& tensor, int box_rows, CUtensorMap& map) {
+    if (error_ == cudaSuccess) error_ = make_map(tensor, box_rows, map);
+  }
+  cudaError_t error() const { return error_; }
+
+ private:
+  cudaError_t error_;
+};
 
 __device__ __forceinline__ void let_next_kernel_start() {
   asm volatile("griddepcontrol.launch_dependents;");

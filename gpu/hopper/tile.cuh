@@ -22,6 +22,11 @@ __device__ __forceinline__ void prefetch_to_l2(const TileSource& from) {
                "r"(from.channel), "r"(from.head), "r"(from.row));
 }
 
+// Both must be multiples of 16.
+__device__ __forceinline__ void prefetch_to_l2(const void* data, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(data), "r"(bytes));
+}
+
 // Until this thread's stores have read their tiles.
 __device__ __forceinline__ void wait_for_stores() {
   asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");

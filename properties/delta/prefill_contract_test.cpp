@@ -8,7 +8,7 @@
 #include "assay/core/testing.h"
 #include "assay/properties/arbitrary_case.h"
 #include "assay/properties/catalogue.h"
-#include "assay/properties/delta/prefill_slices.h"
+#include "assay/properties/delta/slices.h"
 #include "assay/properties/delta/swaps.h"
 #include "assay/properties/engine/case_file.h"
 #include "assay/properties/engine/check.h"

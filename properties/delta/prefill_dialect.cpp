@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "assay/core/error.h"
+#include "assay/properties/delta/stream.h"
 
 namespace assay::delta {
 namespace {
@@ -45,7 +46,8 @@ void fold_batch(Call& call) {
   if (batch < 1 || batch > kMostSequences) {
     reject("q has shape {}: a batch holds 1 to {} sequences", to_string(query), kMostSequences);
   }
-  const std::map<std::string, size_t> ranks{{"q", 4}, {"k", 4}, {"v", 4}, {"beta", 3}, {"g", 3}};
+  const std::map<std::string, size_t> ranks{{"q", 4}, {"k", 4}, {"v", 4}, {"beta", 3},
+                                            {"g", 3}, {"a", 3}, {"b", 3}, {"d_o", 4}};
   for (auto& [name, tensor] : call.inputs) {
     if (!ranks.contains(name)) continue;
     Shape shape = tensor.shape();
@@ -57,7 +59,8 @@ void fold_batch(Call& call) {
     shape[0] *= batch;
     tensor = tensor.reshaped(shape);
   }
-  if (batch == 1) return;
+  // One row is one sequence to delta.prefill, but a batch of single tokens to delta.decode.
+  if (batch == 1 && (call.inputs.contains("cu_seqlens") || !call.inputs.contains("slots"))) return;
   if (call.inputs.contains("cu_seqlens")) {
     reject("q has a batch axis of {}, but with cu_seqlens it must be 1", batch);
   }
@@ -79,14 +82,9 @@ void to_kernel_types(Call& call) {
     input = DType::fp32;
   }
   for (auto& [name, tensor] : call.inputs) {
-    if (name == "cu_seqlens") {
-      const bool narrow = !is_floating(tensor.dtype()) && size_of(tensor.dtype()) < sizeof(int32_t);
-      if (narrow) tensor = tensor.to(DType::int32);
-    } else if (name == "q" || name == "k" || name == "v") {
-      tensor = tensor.to(input);
-    } else if (name != "beta" || tensor.dtype() != input) {
-      tensor = tensor.to(DType::fp32);
-    }
+    const DType wanted = kernel_type(name, tensor.dtype(), input);
+    // Indices that are no integers are left for the operation to refuse.
+    if (is_floating(wanted) || !is_floating(tensor.dtype())) tensor = tensor.to(wanted);
   }
 }
 

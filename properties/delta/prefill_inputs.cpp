@@ -189,7 +189,10 @@ class Generator {
   bool l2norm_;
 };
 
-Call zeroed_call(const Settings& knobs, const PrefillSizes& sizes) {
+}  // namespace
+
+Call blank_prefill(const Settings& knobs) {
+  const PrefillSizes sizes(knobs);
   const int64_t rows = sizes.tokens() * sizes.updates;
   const int64_t heads = sizes.value_heads();
   const DType beta_type = knobs.text("beta_type") == "input" ? sizes.dtype : DType::fp32;
@@ -215,11 +218,9 @@ Call zeroed_call(const Settings& knobs, const PrefillSizes& sizes) {
   return call;
 }
 
-}  // namespace
-
 Call generate_prefill(const Recipe& recipe) {
   const PrefillSizes sizes(recipe.knobs);
-  Call call = zeroed_call(recipe.knobs, sizes);
+  Call call = blank_prefill(recipe.knobs);
   if (style_of(recipe.family).keys == Keys::swaps) {
     fill_with_swaps(Random(recipe.seed), sizes, call.inputs);
   } else {

@@ -6,8 +6,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "assay/properties/delta/batch_properties.h"
 #include "assay/properties/delta/prefill_sizes.h"
-#include "assay/properties/delta/prefill_slices.h"
+#include "assay/properties/delta/slices.h"
 #include "assay/properties/engine/budget.h"
 #include "assay/reference/delta/prefill.h"
 
@@ -15,20 +16,6 @@ namespace assay::delta {
 namespace {
 
 TensorMap run_one(Trial& trial, const Call& call) { return trial.run({call}).front(); }
-
-// A copy in which `change` has rewritten every row of every head from `first_row` on.
-Tensor changed_from(const Tensor& tensor, int64_t first_row,
-                    const std::function<void(std::vector<double>&)>& change) {
-  Tensor result = tensor.clone();
-  const Shape strides = contiguous_strides(tensor.shape());
-  std::vector<double> row(strides[1]);
-  for (int64_t at = first_row * strides[0]; at < tensor.size(); at += strides[1]) {
-    tensor.read(at, row);
-    change(row);
-    result.write(at, row);
-  }
-  return result;
-}
 
 // Larger values and stronger decay, so that any shared scale or anchor moves.
 Call with_other_future(const Call& call, int64_t first_token) {
@@ -41,73 +28,31 @@ Call with_other_future(const Call& call, int64_t first_token) {
     };
   };
   Call other = call;
-  other.inputs["q"] = changed_from(problem.q, first_token, reverse);
-  other.inputs["k"] = changed_from(problem.k, first_row, reverse);
-  other.inputs["v"] = changed_from(problem.v, first_row, times(-5));
-  other.inputs["beta"] = changed_from(problem.beta, first_row, times(0.75));
+  other.inputs["q"] = with_rows_changed(problem.q, first_token, problem.tokens, reverse);
+  other.inputs["k"] = with_rows_changed(problem.k, first_row, problem.k.extent(0), reverse);
+  other.inputs["v"] = with_rows_changed(problem.v, first_row, problem.k.extent(0), times(-5));
+  other.inputs["beta"] =
+      with_rows_changed(problem.beta, first_row, problem.k.extent(0), times(0.75));
   if (problem.g) {
-    other.inputs["g"] = changed_from(*problem.g, first_token, [&](std::vector<double>& gate) {
-      gate[0] = problem.conventions.linear_gate ? gate[0] * 0.7 : gate[0] - 0.35;
-    });
+    other.inputs["g"] =
+        with_rows_changed(*problem.g, first_token, problem.tokens, [&](std::vector<double>& gate) {
+          gate[0] = problem.conventions.linear_gate ? gate[0] * 0.7 : gate[0] - 0.35;
+        });
   }
   return other;
 }
 
 PropertyOutcome is_causal(Trial& trial) {
   const Call& call = trial.calls().front();
-  const PrefillProblem problem = problem_of(call);
-  const Integers lengths = differences(problem.boundaries);
-  const auto longest = std::ranges::max_element(lengths);
-  if (*longest < 2) return PropertyOutcome::not_applicable();
-  // An odd position is inside a chunk of any usual size.
-  const int64_t present = problem.boundaries[longest - lengths.begin()] + ((*longest - 1) / 2 | 1);
-
-  const auto past_of = [&](const TensorMap& outputs) {
-    return outputs.at("o").slice(0, 0, present);
-  };
-  const Tensor past = past_of(trial.results().front());
-  const auto index =
-      first_difference(past_of(run_one(trial, with_other_future(call, present))), past);
-  if (!index) return {};
-  // A kernel whose reruns differ cannot be held to its bits.
-  constexpr int kReruns = 4;
-  for (int rerun = 0; rerun < kReruns; ++rerun) {
-    if (first_difference(past_of(run_one(trial, call)), past))
-      return PropertyOutcome::not_applicable();
-  }
-  return {.fault = fmt::format("o changes at token {} when only tokens from {} on change",
-                               *index / (problem.value_heads * problem.value_dim), present)};
-}
-
-// The outputs of one call for each sequence, put together.
-std::optional<Results> run_separately(Trial& trial) {
-  constexpr int64_t kMostSequences = 8;
-  const Call& call = trial.calls().front();
-  const PrefillProblem problem = problem_of(call);
-  if (problem.sequences() < 2 || problem.sequences() > kMostSequences) return std::nullopt;
-  std::vector<Tensor> outputs;
-  std::vector<Tensor> states;
-  for (int64_t sequence = 0; sequence < problem.sequences(); ++sequence) {
-    const TensorMap alone =
-        run_one(trial, select_pieces(call, {{sequence, 0, problem.length(sequence)}}));
-    outputs.push_back(alone.at("o"));
-    states.push_back(alone.at("final_state"));
-  }
-  return Results{{{"o", concatenate(outputs)}, {"final_state", concatenate(states)}}};
-}
-
-PropertyOutcome packed_equals_separate(Trial& trial) {
-  const auto separate = run_separately(trial);
-  if (!separate) return PropertyOutcome::not_applicable();
-  return trial.judge(*separate, "with each sequence in a call of its own");
-}
-
-PropertyOutcome is_batch_invariant(Trial& trial) {
-  const auto separate = run_separately(trial);
-  if (!separate) return PropertyOutcome::not_applicable();
-  const auto tensor = first_different_tensor(*separate, trial.results());
-  if (!tensor) return {};
-  return {.fault = fmt::format("a sequence alone gives other bits in {} than in a batch", *tensor)};
+  const auto present = inner_token(problem_of(call));
+  if (!present) return PropertyOutcome::not_applicable();
+  return keeps_bits(
+      trial, with_other_future(call, *present),
+      [&](const TensorMap& outputs) { return outputs.at("o").slice(0, 0, *present); },
+      [&](int64_t token) {
+        return fmt::format("o changes at token {} when only tokens from {} on change", token,
+                           *present);
+      });
 }
 
 PropertyOutcome split_equals_whole(Trial& trial) {
@@ -124,32 +69,9 @@ PropertyOutcome split_equals_whole(Trial& trial) {
   continuation.inputs["initial_state"] = first.at("final_state");
   const TensorMap second = run_one(trial, continuation);
 
-  std::vector<Tensor> outputs;
-  int64_t in_first = 0;
-  int64_t in_second = 0;
-  for (const auto& [sequence, begin, end] : tails) {
-    outputs.push_back(first.at("o").slice(0, in_first, in_first + begin));
-    outputs.push_back(second.at("o").slice(0, in_second, in_second + end - begin));
-    in_first += begin;
-    in_second += end - begin;
-  }
-  return trial.judge({{{"o", concatenate(outputs)}, {"final_state", second.at("final_state")}}},
+  const Tensor o = join_outputs(first.at("o"), second.at("o"), tails);
+  return trial.judge({{{"o", o}, {"final_state", second.at("final_state")}}},
                      "with the state handed from one call to the next");
-}
-
-// Kernels derive tables of chunks from cu_seqlens, and are tempted to keep them.
-PropertyOutcome reads_fresh_offsets(Trial& trial) {
-  const Call& call = trial.calls().front();
-  const PrefillProblem problem = problem_of(call);
-  Integers mirrored(problem.boundaries.rbegin(), problem.boundaries.rend());
-  for (int64_t& boundary : mirrored) boundary = problem.tokens - boundary;
-  if (mirrored == problem.boundaries) return PropertyOutcome::not_applicable();
-  const Tensor& offsets = call.inputs.at("cu_seqlens");
-  Call before = call;
-  before.inputs["cu_seqlens"] =
-      Tensor(offsets.dtype(), offsets.shape(), {mirrored.begin(), mirrored.end()});
-  return trial.judge({trial.run({before, call}).back()},
-                     "after a call with other lengths in the same cu_seqlens");
 }
 
 double norm_of(const std::vector<double>& values) {
@@ -223,11 +145,11 @@ PropertyOutcome keeps_norm_bound(Trial& trial) {
 std::vector<Property> prefill_properties() {
   return {
       {"causal", "a changed future leaves the past's bits alone", is_causal},
-      {"packed-separate", "a batch equals its sequences one at a time", packed_equals_separate},
+      packed_separate(problem_of),
       {"split-whole", "two calls that hand the state on equal one", split_equals_whole},
       {"norm-bound", "with v = 0 the state grows no faster than theory allows", keeps_norm_bound},
-      {"fresh-offsets", "new lengths in the same cu_seqlens are read", reads_fresh_offsets},
-      {"batch-invariant", "a sequence gives the same bits in any batch", is_batch_invariant, true}};
+      fresh_offsets(problem_of),
+      batch_invariant(problem_of)};
 }
 
 }  // namespace assay::delta

@@ -6,7 +6,8 @@
 #include <cmath>
 #include <limits>
 
-#include "assay/properties/delta/prefill_slices.h"
+#include "assay/properties/delta/slices.h"
+#include "assay/properties/delta/stream.h"
 #include "assay/reference/delta/prefill.h"
 
 namespace assay::delta {
@@ -52,15 +53,10 @@ class RivalList {
   }
 
   void add_ignored_inputs() {
-    if (problem_.initial_state) {
-      add("ignores initial_state", "--domain initial_state=false").inputs.erase("initial_state");
-    }
-    if (problem_.g) add("ignores g", "--domain gate=false").inputs.erase("g");
-    if (problem_.l2norm) add("ignores l2norm", "--domain l2norm=false").options.erase("l2norm");
+    rivals_ = rivals_that_ignore({"initial_state", "g", "l2norm", "scale"}, {call_});
     if (!problem_.l2norm) {
       add("always normalises q and k", "--domain l2norm=true").options.set("l2norm", true);
     }
-    if (problem_.scale) add("ignores scale", "--domain scale=default").options.erase("scale");
   }
 
   void add_misread_inputs() {

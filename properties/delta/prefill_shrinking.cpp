@@ -5,7 +5,7 @@
 #include <set>
 
 #include "assay/properties/delta/prefill_sizes.h"
-#include "assay/properties/delta/prefill_slices.h"
+#include "assay/properties/delta/slices.h"
 
 namespace assay::delta {
 namespace {

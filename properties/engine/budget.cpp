@@ -101,8 +101,11 @@ Budgets::Allowance Budgets::allowance(const Entry& entry, size_t axis, int64_t i
 
 Tensor Budgets::of_rows(const std::set<int64_t>& inconclusive) const {
   Shape shape = truth_.shape();
-  const int64_t columns = shape.empty() ? 1 : shape.back();
-  if (!shape.empty()) shape.pop_back();
+  int64_t columns = 1;
+  if (!shape.empty() && (entries_.empty() || entries_.front().block.columns == shape.back())) {
+    columns = shape.back();
+    shape.pop_back();
+  }
   Tensor rows(DType::fp32, shape, std::vector<double>(element_count(shape), INFINITY));
   for (const Entry& entry : entries_) {
     const Block& block = entry.block;

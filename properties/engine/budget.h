@@ -33,6 +33,7 @@ class Budgets {
   void classify_groups(std::set<int64_t>& present, std::set<int64_t>& inconclusive) const;
   Score score(const Tensor& result, const std::set<int64_t>& inconclusive) const;
   // The budget of each row along the last axis. It is infinite for a row that is not judged.
+  // Where the blocks have one column, each element is a row.
   Tensor of_rows(const std::set<int64_t>& inconclusive) const;
 
  private:

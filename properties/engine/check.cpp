@@ -7,6 +7,7 @@
 
 #include "assay/core/interruption.h"
 #include "assay/properties/engine/failure.h"
+#include "assay/properties/engine/horizon.h"
 #include "assay/properties/engine/tally.h"
 #include "assay/properties/engine/warm_up.h"
 
@@ -76,6 +77,7 @@ class Checker {
     }
     if (source_.keeps_variants()) warm(plan);
     bool ran = run_plan(plan);
+    follow_words(plan);
     for (int64_t round = 1; ran && options_.seconds && !is_over(); ++round) {
       ran = run_plan(make_plan(source_, families_, round));
     }
@@ -109,6 +111,22 @@ class Checker {
       ran = true;
     }
     return ran;
+  }
+
+  void follow_words(const Plan& plan) {
+    // On a CPU the longest would take a plain loop minutes.
+    const int64_t most_tokens = options_.huge || !target_.device.is_host() ? 65536 : 1024;
+    for (const auto& [recipe, with_properties] : plan.cases) {
+      if (!target_.contract().family(recipe.family)->follow || !failing_.empty() || is_over())
+        continue;
+      show(0, 1, "following " + recipe.family);
+      const auto [horizon, failing] = seek_horizon(examiner_, recipe, most_tokens);
+      tally_.family(recipe.family).longest_word = horizon.longest_word;
+      tally_.family(recipe.family).first_wrong_length = horizon.first_wrong;
+      if (!failing) continue;
+      tally_.add(recipe.family, {.outcome = Outcome::failed});
+      failing_.push_back(*failing);
+    }
   }
 
   void examine(const Case& test_case, bool with_properties) {

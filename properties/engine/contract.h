@@ -42,6 +42,15 @@ struct Knob {
   KnobCost cost = KnobCost::free;
 };
 
+// How long a word a kernel follows without a mistake.
+struct Horizon {
+  int64_t longest_word = 0;  // That was tried.
+  int64_t first_wrong = 0;   // The length at which it first went wrong, or 0.
+};
+
+// Runs one call on the kernel, in the operation's own conventions.
+using RunCall = std::function<TensorMap(const Call&)>;
+
 // A kind of input that exposes a kind of fault.
 struct Family {
   using Sweep = std::pair<std::string, std::vector<Value>>;
@@ -58,6 +67,8 @@ struct Family {
   // Sets the knobs that follow from others.
   std::function<void(Settings& knobs)> finish{};
   bool has_properties = true;  // False where they would take too many calls or too much memory.
+  // For a family whose answers can be looked up: tries one word of about so many tokens.
+  std::function<Horizon(const Recipe&, int64_t tokens, const RunCall&)> follow{};
 };
 
 enum class JudgeKind : uint8_t { budget, exact, custom };
@@ -115,6 +126,11 @@ struct Dialect {
   std::function<void(Call&)> to_kernel_types{};
   // Refuses knobs that the contract could not even size up safely.
   std::function<void(const Settings& knobs)> check_knobs{};
+};
+
+struct StrayWrite {
+  std::string tensor;
+  std::string summary;
 };
 
 struct Cost {
@@ -195,6 +211,11 @@ class Contract {
   // What is wrong with an output of JudgeKind::custom, if anything.
   virtual std::optional<std::string> judge_custom(const Call& call, const std::string& tensor,
                                                   const TensorMap& outputs) const;
+  // A change to a part of an in-out tensor that the calls must leave alone, if there is one.
+  virtual std::optional<StrayWrite> stray_write(const Calls& /*calls*/,
+                                                const Results& /*results*/) const {
+    return std::nullopt;
+  }
   // An element in the operation's own words: "token 64 of sequence 0, head 1".
   virtual std::string locate(const Call& call, const std::string& tensor, const Shape& shape,
                              int64_t index) const;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "assay/core/error.h"
 #include "assay/core/stopwatch.h"
 
 namespace assay {
@@ -80,6 +81,10 @@ void Execution::prepare(const Call& call) {
   });
   for (const auto& [name, tensor] : call.inputs) {
     buffer_for(name, tensor.dtype(), tensor.shape()).write(tensor);
+  }
+  for (const TensorSpec& spec : target_.contract().outline().tensors) {
+    if (spec.role != Role::in_out || buffers_.contains(spec.name)) continue;
+    reject("the input {} is missing: only later calls may leave it out", spec.name);
   }
   for (const auto& [name, type] : outputs) buffer_for(name, type.dtype, type.shape).poison();
 

@@ -81,6 +81,10 @@ Finding Judge::finding_at(const Output& output, int64_t index, const Results& re
 }
 
 Judgement Judge::judge_without_budgets(const Results& results) const {
+  if (const auto stray = contract_.stray_write(calls_, results)) {
+    return {.finding =
+                Finding{.check = "guard", .tensor = stray->tensor, .summary = stray->summary}};
+  }
   Judgement judgement;
   for (const Output& output : others_) {
     const TensorMap& outputs = results.at(output.call);

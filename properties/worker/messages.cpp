@@ -1,5 +1,6 @@
 #include "assay/properties/worker/messages.h"
 
+#include <algorithm>
 #include <type_traits>
 
 namespace assay {
@@ -53,7 +54,8 @@ class Writer {
 
 class Reader {
  public:
-  explicit Reader(const Channel& channel) : channel_(channel) {
+  Reader(const Channel& channel, double largest_tensor)
+      : channel_(channel), largest_tensor_(largest_tensor) {
     require(next<uint64_t>() == kMark);
   }
 
@@ -79,6 +81,7 @@ class Reader {
   }
 
   void get(Plain auto& value) { channel_.read(std::as_writable_bytes(std::span(&value, 1))); }
+  void get(bool& flag) { flag = next<uint8_t>() != 0; }
   void get(std::string& text) {
     text.resize(length());
     channel_.read(std::as_writable_bytes(std::span(text)));
@@ -106,12 +109,18 @@ class Reader {
   void get(Tensor& tensor) {
     const auto dtype = next<DType>();
     require(static_cast<int>(dtype) <= ASSAY_BOOL);
-    tensor = Tensor(dtype, next<Shape>());
+    const auto shape = next<Shape>();
+    double bytes = static_cast<double>(size_of(dtype));
+    for (const int64_t extent : shape) bytes *= static_cast<double>(std::max<int64_t>(extent, 1));
+    require(std::ranges::all_of(shape, [](int64_t extent) { return extent >= 0; }) &&
+            bytes <= largest_tensor_);
+    tensor = Tensor(dtype, shape);
     channel_.read(tensor.bytes());
   }
   void get(Call& call) { (*this)(call.inputs, call.options, call.conventions); }
 
   const Channel& channel_;
+  double largest_tensor_;
 };
 
 // The fields are listed once, for both directions.
@@ -130,7 +139,7 @@ void send_job(const Channel& channel, const Job& job) { job_fields(Writer(channe
 
 Job receive_job(const Channel& channel) {
   Job job;
-  job_fields(Reader(channel), job);
+  job_fields(Reader(channel, case_memory_limit()), job);
   return job;
 }
 
@@ -138,9 +147,9 @@ void send_reply(const Channel& channel, const Reply& reply) {
   reply_fields(Writer(channel), reply);
 }
 
-Reply receive_reply(const Channel& channel) {
+Reply receive_reply(const Channel& channel, double largest_tensor) {
   Reply reply;
-  reply_fields(Reader(channel), reply);
+  reply_fields(Reader(channel, largest_tensor), reply);
   return reply;
 }
 

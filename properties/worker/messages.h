@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 
+#include "assay/core/limits.h"
 #include "assay/properties/engine/runner.h"
 #include "assay/properties/worker/channel.h"
 
@@ -34,6 +35,6 @@ struct Reply {
 void send_job(const Channel& channel, const Job& job);
 Job receive_job(const Channel& channel);
 void send_reply(const Channel& channel, const Reply& reply);
-Reply receive_reply(const Channel& channel);
+Reply receive_reply(const Channel& channel, double largest_tensor = case_memory_limit());
 
 }  // namespace assay

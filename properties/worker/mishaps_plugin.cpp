@@ -10,7 +10,7 @@
 #include <set>
 #include <stdexcept>
 
-#include "assay/properties/delta/cpu_kernels.h"
+#include "assay/properties/delta/cpu/kernels.h"
 
 namespace {
 
@@ -18,7 +18,7 @@ int64_t tokens_of(const assay_call* call) { return assay_find_tensor(call, "q")-
 bool is_long(const assay_call* call) { return tokens_of(call) > 40; }
 
 assay_status run_correctly(const assay_call* call) {
-  return assay::delta::cpu_kernels().front().run(nullptr, call);
+  return assay::delta::cpu_prefill_kernels().front().run(nullptr, call);
 }
 
 template <void (*kMishap)()>

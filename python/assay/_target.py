@@ -13,10 +13,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from assay import _delta, _native
+from assay import _decode, _delta, _native
 from assay._native import InputError
 
 LAUNCHER = [sys.executable, "-m", "assay"]
+# By a parameter that tells each from those after it.
+_DECODE_PRESETS = {
+    "mixed_qkv": "vllm-packed",
+    "ssm_state_indices": "vllm",
+    "initial_state_indices": "flashinfer-decode",
+}
 
 
 class PythonKernel:
@@ -31,7 +37,10 @@ class PythonKernel:
         resolved = json.loads(_native.resolve(json.dumps(guessed | stated)))
         self.address = address
         self.name = address or getattr(function, "__qualname__", type(function).__name__)
-        self.declaration = json.dumps({"allocates_outputs": True, **guessed})
+        own: dict[str, Any] = {"allocates_outputs": True, **guessed}
+        if resolved["op"] == "delta.decode":
+            own["domain"] = _decode.domain_of(resolved["like"], function)
+        self.declaration = json.dumps(own)
         try:
             import torch
         except ImportError as error:
@@ -39,8 +48,8 @@ class PythonKernel:
         on_gpu = resolved["device"] == "cuda" and torch.cuda.is_available()
         self.gpu_index = torch.cuda.current_device() if on_gpu else 0
         self._outputs: list[str] = resolved["outputs"]
-        adapter = _delta.ADAPTERS.get(resolved["like"], _call_by_name)
-        self._function = partial(adapter, function)
+        self._in_outs: list[str] = resolved["in_outs"]
+        self._function = _adapted(function, resolved["op"], resolved["like"])
 
     def run(self, views: dict[str, Any], options: dict[str, float], stream: int) -> None:
         from assay import _torch_call
@@ -48,7 +57,7 @@ class PythonKernel:
         timing = bool(options.pop("timing", False))
         typed = {name: bool(x) if name in _delta.FLAGS else x for name, x in options.items()}
         with _torch_call.on_stream(stream):
-            _torch_call.call(self._function, views, typed, self._outputs, timing)
+            _torch_call.call(self._function, views, typed, self._outputs, self._in_outs, timing)
 
     @staticmethod
     def explain(error: Exception) -> str:
@@ -66,6 +75,9 @@ def _guess_declaration(function: Callable[..., Any]) -> dict[str, str]:
         names = inspect.signature(function).parameters
     except (TypeError, ValueError) as error:
         raise InputError(f"like=auto needs a signature, so name a preset: {error}") from error
+    for name, like in _DECODE_PRESETS.items():
+        if name in names:
+            return {"like": like}
     if "use_qk_l2norm_in_kernel" not in names:
         return {"op": "delta.prefill"}
     if "num_householder" in names:
@@ -78,6 +90,15 @@ def _call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> An
     if "dense" not in inspect.signature(function).parameters:
         arguments.pop("dense", None)
     return function(**arguments)
+
+
+def _adapted(function: Callable[..., Any], op: str, like: str) -> Callable[[dict[str, Any]], Any]:
+    """The function, taking the operation's tensors and options in one dictionary."""
+    adapters = _decode.ADAPTERS if op == "delta.decode" else _delta.ADAPTERS
+    call = partial(adapters.get(like, _call_by_name), function)
+    if op == "delta.backward" and (like or "d_o" not in inspect.signature(function).parameters):
+        return partial(_delta.by_autograd, call)
+    return call
 
 
 def _import(source: str) -> ModuleType:

@@ -25,11 +25,14 @@ def _poison_allocator(outputs: Mapping[str, Any]) -> None:
         block.fill_(0xFF)
 
 
-def _by_name(returned: Any, names: Sequence[str]) -> Mapping[str, Any]:
+def _by_name(returned: Any, names: Sequence[str], in_outs: Sequence[str]) -> Mapping[str, Any]:
     if isinstance(returned, Mapping):
         return returned
-    if isinstance(returned, tuple | list) and len(returned) == len(names):
-        return dict(zip(names, returned, strict=True))
+    if isinstance(returned, torch.Tensor) and len(names) == 1:
+        return {names[0]: returned}
+    for all_names in (names, [*names, *in_outs]):
+        if isinstance(returned, tuple | list) and len(returned) == len(all_names):
+            return dict(zip(all_names, returned, strict=True))
     raise WrongResultError(f"it returned {type(returned).__name__}, not ({', '.join(names)})")
 
 
@@ -49,16 +52,19 @@ def call(
     views: Mapping[str, Any],
     options: Mapping[str, Any],
     output_names: Sequence[str],
+    in_outs: Sequence[str],
     timing: bool,
 ) -> None:
+    """The function updates an in-out tensor in place, or returns it after the outputs."""
     inputs = {name: torch.from_dlpack(view) for name, view in views.items()}
-    outputs = {name: inputs.pop(name) for name in output_names}
+    outputs = {name: inputs.pop(name) for name in output_names if name in inputs}
     with torch.no_grad():
         if timing:
             function(inputs | dict(options))
             return
         _poison_allocator(outputs)
-        results = _by_name(function(inputs | dict(options)), output_names)
+        results = _by_name(function(inputs | dict(options)), output_names, in_outs)
+        outputs |= {name: inputs[name] for name in in_outs if name in results}
         for name, output in outputs.items():
             result = results.get(name)
             # A narrower type than the operation's is judged by its values, like any rounding.

@@ -48,6 +48,14 @@ Vector<Real> norm_factors(const Matrix<Real>& x, const Conventions& conventions,
   return factors;
 }
 
+template <class Arithmetic, class Real = typename Arithmetic::Real>
+void apply_l2norm(Head<Real>& head, const Conventions& conventions, const Arithmetic& arithmetic) {
+  head.q_factors = norm_factors(head.q, conventions, arithmetic);
+  head.k_factors = norm_factors(head.k, conventions, arithmetic);
+  head.q = scale_rows(head.q_factors, head.q);
+  head.k = scale_rows(head.k_factors, head.k);
+}
+
 // One head's K × V matrix, from a tensor of all the states.
 template <class Real>
 Matrix<Real> read_state(const Tensor& states, int64_t index, const Conventions& conventions) {
@@ -59,7 +67,8 @@ Matrix<Real> read_state(const Tensor& states, int64_t index, const Conventions& 
 }
 
 template <class Real>
-void write_state(Matrix<Real> state, Tensor& states, int64_t index, const Conventions& conventions) {
+void write_state(Matrix<Real> state, Tensor& states, int64_t index,
+                 const Conventions& conventions) {
   if (conventions.transposed_state) state.transposeInPlace();
   write_matrix(state, states, index * state.size(), state.cols());
 }
@@ -116,12 +125,7 @@ Head<Real> read_head(const PrefillProblem& p, int64_t index, const Arithmetic& a
   }
   if (p.initial_state) result.state = read_state<Real>(*p.initial_state, index, p.conventions);
   arithmetic.carry(result.state);
-  if (p.l2norm) {
-    result.q_factors = norm_factors(result.q, p.conventions, arithmetic);
-    result.k_factors = norm_factors(result.k, p.conventions, arithmetic);
-    result.q = scale_rows(result.q_factors, result.q);
-    result.k = scale_rows(result.k_factors, result.k);
-  }
+  if (p.l2norm) apply_l2norm(result, p.conventions, arithmetic);
   return result;
 }
 

@@ -1,11 +1,21 @@
 #include "assay/reference/precise.h"
 
 #include "assay/reference/delta/chunked.h"
+#include "assay/reference/delta/decode.h"
+#include "assay/reference/delta/gates.h"
 
 namespace assay::delta {
 
 TensorMap prefill_precise(const PrefillProblem& problem, const Schedule& schedule) {
   return solve_exactly<Precise>(problem, schedule);
+}
+
+TensorMap decode_precise(const DecodeProblem& problem) {
+  return decode(problem, {[](double b) { return static_cast<double>(sigmoid<Precise>(b)); },
+                          [](double a, double a_log, double dt_bias) {
+                            return static_cast<double>(raw_log_gate<Precise>(a, a_log, dt_bias));
+                          },
+                          [](const PrefillProblem& batch) { return prefill_precise(batch); }});
 }
 
 double precise_difference(const PrefillProblem& problem, const Schedule& a, const Schedule& b) {

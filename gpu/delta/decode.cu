@@ -1,0 +1,213 @@
+// The recurrence on a pool of states. Each state is read once and written once.
+//
+// A warp takes a few columns of one head, and shares nothing with any other. A lane keeps four
+// adjacent columns of some adjacent rows in registers, and reads those rows of k and q for itself.
+#include <algorithm>
+
+#include "assay/gpu/delta/decode.h"
+#include "assay/gpu/delta/requirements.h"
+#include "assay/gpu/delta/sequence.cuh"
+#include "assay/gpu/runs.cuh"
+
+namespace assay::gpu {
+namespace {
+
+#ifndef LPR
+#define LPR 4
+#endif
+#ifndef DW
+#define DW 2
+#endif
+constexpr int kLaneColumns = 4;
+constexpr int kLanesPerRow = LPR;
+constexpr int kWarpColumns = kLaneColumns * kLanesPerRow;
+constexpr int kRowGroups = 32 / kLanesPerRow;
+constexpr int kWarps = DW;
+
+using Columns = Run<kLaneColumns>;
+
+__device__ float beta_of(const DeltaDecode& a, int64_t row, int head) {
+  const float stored = load_float(a.beta.data, a.beta_type, offset(a.beta, row, head));
+  return a.raw.a.data == nullptr ? stored : a.raw.largest_beta / (1 + expf(-stored));
+}
+
+__device__ float log_gate_of(const DeltaDecode& a, int64_t token, int head) {
+  const RawGates& raw = a.raw;
+  if (raw.a.data == nullptr) return a.g.data != nullptr ? a.g.data[offset(a.g, token, head)] : 0;
+  const float x = load_float(raw.a.data, raw.a_type, offset(raw.a, token, head)) +
+                  load_float(raw.dt_bias, raw.dt_bias_type, head);
+  return -expf(raw.a_log[head]) * (fmaxf(x, 0) + log1pf(expf(-fabsf(x))));
+}
+
+template <class Inputs, class Pool, int PaddedKeyDim>
+class WarpColumns {
+ public:
+  __device__ WarpColumns(const DeltaDecode& arguments, int head, int slab)
+      : a_(arguments),
+        head_(head),
+        first_row_(threadIdx.x % 32 / kLanesPerRow * kRows),
+        first_column_(slab * kWarpColumns + threadIdx.x % kLanesPerRow * kLaneColumns) {}
+
+  __device__ void run(int64_t sequence) {
+    const int64_t slot = load_index(a_.slots, a_.slots_type, sequence);
+    const bool is_fresh = a_.fresh != nullptr && a_.fresh[sequence];
+    const TokenRange tokens = tokens_of(a_, sequence);
+    if (!is_slot(slot)) {
+      for (int64_t token = tokens.begin; token < tokens.end; ++token) store_output(token, {});
+      return;
+    }
+    if (!is_fresh) {
+#pragma unroll
+      for (int i = 0; i < kRows; ++i)
+        state_[i] = Pool::template load<kLaneColumns>(in_pool(slot, i));
+    }
+    for (int64_t token = tokens.begin; token < tokens.end; ++token) {
+      const int64_t to = a_.token_slots != nullptr
+                             ? load_index(a_.token_slots, a_.token_slots_type, token)
+                         : token + 1 == tokens.end ? slot
+                                                   : -1;
+      const Rows query = Inputs::template load<kRows>(in_keys(a_.q, token));
+      advance(token);
+      if (is_slot(to)) {
+#pragma unroll
+        for (int i = 0; i < kRows; ++i) Pool::store(in_pool(to, i), state_[i]);
+      }
+      store_output(token, recall(query, a_.scale * norm_factor(query)));
+    }
+  }
+
+ private:
+  static constexpr int kRows = PaddedKeyDim / kRowGroups;
+  using Rows = Run<kRows>;
+
+  __device__ bool is_slot(int64_t slot) const { return slot >= 0 && slot < a_.pool_slots; }
+
+  __device__ RunPlace in_pool(int64_t slot, int row) const {
+    return {a_.pool.data, a_.pool_type,
+            offset(a_.pool, slot, head_, first_row_ + row, first_column_), a_.pool.stride[3],
+            first_row_ + row < a_.key_dim ? a_.value_dim - first_column_ : 0};
+  }
+  __device__ RunPlace in_keys(const Strided<const void, 3>& tensor, int64_t row) const {
+    return {tensor.data, a_.type, offset(tensor, row, key_head_of(a_, head_), first_row_),
+            tensor.stride[2], a_.key_dim - first_row_};
+  }
+  template <class Element>
+  __device__ RunPlace in_values(const Strided<Element, 3>& tensor, int64_t row) const {
+    return {tensor.data, a_.type, offset(tensor, row, head_, first_column_), tensor.stride[2],
+            a_.value_dim - first_column_};
+  }
+
+  __device__ float norm_factor(const Rows& x) const {
+    if (!a_.l2norm) return 1;
+    float squares = 0;
+#pragma unroll
+    for (const float element : x.x) squares = fmaf(element, element, squares);
+    return rsqrtf(sum_over_lanes<kRowGroups, kLanesPerRow>(squares) + kNormEpsilon);
+  }
+
+  // factor · Sᵀx
+  __device__ Columns recall(const Rows& x, float factor) const {
+    Columns sums{};
+#pragma unroll
+    for (int j = 0; j < kLaneColumns; ++j) {
+#pragma unroll
+      for (int i = 0; i < kRows; ++i) sums.x[j] = fmaf(state_[i].x[j], x.x[i], sums.x[j]);
+      sums.x[j] = factor * sum_over_lanes<kRowGroups, kLanesPerRow>(sums.x[j]);
+    }
+    return sums;
+  }
+
+  __device__ void advance(int64_t token) {
+    for (int update = 0; update < a_.updates; ++update) {
+      const int64_t row = token * a_.updates + update;
+      const Rows key = Inputs::template load<kRows>(in_keys(a_.k, row));
+      const Columns value = Inputs::template load<kLaneColumns>(in_values(a_.v, row));
+      const float log_gate = update == 0 ? log_gate_of(a_, token, head_) : 0;
+      const float beta = beta_of(a_, row, head_);
+      const float decay = expf(log_gate);
+      const float factor = norm_factor(key);
+      const Columns recalled = recall(key, decay * factor);
+#pragma unroll
+      for (int j = 0; j < kLaneColumns; ++j) {
+        const float correction = factor * beta * (value.x[j] - recalled.x[j]);
+#pragma unroll
+        for (int i = 0; i < kRows; ++i)
+          state_[i].x[j] = fmaf(key.x[i], correction, decay * state_[i].x[j]);
+      }
+    }
+  }
+
+  __device__ void store_output(int64_t token, const Columns& output) const {
+    if (first_row_ == 0) Inputs::store(in_values(a_.o, token), output);
+  }
+
+  const DeltaDecode& a_;
+  int head_;
+  int first_row_;
+  int first_column_;
+  Columns state_[kRows] = {};
+};
+
+// The grid's first axis counts heads and their columns, and the other two count sequences.
+template <class Inputs, class Pool, int PaddedKeyDim>
+__global__ void __launch_bounds__(32 * kWarps)
+    delta_decode(const __grid_constant__ DeltaDecode a, unsigned blocks_per_head) {
+  const int slab = blockIdx.x % blocks_per_head * kWarps + threadIdx.x / 32;
+  const int64_t sequence = int64_t{blockIdx.z} * gridDim.y + blockIdx.y;
+  if (slab * kWarpColumns >= a.value_dim || sequence >= a.sequences) return;
+  WarpColumns<Inputs, Pool, PaddedKeyDim>(a, blockIdx.x / blocks_per_head, slab).run(sequence);
+}
+
+using Kernel = void (*)(DeltaDecode, unsigned);
+
+template <class Inputs, class Pool>
+Kernel kernel_for_keys(int key_dim) {
+  return key_dim <= 64    ? delta_decode<Inputs, Pool, 64>
+         : key_dim <= 128 ? delta_decode<Inputs, Pool, 128>
+                          : delta_decode<Inputs, Pool, kLargestHead>;
+}
+
+template <class Element>
+Kernel kernel_for_pool(const DeltaDecode& a) {
+  return a.pool_type == FloatType::fp32
+             ? kernel_for_keys<WideAccess<Element>, WideAccess<float>>(a.key_dim)
+             : kernel_for_keys<WideAccess<Element>, WideAccess<Bf16>>(a.key_dim);
+}
+
+Kernel kernel_for(const DeltaDecode& a) {
+  const bool is_wide = a.type != FloatType::fp32 &&
+                       (a.key_dim == 64 || a.key_dim == 128 || a.key_dim == 256) &&
+                       a.value_dim % kWarpColumns == 0 && has_aligned_rows(a.pool, a.pool_type) &&
+                       has_aligned_rows(a.q, a.type) && has_aligned_rows(a.k, a.type) &&
+                       has_aligned_rows(a.v, a.type) && has_aligned_rows(a.o, a.type);
+  if (!is_wide) return kernel_for_keys<AnyAccess, AnyAccess>(a.key_dim);
+  return a.type == FloatType::bf16 ? kernel_for_pool<Bf16>(a) : kernel_for_pool<Fp16>(a);
+}
+
+}  // namespace
+
+const char* why_unsupported(const DeltaDecode& a) {
+  if (const char* reason = why_malformed(a)) return reason;
+  if (a.slots == nullptr || (a.tokens > 0 && a.o.data == nullptr) ||
+      (a.pool_slots > 0 && a.pool.data == nullptr)) {
+    return "slots, o and pool must not be null";
+  }
+  if (a.pool_type == FloatType::fp16) return "the pool must be fp32 or bf16";
+  if (a.raw.a.data != nullptr &&
+      (a.raw.a_log == nullptr || a.raw.dt_bias == nullptr || a.g.data != nullptr)) {
+    return "raw gates need A_log and dt_bias, and no g";
+  }
+  return why_not_portable();
+}
+
+cudaError_t launch(const DeltaDecode& a, cudaStream_t stream) {
+  if (why_unsupported(a) != nullptr) return cudaErrorInvalidValue;
+  constexpr int64_t kLongestAxis = 65535;
+  const unsigned blocks_per_head = (a.value_dim - 1) / (kWarps * kWarpColumns) + 1;
+  const dim3 grid(blocks_per_head * a.value_heads, std::min(a.sequences, kLongestAxis),
+                  (a.sequences - 1) / kLongestAxis + 1);
+  kernel_for(a)<<<grid, 32 * kWarps, 0, stream>>>(a, blocks_per_head);
+  return cudaGetLastError();
+}
+
+}  // namespace assay::gpu

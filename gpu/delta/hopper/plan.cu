@@ -1,0 +1,90 @@
+// The plan: cuts a batch into pieces and orders them. It runs on the device, where the lengths are.
+#include "assay/gpu/delta/kernels.h"
+#include "assay/gpu/delta/sequence.cuh"
+#include "assay/gpu/hopper/launch.cuh"
+
+namespace assay::gpu::hopper {
+namespace {
+
+constexpr int kPlanThreads = 256;
+
+__device__ int choose_longest_piece(const int* chunks, int sequences, const Capacity& capacity) {
+  __shared__ unsigned long long best;
+  if (threadIdx.x == 0) best = ~0ULL;
+  __syncthreads();
+  if (threadIdx.x < kMostPieces) {
+    int longest = 1;
+    for (int i = 0; i < sequences; ++i) longest = max(longest, chunks[i]);
+    const int candidate = (longest + threadIdx.x) / (threadIdx.x + 1);
+    Estimate estimate(candidate);
+    for (int i = 0; i < sequences; ++i) estimate.add_sequence(chunks[i]);
+    // Positive floats order as their bits do.
+    const unsigned time = __float_as_uint(estimate.time(capacity));
+    const unsigned least = __reduce_min_sync(~0U, time);
+    const unsigned chosen = __reduce_min_sync(~0U, time == least ? candidate : ~0U);
+    if (threadIdx.x % 32 == 0)
+      atomicMin(&best, static_cast<unsigned long long>(least) << 32 | chosen);
+  }
+  __syncthreads();
+  return static_cast<int>(best);
+}
+
+__global__ void __launch_bounds__(kPlanThreads)
+    delta_prefill_plan(const __grid_constant__ DeltaPrefill a, Capacity capacity,
+                       Schedule schedule) {
+  __shared__ int chunks[kMostScheduledSequences];
+  __shared__ int pieces[kMostScheduledSequences];
+  __shared__ int piece_length[kMostScheduledSequences];
+  let_next_kernel_start();
+  const int sequences = static_cast<int>(a.sequences);
+  const int chunk_tokens = kChunkRows / a.updates;
+  for (int i = threadIdx.x; i < sequences; i += kPlanThreads) {
+    const TokenRange range = tokens_of(a, i);
+    chunks[i] = (static_cast<int>(range.end - range.begin) + chunk_tokens - 1) / chunk_tokens;
+  }
+  const int longest_piece = choose_longest_piece(chunks, sequences, capacity);
+  for (int i = threadIdx.x; i < sequences; i += kPlanThreads) {
+    pieces[i] = pieces_of(chunks[i], longest_piece);
+    piece_length[i] = chunks[i] / pieces[i];
+  }
+  __syncthreads();
+
+  for (int i = threadIdx.x; i < sequences; i += kPlanThreads) {
+    int place = 0;
+    int link = 0;
+    for (int other = 0; other < sequences; ++other) {
+      const bool is_ahead = piece_length[other] + (other < i ? 1 : 0) > piece_length[i];
+      place += is_ahead ? pieces[other] : 0;
+      link += other < i ? pieces[other] - 1 : 0;
+    }
+    const TokenRange range = tokens_of(a, i);
+    int begin = static_cast<int>(range.begin);
+    for (int index = 0; index < pieces[i]; ++index) {
+      const bool is_last = index + 1 == pieces[i];
+      const int end = static_cast<int>(
+          is_last ? range.end
+                  : range.begin + first_chunk_of(index + 1, pieces[i], chunks[i]) * chunk_tokens);
+      const Piece piece{i,
+                        begin,
+                        end - begin,
+                        index > 0 ? link + index - 1 : kNoLink,
+                        is_last ? kNoLink : link + index,
+                        pieces[i] - 1};
+      schedule.pieces[place + index] = piece;
+      if (!is_last) schedule.links[link + index] = piece;
+      begin = end;
+    }
+    const int links = link + pieces[i] - 1;
+    if (i + 1 == sequences) *schedule.counts = {sequences + links, links};
+  }
+}
+
+}  // namespace
+
+cudaError_t launch_plan(const DeltaPrefill& a, const Capacity& capacity, const Schedule& schedule,
+                        cudaStream_t stream) {
+  delta_prefill_plan<<<1, kPlanThreads, 0, stream>>>(a, capacity, schedule);
+  return cudaGetLastError();
+}
+
+}  // namespace assay::gpu::hopper

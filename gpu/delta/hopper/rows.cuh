@@ -1,0 +1,165 @@
+// Work on a chunk's rows that takes no product: gates, β, lengths and stores.
+#pragma once
+
+#include "assay/gpu/delta/hopper/block.cuh"
+
+namespace assay::gpu::hopper {
+
+// Brings one chunk's gate sums and β into shared memory, and the next one's into registers.
+// The first two warps do it, since they have the fewest blocks of a lower triangle.
+template <Narrow Element>
+class RowScalars {
+ public:
+  __device__ RowScalars(const DeltaInputs& arguments, const Work& work, int warp)
+      : a_(arguments), work_(work), warp_(warp) {}
+
+  // Nothing is computed from the bits here, so the loads have a whole chunk to arrive.
+  // Zero bits make a row past the end do nothing.
+  __device__ void fetch(int chunk) {
+    if (warp_ > kBetaWarp) return;
+    const bool is_beta = warp_ == kBetaWarp;
+    const int per_token = is_beta ? a_.updates : 1;
+    const auto* data = static_cast<const char*>(is_beta ? a_.beta.data : a_.g.data);
+    const int64_t* stride = is_beta ? a_.beta.stride : a_.g.stride;
+    const int size = is_beta && a_.beta_type != FloatType::fp32 ? 2 : 4;
+    const int left = data == nullptr || chunk >= work_.chunks
+                         ? 0
+                         : work_.tokens_in(chunk) * per_token - 2 * lane_index();
+    data += ((work_.token_of(chunk) * per_token + 2 * lane_index()) * stride[0] +
+             work_.head * stride[1]) *
+            size;
+    bits_ = {};
+    if (size == 4) {
+      if (left > 0) bits_.x = __ldg(reinterpret_cast<const uint32_t*>(data));
+      if (left > 1) bits_.y = __ldg(reinterpret_cast<const uint32_t*>(data) + stride[0]);
+    } else {
+      if (left > 0) bits_.x = __ldg(reinterpret_cast<const uint16_t*>(data));
+      if (left > 1) bits_.y = __ldg(reinterpret_cast<const uint16_t*>(data) + stride[0]);
+    }
+  }
+
+  __device__ void share(ChunkScalars& scalars) const {
+    float2 pair{__uint_as_float(bits_.x), __uint_as_float(bits_.y)};
+    if (warp_ == kGateWarp) {
+      share_gate_sums(pair, scalars);
+    } else if (warp_ == kBetaWarp) {
+      if (a_.beta_type != FloatType::fp32) pair = unpack<Element>(bits_.x | bits_.y << 16);
+      reinterpret_cast<float2*>(scalars.beta)[lane_index()] = pair;
+    }
+  }
+
+ private:
+  static constexpr int kGateWarp = 0;
+  static constexpr int kBetaWarp = 1;
+
+  __device__ void share_gate_sums(float2 gates, ChunkScalars& scalars) const {
+    constexpr float kLog2E = 1.4426950408889634F;
+    const int lane = lane_index();
+    gates = {clamp_gate(gates.x) * kLog2E, clamp_gate(gates.y) * kLog2E};
+    float sum = gates.x + gates.y;
+#pragma unroll
+    for (int step = 1; step < 32; step *= 2) {
+      const float earlier = __shfl_up_sync(kWholeWarp, sum, step);
+      if (lane >= step) sum += earlier;
+    }
+    // Not sum − gates.y: the rounding of a later gate must not reach an earlier token.
+    const float before = __shfl_up_sync(kWholeWarp, sum, 1);
+    reinterpret_cast<float2*>(scalars.token_gate)[lane] = {(lane > 0 ? before : 0) + gates.x, sum};
+    __syncwarp();
+    // row / n for these few rows and n, without a division.
+    const int reciprocal = a_.updates == 3 ? 86 : 256 >> (a_.updates / 2);
+    scalars.row_gate[lane] = scalars.token_gate[lane * reciprocal >> 8];
+    scalars.row_gate[lane + 32] = scalars.token_gate[(lane + 32) * reciprocal >> 8];
+  }
+
+  const DeltaInputs& a_;
+  const Work& work_;
+  int warp_;
+  uint2 bits_{};  // The gates of two tokens, or β of two rows.
+};
+
+// What normalises row 16 · warp + lane % 16. Tensor cores could do this, but they are busy.
+template <Narrow Element, int Rows, int Tiles>
+__device__ float inverse_length(SwizzledTile<Rows> (&tiles)[Tiles], int warp) {
+  float2 squares{};
+#pragma unroll
+  for (int i = 0; i < Tiles * kPiecesPerRow / 2; ++i) {
+    const uint4 piece =
+        tiles[i / 4].piece(16 * warp + lane_index() % 16, i % 4 * 2 + lane_index() / 16);
+#pragma unroll
+    for (const uint32_t bits : {piece.x, piece.y, piece.z, piece.w}) {
+      const float2 pair = unpack<Element>(bits);
+      squares = {fmaf(pair.x, pair.x, squares.x), fmaf(pair.y, pair.y, squares.y)};
+    }
+  }
+  const float half = squares.x + squares.y;
+  return rsqrtf(half + __shfl_xor_sync(kWholeWarp, half, 16) + kNormEpsilon);
+}
+
+// Multiplies each of a warp's 16 rows by the factor of its lane in the warp's first half.
+template <Narrow Element, int Rows>
+__device__ void scale_tile_rows(SwizzledTile<Rows>* tiles, int count, int warp, float factor) {
+  __syncwarp();
+  const float top = __shfl_sync(kWholeWarp, factor, fragment_row(0));
+  const float bottom = __shfl_sync(kWholeWarp, factor, fragment_row(1));
+#pragma unroll 1
+  for (auto* tile = tiles; tile < tiles + count; ++tile) {
+    Fragment blocks[4];
+#pragma unroll
+    for (int j = 0; j < 4; ++j) blocks[j] = tile->load(warp, j);
+#pragma unroll
+    for (int j = 0; j < 4; ++j)
+      tile->store(warp, j,
+                  narrowed<Element>(scale_rows(widened<Element>(blocks[j]), {top, bottom})));
+  }
+}
+
+// A key's factor multiplies operands, which fp16 holds only in a narrow range. So a key far from
+// unit length is scaled in place by a power of two. Returns what is left of the factor.
+template <int Tiles>
+__device__ float tame_keys(SwizzledTile<kChunkRows> (&keys)[Tiles], int warp, float factor) {
+  const bool is_wild = factor > 16 || factor < 1.0F / 16;
+  if (!__any_sync(kWholeWarp, is_wild)) return factor;
+  const float power = is_wild ? __uint_as_float(__float_as_uint(factor) & 0x7f800000) : 1;
+  scale_tile_rows<Fp16>(keys, Tiles, warp, power);
+  return factor / power;
+}
+
+// This lane's two rows' values.
+__device__ __forceinline__ float2 of_my_rows(const float* values, int warp) {
+  return {values[16 * warp + fragment_row(0)], values[16 * warp + fragment_row(1)]};
+}
+
+// Multiplies element (i, j) by row_factor_i · 2^(sign · (row_gate_i − column_gate_j)).
+__device__ __forceinline__ Sums decayed(Sums block, float2 row_factor, float2 row_gate,
+                                        const float* column_gates, float sign) {
+  const ColumnValues gates(column_gates);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const float factor = i % 2 == 0 ? row_factor.x : row_factor.y;
+    const float gate = i % 2 == 0 ? row_gate.x : row_gate.y;
+    block.quarter[i].x *= factor * fast_exp2(sign * (gate - gates.in(i).x));
+    block.quarter[i].y *= factor * fast_exp2(sign * (gate - gates.in(i).y));
+  }
+  return block;
+}
+
+// A tile's first rows, by a group that has published them and passed a barrier since. The copy
+// engine moves `whole_rows`, and so would run on into the next sequence if there are fewer.
+template <int Rows>
+__device__ void store_rows(SwizzledTile<Rows>& tile, int rows, int whole_rows, const TileSource& to,
+                           const Strided<void, 3>& tensor, int warp) {
+  if (rows >= whole_rows) {
+    if (warp == 0 && is_elected()) tile.start_store(to);
+    return;
+  }
+  const int piece = threadIdx.x % kPiecesPerRow;
+#pragma unroll 1
+  for (int row = threadIdx.x % kGroupThreads / kPiecesPerRow; row < rows;
+       row += kGroupThreads / kPiecesPerRow) {
+    const int64_t at = offset(tensor, to.row + row, to.head, to.channel + 8 * piece);
+    *reinterpret_cast<uint4*>(static_cast<uint16_t*>(tensor.data) + at) = tile.piece(row, piece);
+  }
+}
+
+}  // namespace assay::gpu::hopper

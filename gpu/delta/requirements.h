@@ -1,0 +1,36 @@
+// What the kernels ask of their arguments and of the device. Each returns a reason, or null.
+#pragma once
+
+#include "assay/gpu/delta/inputs.h"
+#include "assay/gpu/hopper/tensor_map.h"
+
+namespace assay::gpu {
+
+inline constexpr int kLargestHead = 256;
+
+const char* why_malformed(const DeltaInputs& a);
+const char* why_not_portable();
+// `views_fit` tells whether the copy engine can reach the operation's other tensors.
+const char* why_not_hopper(const DeltaInputs& a, bool views_fit);
+bool has_workspace(const DeltaSequences& a, size_t bytes);
+int multiprocessors();
+
+// For the copy engine: a tensor of the shape of q, k, v or o.
+template <class Element>
+hopper::HeadRows like_q(const DeltaInputs& a, const Strided<Element, 3>& tensor) {
+  return {tensor.data, tensor.stride, a.tokens, a.key_heads, a.key_dim};
+}
+template <class Element>
+hopper::HeadRows like_k(const DeltaInputs& a, const Strided<Element, 3>& tensor) {
+  return {tensor.data, tensor.stride, a.tokens * a.updates, a.key_heads, a.key_dim};
+}
+template <class Element>
+hopper::HeadRows like_v(const DeltaInputs& a, const Strided<Element, 3>& tensor) {
+  return {tensor.data, tensor.stride, a.tokens * a.updates, a.value_heads, a.value_dim};
+}
+template <class Element>
+hopper::HeadRows like_o(const DeltaInputs& a, const Strided<Element, 3>& tensor) {
+  return {tensor.data, tensor.stride, a.tokens, a.value_heads, a.value_dim};
+}
+
+}  // namespace assay::gpu

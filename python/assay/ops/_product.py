@@ -1,0 +1,123 @@
+"""delta.prefill, with delta.backward for its gradients."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from assay._native import InputError
+from assay.ops._launch import launch, require, require_stream, with_whole_rows
+
+
+def _state_shape(q: Tensor, v: Tensor, sequences: int) -> tuple[int, ...]:
+    return sequences, v.shape[1], q.shape[2], v.shape[2]
+
+
+def _checked(
+    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, g: Tensor | None, initial_state: Tensor | None,
+    cu_seqlens: Tensor | None, sequences: int,
+) -> dict[str, Tensor | None]:
+    require_stream(q, k, v, beta, cu_seqlens)
+    require("g", g, (len(q), v.shape[1]), [torch.float32])
+    require("initial_state", initial_state, _state_shape(q, v, sequences), [torch.float32])
+    if cu_seqlens is None:
+        if sequences < 1 or len(q) % sequences != 0:
+            raise InputError(f"q has {len(q)} tokens, which make no {sequences} equal sequences")
+        # The GPU kernels only count a dense batch's offsets.
+        cu_seqlens = q.new_empty(sequences + 1, dtype=torch.int64)
+        if not q.is_cuda:
+            cu_seqlens = torch.arange(sequences + 1) * (len(q) // sequences)
+    require("cu_seqlens", cu_seqlens, [sequences + 1], [cu_seqlens.dtype])
+    rows = {"q": with_whole_rows(q), "k": with_whole_rows(k), "v": with_whole_rows(v)}
+    return rows | {"beta": beta, "g": g, "initial_state": initial_state, "cu_seqlens": cu_seqlens}
+
+
+def _blank_outputs(q: Tensor, _k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    sequences = rest[4]
+    return v.new_empty(q.shape[0], *v.shape[1:]), v.new_empty(_state_shape(q, v, sequences), dtype=torch.float32)
+
+
+def _forward(
+    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, g: Tensor | None, initial_state: Tensor | None,
+    cu_seqlens: Tensor | None, sequences: int, scale: float, l2norm: bool, precise: bool, batch_invariant: bool,
+) -> tuple[Tensor, Tensor]:
+    inputs = _checked(q, k, v, beta, g, initial_state, cu_seqlens, sequences)
+    o, final_state = _blank_outputs(q, k, v, beta, g, initial_state, cu_seqlens, sequences)
+    mode = "-precise" if precise else "-invariant" if batch_invariant else ""
+    options = {"scale": scale, "l2norm": l2norm, "dense": cu_seqlens is None}
+    launch(f"delta-prefill{mode}", "delta-prefill-cpu-recurrent", inputs | {"o": o, "final_state": final_state}, options)
+    return o, final_state
+
+
+def _blank_gradients(*arguments: Any) -> list[Tensor]:
+    """One for each of the first six arguments that is not None."""
+    return [x.new_empty(x.shape) for x in arguments[:6] if x is not None]
+
+
+def _backward(
+    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, g: Tensor | None, initial_state: Tensor | None,
+    cu_seqlens: Tensor | None, sequences: int, scale: float, l2norm: bool, d_o: Tensor, d_final_state: Tensor | None,
+) -> list[Tensor]:
+    tensors = _checked(q, k, v, beta, g, initial_state, cu_seqlens, sequences)
+    require("d_o", d_o, (len(q), *v.shape[1:]), [v.dtype])
+    require("d_final_state", d_final_state, _state_shape(q, v, sequences), [torch.float32])
+    names = [f"d_{name}" for name, x in tensors.items() if x is not None and name != "cu_seqlens"]
+    gradients = _blank_gradients(q, k, v, beta, g, initial_state)
+    tensors |= dict(zip(names, gradients, strict=True))
+    tensors |= {"d_o": with_whole_rows(d_o), "d_final_state": d_final_state}
+    launch("delta-backward", "delta-backward-cpu", tensors, {"scale": scale, "l2norm": l2norm, "dense": cu_seqlens is None})
+    return gradients
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.save_for_backward(*inputs[:7])
+    ctx.options = inputs[7:10]
+    ctx.set_materialize_grads(False)
+
+
+def _differentiate(ctx: Any, d_o: Tensor | None, d_final_state: Tensor | None) -> tuple[Tensor | None, ...]:
+    saved = ctx.saved_tensors
+    if d_o is None:
+        q, _, v = saved[:3]
+        d_o = v.new_zeros(q.shape[0], *v.shape[1:])
+    gradients = iter(_backward_operator(*saved, *ctx.options, d_o, d_final_state))
+    return *(None if x is None else next(gradients) for x in saved[:6]), *[None] * 6
+
+
+_forward_operator = torch.library.custom_op("assay::delta_prefill", _forward, mutates_args=())
+_forward_operator.register_fake(_blank_outputs)
+_forward_operator.register_autograd(_differentiate, setup_context=_remember)
+_backward_operator = torch.library.custom_op("assay::delta_backward", _backward, mutates_args=())
+_backward_operator.register_fake(_blank_gradients)
+
+
+def delta_product(
+    q: Tensor, k: Tensor, v: Tensor, g: Tensor | None, beta: Tensor, *, scale: float | None = None,
+    initial_state: Tensor | None = None, cu_seqlens: Tensor | None = None, l2norm: bool = False,
+    precise: bool = False, batch_invariant: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """delta.prefill, with autograd. Returns `o` and the final state.
+
+    The tensors are the operation's, or have a batch axis in front, of length 1 with `cu_seqlens`.
+    `precise` keeps the forward pass's operands to 16 bits or more, and implies `batch_invariant`.
+    """
+    batch = q.shape[0] if q.dim() == 4 else None
+    if batch is not None:
+        if cu_seqlens is not None and batch != 1:
+            raise InputError(f"q has a batch axis of {batch}, but with cu_seqlens it must be 1")
+        for name, tensor in (("k", k), ("v", v), ("beta", beta), ("g", g)):
+            if tensor is not None and (tensor.dim() < 3 or tensor.shape[0] != batch):
+                raise InputError(f"{name} has shape {list(tensor.shape)}, and not the batch axis of q")
+        q, k, v, beta = (x.flatten(0, 1) for x in (q, k, v, beta))
+        g = None if g is None else g.flatten(0, 1)
+    o, final_state = _forward_operator(
+        q, k, v,
+        beta if beta.dtype == v.dtype else beta.float(),
+        None if g is None else g.float(),
+        None if initial_state is None else initial_state.float(),
+        cu_seqlens,
+        cu_seqlens.numel() - 1 if cu_seqlens is not None else 1 if batch is None else batch,
+        q.shape[-1] ** -0.5 if scale is None else scale,
+        l2norm, precise, batch_invariant,
+    )
+    return o if batch is None else o.unflatten(0, (batch, o.shape[0] // batch)), final_state

@@ -1,0 +1,11 @@
+// Each of these adds its functions to assay._native.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace assay::python {
+
+void define_launch(nanobind::module_& module);
+void define_theory(nanobind::module_& module);
+
+}  // namespace assay::python
