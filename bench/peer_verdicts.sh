@@ -31,4 +31,10 @@ fla-chunked fla.ops.gated_delta_rule:chunk_gated_delta_rule fla
 fla-recurrent fla.ops.gated_delta_rule:fused_recurrent_gated_delta_rule fla
 fla-product fla.ops.gated_delta_product:chunk_gated_delta_product fla-product
 KERNELS
+# Its gated backward pass refuses Hopper with Triton 3.6.
+judge fla-product-backward fla.ops.gated_delta_product:chunk_gated_delta_product --like fla-product \
+  --op delta.backward --domain gate=false &
+jobs+=($!)
+judge fla-decode fla.ops.gated_delta_rule:fused_recurrent_gated_delta_rule --like fla --op delta.decode &
+jobs+=($!)
 for job in "${jobs[@]}"; do wait "$job"; done

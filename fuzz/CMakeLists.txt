@@ -13,4 +13,4 @@ assay_library(power
   PUBLIC assay::faults assay::properties)
 
 assay_test(fuzz SOURCES delta/planted_faults_test.cpp delta/diagnosis_test.cpp power_test.cpp
-           LIBRARIES assay::power)
+           LIBRARIES assay::arbitrary assay::power)

@@ -35,7 +35,7 @@ TEST(Power, ADefaultCheckCatchesEveryFaultAndTheMedianCaseIsSmall) {
   for (const Suite& suite : suites()) {
     std::vector<std::optional<FailingCase>> catches(suite.faults.size());
     parallel_for(std::ssize(catches),
-                 [&](int64_t i) { catches[i] = first_catch(suite.faults[i], 0, true); });
+                 [&](int64_t i) { catches[i] = first_catch(suite, suite.faults[i], 0, true); });
     for (size_t i = 0; i < catches.size(); ++i) ASSERT_TRUE(catches[i]) << suite.faults[i].name;
     for (const std::string& trait : suite.size_traits) {
       const auto small = std::ranges::count_if(catches, [&](const auto& failing) {
@@ -53,7 +53,7 @@ TEST(Power, TheFirstCatchIsThatOfTheCheckItself) {
     const Report report = check(make_target(fault.make(PrecisionClass::tensor_core)),
                                 {.stop_at_failure = true, .shrink = false});
     ASSERT_EQ(report.failures.size(), 1U);
-    const FailingCase failing = first_catch(fault, 0, false).value();
+    const FailingCase failing = first_catch(prefill(), fault, 0, false).value();
     EXPECT_EQ(failing.test_case.recipe.family, report.failures[0].family);
     EXPECT_EQ(failing.finding.summary, report.failures[0].summary);
   }
@@ -80,14 +80,41 @@ TEST(Power, ACaseThatTheSoundKernelFailsCatchesNothing) {
 }
 
 TEST(FalseAlarms, NoCorrectKernelRaisesOne) {
-  const std::vector<KernelRecord> records = seek_false_alarms(prefill(), 200, 0);
-  EXPECT_GE(records.size(), 12U);
-  int64_t cases = 0;
-  for (const KernelRecord& record : records) {
-    EXPECT_THAT(record.alarms, testing::IsEmpty()) << record.name;
-    cases += record.passed + record.inconclusive;
+  EXPECT_GE(prefill().correct_kernels.size(), 12U);
+  for (const Suite& suite : suites()) {
+    int64_t cases = 0;
+    for (const KernelRecord& record : seek_false_alarms(suite, 200, 0)) {
+      EXPECT_THAT(record.alarms, testing::IsEmpty()) << record.name;
+      cases += record.passed + record.inconclusive;
+    }
+    EXPECT_EQ(cases, 200);
   }
-  EXPECT_EQ(cases, 200);
+}
+
+// In these, one rounding of one sum decides the state's error, so lucky models would fail a kernel.
+TEST(FalseAlarms, TheModelsCoverSumsInSequenceAndRoundedGateSums) {
+  const Target target = make_target(load_kernels("delta-prefill-cpu-chunked").front());
+  LocalRunner runner(target);
+  const std::map<std::string, Settings> hard{
+      {"strong-decay",
+       {{"key_dim", int64_t{8}},
+        {"value_dim", int64_t{4}},
+        {"updates", int64_t{3}},
+        {"lengths", Integers{47}}}},
+      {"four-keys",
+       {{"key_dim", int64_t{145}}, {"value_dim", int64_t{4}}, {"lengths", Integers{4}}}}};
+  for (const auto& [family, knobs] : hard) {
+    for (uint64_t seed = 0; seed < 300; ++seed) {
+      Recipe recipe = RecipeSource(target.declaration, {.seed = seed})
+                          .draw(*target.contract().family(family), 0)
+                          .recipe.value_or(Recipe{});
+      recipe.knobs = recipe.knobs.with(knobs);
+      const Verdict verdict =
+          Examiner(target, runner).examine({recipe, target.contract().generate(recipe)});
+      ASSERT_EQ(verdict.outcome, Outcome::passed)
+          << family << " " << seed << ": " << verdict.finding.summary;
+    }
+  }
 }
 
 TEST(FalseAlarms, AFailureIsCounted) {

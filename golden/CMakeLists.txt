@@ -28,8 +28,10 @@ assay_library(golden_stored SOURCES stored.cpp ${generated} PUBLIC assay::golden
 if(NOT ASSAY_TESTS)
   return()
 endif()
-assay_library(golden_maker SOURCES delta/prefill_by_hand.cpp delta/prefill_vectors.cpp make.cpp
-              PUBLIC assay::golden)
+assay_library(golden_maker
+  SOURCES delta/backward_vectors.cpp delta/decode_vectors.cpp delta/design.cpp
+          delta/prefill_by_hand.cpp delta/prefill_vectors.cpp make.cpp
+  PUBLIC assay::golden)
 # Tables, which take longer to optimise than to run.
 target_compile_options(assay_golden_maker PRIVATE -O0)
 add_executable(assay_write_golden write_main.cpp)

@@ -5,10 +5,10 @@
 #include <stdexcept>
 
 #include "assay/core/error.h"
-#include "assay/golden/delta/prefill_vectors.h"
+#include "assay/golden/delta/vectors.h"
 #include "assay/golden/verify.h"
 #include "assay/properties/catalogue.h"
-#include "assay/properties/engine/budget.h"
+#include "assay/properties/engine/judge.h"
 
 namespace assay::golden {
 namespace {
@@ -19,19 +19,6 @@ struct Operation {
   std::vector<Vector> (*questions)();  // With no expected outputs or budgets yet.
   Results (*solve_precisely)(const Calls& calls);
 };
-
-double largest_finite_input(const Calls& calls) {
-  double largest = 0;
-  for (const Call& call : calls) {
-    for (const auto& [name, tensor] : call.inputs) {
-      if (!is_floating(tensor.dtype())) continue;
-      for (const double value : tensor.values()) {
-        if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
-      }
-    }
-  }
-  return largest;
-}
 
 // As the verdict has them once every model has run.
 Results budgets_for(const Vector& vector, const Precision& precision) {
@@ -73,7 +60,9 @@ bool are_alike(const Tensor& a, const Tensor& b) {
 
 std::vector<Vector> make_vectors() {
   const std::vector<Operation> operations{{prefill_vectors, solve_prefill_precisely},
-                                          {prefill_vectors_by_hand, solve_prefill_precisely}};
+                                          {prefill_vectors_by_hand, solve_prefill_precisely},
+                                          {backward_vectors, solve_backward_precisely},
+                                          {decode_vectors, solve_decode_precisely}};
   std::vector<Vector> vectors;
   for (const Operation& operation : operations) {
     for (Vector vector : operation.questions()) {

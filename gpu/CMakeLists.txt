@@ -6,7 +6,7 @@ endif()
 
 set(portable_code -gencode=arch=compute_80,code=[sm_80,compute_80] -gencode=arch=compute_90,code=sm_90)
 set(hopper_code -gencode=arch=compute_90a,code=sm_90a)
-set(cuda_flags -lineinfo -Xcompiler=-Wall,-Wextra
+set(cuda_flags -lineinfo -Xfatbin=-compress-all -Xcompiler=-Wall,-Wextra
                $<$<BOOL:${ASSAY_WERROR}>:-Werror=all-warnings>)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 
@@ -34,7 +34,7 @@ target_link_options(assay_gpu PRIVATE LINKER:--exclude-libs,ALL)
 assay_test(gpu_host SOURCES delta/hopper/prefill_launches_test.cpp hopper/swizzle_test.cpp
            LIBRARIES assay::kernels)
 assay_test(gpu
-  SOURCES delta/prefill_test.cpp hopper/hopper_test.cu
+  SOURCES delta/kernels_test.cpp delta/prefill_test.cpp hopper/hopper_test.cu
   LIBRARIES assay::kernels assay::arbitrary
   PLUGINS gpu)
 if(ASSAY_TESTS)

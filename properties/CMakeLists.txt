@@ -20,12 +20,16 @@ assay_library(properties
   PUBLIC assay::engine)
 
 if(ASSAY_TESTS)
-  assay_library(arbitrary SOURCES arbitrary_case.cpp PUBLIC assay::properties rapidcheck)
+  assay_library(arbitrary SOURCES arbitrary_case.cpp delta/facts.cpp delta/handover.cpp
+                PUBLIC assay::properties rapidcheck)
   target_compile_options(assay_arbitrary PRIVATE -O0)
 endif()
 assay_test(engine
   SOURCES engine/budget_test.cpp engine/case_file_test.cpp engine/check_test.cpp
           engine/declaration_test.cpp engine/guarded_buffer_test.cpp engine/toy_contracts.cpp
   LIBRARIES assay::properties)
-assay_test(delta SOURCES delta/prefill_contract_test.cpp LIBRARIES assay::arbitrary)
+assay_test(delta
+  SOURCES delta/backward_contract_test.cpp delta/decode_contract_test.cpp
+          delta/prefill_contract_test.cpp delta/theory_test.cpp
+  LIBRARIES assay::arbitrary)
 assay_test(dialect SOURCES delta/prefill_dialect_test.cpp LIBRARIES assay::properties)

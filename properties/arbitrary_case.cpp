@@ -1,6 +1,9 @@
 #include "assay/properties/arbitrary_case.h"
 
 #include <rapidcheck.h>
+#include <rapidcheck/detail/TestListenerAdapter.h>
+
+#include <algorithm>
 
 #include "assay/properties/engine/draw.h"
 #include "assay/properties/engine/examiner.h"
@@ -21,12 +24,25 @@ Case arbitrary_case(const Declaration& declaration, double most_bytes) {
 
   Recipe recipe = drawn.recipe.value_or(Recipe{});
   if (recipe.knobs.has("lengths")) {
-    recipe.knobs.set("lengths", *rc::gen::container<Integers>(1 + any_below(3),
-                                                              rc::gen::inRange<int64_t>(0, 200)));
+    int64_t longest = 0;
+    for (const Value& usual : contract.knob("lengths")->choices)
+      longest = std::max(longest, std::ranges::max(std::get<Integers>(usual)));
+    Integers lengths(1 + any_below(3));
+    for (int64_t& length : lengths) length = any_below(1 + any_below(longest + 1) + any_below(2));
+    recipe.knobs.set("lengths", lengths);
   }
   RC_PRE(!source.objection(recipe.knobs) && contract.bytes(recipe.knobs) <= most_bytes);
   RC_LOG() << recipe.family << ", seed " << recipe.seed << ": " << to_string(recipe.knobs) << "\n";
   return {.recipe = recipe, .calls = contract.generate(recipe)};
+}
+
+bool finds_counterexample(const std::function<void()>& property) {
+  rc::detail::TestParams parameters;
+  parameters.disableShrinking = true;
+  rc::detail::TestListenerAdapter silent;
+  return rc::detail::checkTestable([&] { property(); }, rc::detail::TestMetadata{}, parameters,
+                                   silent)
+      .is<rc::detail::FailureResult>();
 }
 
 bool holds_on_arbitrary_cases(const Target& target) {

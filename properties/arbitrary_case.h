@@ -1,7 +1,7 @@
 // For tests only: RapidCheck's view of a contract.
 #pragma once
 
-#include <string>
+#include <functional>
 
 #include "assay/properties/engine/target.h"
 
@@ -10,6 +10,9 @@ namespace assay {
 // Within a RapidCheck property: any case of any family, on ragged lengths of RapidCheck's choosing,
 // inside the declared domain and below `most_bytes`.
 Case arbitrary_case(const Declaration& declaration, double most_bytes);
+
+// For a property that is meant to fail. It prints nothing, and draws the same cases every time.
+bool finds_counterexample(const std::function<void()>& property);
 
 // Has RapidCheck try the verdict and every property on the target. True if all held.
 bool holds_on_arbitrary_cases(const Target& target);

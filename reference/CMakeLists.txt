@@ -14,5 +14,6 @@ target_compile_options(assay_reference PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-may
 set_source_files_properties(${precise_sources} PROPERTIES COMPILE_OPTIONS -O1)
 
 assay_test(reference
-  SOURCES precision_test.cpp delta/prefill_test.cpp
+  SOURCES precision_test.cpp delta/decode_test.cpp delta/layer_test.cpp delta/prefill_test.cpp
+          delta/theory/tasks_test.cpp
   LIBRARIES assay::reference)

@@ -91,9 +91,8 @@ float Rounding::rsqrt(float x) const { return bias_ / std::sqrt(x); }
 float Rounding::log(float x) const { return std::log(x) + (bias_ - 1) / 2; }
 
 float Rounding::difference(float later, float earlier) const {
-  if (later == earlier) return 0;
-  const float half_unit = (std::nextafter(later, 2 * later) - later) / 2;
-  return later - earlier + ((model_ + model_ / 8) % 2 == 0 ? half_unit : -half_unit);
+  const float unit = std::nextafter(later, 2 * later) - later;
+  return later - earlier + ((model_ + model_ / 8) % 2 == 0 ? unit : -unit);
 }
 
 std::optional<int64_t> Rounding::first_term(int64_t terms) const {

@@ -49,8 +49,8 @@ class Rounding {
   float rsqrt(float x) const;
   // Near 1, the hardware bounds only its absolute error.
   float log(float x) const;
-  // Of two running sums, of which the later was rounded by as much as it can be. One such rounding
-  // may decide a whole output's error, and too few models end a chunk alike for chance to show it.
+  // Of two running sums that were rounded apart, as in a parallel scan, each by as much as it can
+  // be. One such rounding may decide an output's error, so chance is not left to show it.
   float difference(float later, float earlier) const;
   // Where a dot product of so many terms starts, if it adds them strictly one by one. Libraries
   // add in several lanes, which is more exact, and would give every model the same error.

@@ -59,6 +59,15 @@ TEST(Merge, DoesNotPassUntilEveryShardHasFinished) {
   EXPECT_EQ(merged({partial, last}).status(), Status::nothing_judged);
 }
 
+TEST(Merge, RefusesACountThatIsNone) {
+  const ScratchFolder folder;
+  for (const std::string count : {"1e308", "-1", "0.5", "18446744073709551615"}) {
+    std::string text = reports_to_json({shard(1)});
+    write_text(folder / "bad.json", text.replace(text.find(R"("passed": 5)") + 10, 1, count));
+    EXPECT_REJECTED(merge_reports({folder / "bad.json"}), "which is no count");
+  }
+}
+
 TEST(Merge, RefusesWhatIsNotOneCampaign) {
   EXPECT_REJECTED(merged({shard(1), shard(1)}), "1.json: shard 1/3 is given twice");
   Report other = shard(2);

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "assay/fuzz/delta/planted_faults.h"
+#include "assay/fuzz/delta/suites.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/plan.h"
 #include "assay/properties/engine/probing.h"
@@ -15,8 +15,7 @@ using testing::HasSubstr;
 using testing::Not;
 
 std::vector<std::string> hints_for(Fault fault, const std::string& family) {
-  Emulation emulation{.fault = fault};
-  const Target target = make_target({emulated_kernel("emulated", emulation)});
+  const Target target = make_target(kernel_of(emulated_prefill(), "emulated", {.fault = fault}));
   LocalRunner runner(target);
   const Examiner examiner(target, runner);
   const RecipeSource source(target.declaration, {});
@@ -37,8 +36,8 @@ std::vector<std::string> hints_for(Fault fault, const std::string& family) {
 }
 
 Probing probing_of(Fault fault, const std::string& overrides = "{}", const Settings& fixed = {}) {
-  Emulation emulation{.fault = fault};
-  const Target target = make_target({emulated_kernel("emulated", emulation)}, overrides);
+  const Target target =
+      make_target(kernel_of(emulated_prefill(), "emulated", {.fault = fault}), overrides);
   LocalRunner runner(target);
   const RecipeSource source(target.declaration, {.variants = target.declaration.variants});
   return probe_conventions(Examiner(target, runner), source, fixed);

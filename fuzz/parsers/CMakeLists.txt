@@ -3,7 +3,8 @@ if(NOT ASSAY_TESTS)
 endif()
 
 # The project's own compiler builds these too, so that its warnings and clang-tidy see them.
-assay_library(parser_targets SOURCES fuzzer.cpp targets.cpp PRIVATE assay::cli assay::golden)
+assay_library(parser_targets SOURCES fuzzer.cpp targets.cpp 
+              PRIVATE assay::cli assay::golden assay::worker)
 target_compile_options(assay_parser_targets PRIVATE -O0)
 
 # The target parser_fuzzer, which ci/fuzz-parsers builds and runs. Clang compiles only the sources
@@ -16,11 +17,13 @@ set(sanitized_sources
   core/tensor.cpp
   fuzz/parsers/fuzzer.cpp fuzz/parsers/targets.cpp
   golden/vector.cpp
-  properties/delta/prefill_contract.cpp properties/delta/prefill_dialect.cpp
-  properties/delta/prefill_inputs.cpp properties/delta/prefill_sizes.cpp properties/delta/swaps.cpp
+  properties/delta/decode_calls.cpp properties/delta/decode_inputs.cpp
+  properties/delta/prefill_dialect.cpp properties/delta/prefill_inputs.cpp
+  properties/delta/prefill_sizes.cpp properties/delta/stream.cpp properties/delta/swaps.cpp
   properties/engine/case_file.cpp properties/engine/declaration.cpp properties/engine/dialect.cpp
   properties/engine/domain.cpp properties/engine/layout.cpp
-  reference/delta/prefill_problem.cpp
+  properties/worker/messages.cpp
+  reference/delta/decode_problem.cpp reference/delta/prefill_problem.cpp reference/input_checks.cpp
   report/json.cpp)
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 set(includes "$<TARGET_PROPERTY:assay_parser_targets,INCLUDE_DIRECTORIES>")

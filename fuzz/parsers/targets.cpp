@@ -1,5 +1,8 @@
 #include "assay/fuzz/parsers/targets.h"
 
+#include <sys/socket.h>
+
+#include <array>
 #include <fstream>
 #include <sstream>
 #include <stdexcept>
@@ -12,6 +15,7 @@
 #include "assay/golden/vector.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/case_file.h"
+#include "assay/properties/worker/messages.h"
 #include "assay/report/json.h"
 
 namespace assay::fuzz {
@@ -79,9 +83,10 @@ std::vector<Recipe> small_recipes() {
   return recipes;
 }
 
-Case small_case() {
-  const Recipe recipe = small_recipes().front();
-  return {.recipe = recipe, .calls = contracts().front()->generate(recipe)};
+Case small_case(const Contract& contract = *contracts().front()) {
+  const std::vector<Recipe> recipes = small_recipes();
+  const Recipe& recipe = *std::ranges::find(recipes, contract.name(), &Recipe::op);
+  return {.recipe = recipe, .calls = contract.generate(recipe)};
 }
 
 void parse_safetensors(const std::string& input) {
@@ -102,8 +107,9 @@ Texts safetensors_seeds() {
 
 void parse_case(const std::string& input) {
   const TensorFile file = read_bytes(framed(input));
-  for (const Case& test_case : cases_of_file(file, contracts().front(), {}, kMemoryLimit)) {
-    contracts().front()->phrase(test_case.calls);
+  const Contract* unless_named = file.metadata.contains("op") ? nullptr : contracts().front();
+  for (const Case& test_case : cases_of_file(file, unless_named, contracts(), kMemoryLimit)) {
+    find_contract(test_case.recipe.op, contracts()).phrase(test_case.calls);
   }
 }
 
@@ -116,8 +122,11 @@ Texts case_seeds() {
                                      {"h0", Tensor(DType::fp32, {2, 1, 2, 1})},
                                      {"scale", Tensor(DType::fp64, {})}},
                          .metadata = {{"options", R"({"l2norm":true})"}}};
-  return {loosened(to_file(test_case)), loosened(batch),
-          loosened(file_of_calls("assay-capture", test_case.recipe.op, test_case.calls))};
+  Texts seeds{loosened(batch),
+              loosened(file_of_calls("assay-capture", test_case.recipe.op, test_case.calls))};
+  for (const Contract* contract : contracts())
+    seeds.push_back(loosened(to_file(small_case(*contract))));
+  return seeds;
 }
 
 // The operation's name, a new line, and the contents of a case that is stored as its recipe.
@@ -164,8 +173,8 @@ Texts declaration_seeds() {
                   "domain": {"key_dim": {"min": 16, "max": 64, "multiple_of": 16}, "scale": [0.5]}})"};
   for (const Contract* contract : contracts()) {
     for (const Preset& preset : contract->outline().presets) {
-      seeds.push_back(
-          fmt::format(R"({{"like": "{}", {})", preset.name, preset.declaration.substr(1)));
+      seeds.push_back(fmt::format(R"({{"op": "{}", "like": "{}", {})", contract->name(),
+                                  preset.name, preset.declaration.substr(1)));
     }
   }
   return seeds;
@@ -214,6 +223,42 @@ Texts report_seeds() {
   return {reports_to_json({report})};
 }
 
+// A kernel that has trampled its worker's memory can send anything.
+class Connection {
+ public:
+  Connection() { require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends_.data()) == 0, "no socket"); }
+
+  // Each closes its end when it goes.
+  Channel writer() const { return Channel(ends_[0]); }
+  Channel reader() const { return Channel(ends_[1]); }
+
+ private:
+  std::array<int, 2> ends_{};
+};
+
+void parse_reply(const std::string& input) {
+  const Connection connection;
+  connection.writer().write(std::as_bytes(std::span(input)));
+  try {
+    receive_reply(connection.reader(), kMemoryLimit);
+  } catch (const ChannelBroken& error) {
+    reject("{}", error.what());
+  }
+}
+
+Texts reply_seeds() {
+  const Connection connection;
+  send_reply(connection.writer(),
+             {.results = {{{"o", Tensor(DType::bf16, {2, 3})}}}, .text = "why"});
+  const Channel reader = connection.reader();
+  std::string bytes;
+  try {
+    for (std::byte next{};; bytes += static_cast<char>(next)) reader.read({&next, 1});
+  } catch (const ChannelBroken&) {
+    return {bytes};
+  }
+}
+
 }  // namespace
 
 const std::vector<ParserTarget>& parser_targets() {
@@ -226,7 +271,8 @@ const std::vector<ParserTarget>& parser_targets() {
       {"flags", parse_flags, flag_seeds},
       {"text", parse_text, text_seeds},
       {"timings", parse_timings, timing_seeds},
-      {"report", parse_report, report_seeds}};
+      {"report", parse_report, report_seeds},
+      {"reply", parse_reply, reply_seeds}};
   return all;
 }
 

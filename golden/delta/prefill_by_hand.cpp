@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "assay/golden/delta/prefill_vectors.h"
+#include "assay/golden/delta/vectors.h"
 
 namespace assay::golden {
 namespace {

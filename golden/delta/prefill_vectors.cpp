@@ -1,102 +1,11 @@
-#include "assay/golden/delta/prefill_vectors.h"
-
-#include <algorithm>
 #include <cmath>
-#include <functional>
-#include <numeric>
 
-#include "assay/core/random.h"
+#include "assay/golden/delta/design.h"
+#include "assay/golden/delta/vectors.h"
 #include "assay/reference/delta/prefill.h"
 
 namespace assay::golden {
 namespace {
-
-struct Range {
-  double low;
-  double high;
-};
-
-// The checker's families are free to change, and published vectors are not. So these have a small
-// generator of their own.
-struct Design {
-  const char* name;
-  const char* fault;
-  const char* reason;
-  Integers lengths{20};
-  DType dtype = DType::bf16;
-  int64_t key_dim = 16;
-  int64_t value_dim = 16;
-  int64_t key_heads = 1;
-  int64_t value_heads = 1;
-  int64_t updates = 1;
-  Range gate{-0.01, 0};
-  Range beta{0.1, 1};
-  Range length{1, 1};     // Of q and k.
-  double key_spread = 1;  // 0: one key. 1: unrelated keys.
-  Settings options{};
-  bool packed = false;  // Even if there is one sequence.
-  std::function<void(TensorMap&)> edit{};
-};
-
-Tensor filled(DType dtype, const Shape& shape, const std::function<double(int64_t)>& element) {
-  Tensor tensor(dtype, shape);
-  for (int64_t i = 0; i < tensor.size(); ++i) tensor.set(i, element(i));
-  return tensor;
-}
-
-Tensor uniform(Random random, DType dtype, const Shape& shape, Range range) {
-  return filled(dtype, shape, [&](int64_t i) { return random[i].uniform(range.low, range.high); });
-}
-
-Tensor normal(Random random, DType dtype, const Shape& shape) {
-  return filled(dtype, shape, [&](int64_t i) { return random[i].normal(); });
-}
-
-Tensor directions(Random random, const Design& design, int64_t rows, double spread) {
-  Tensor tensor(design.dtype, {rows, design.key_heads, design.key_dim});
-  std::vector<double> row(design.key_dim);
-  for (int64_t index = 0; index < rows * design.key_heads; ++index) {
-    for (int64_t i = 0; i < design.key_dim; ++i) {
-      row[i] = (1 - spread) * random["common"][i].normal() + spread * random[index][i].normal();
-    }
-    const double length =
-        random["length"][index].log_uniform(design.length.low, design.length.high);
-    const double norm = std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 0.0));
-    for (double& x : row) x *= length / norm;
-    tensor.write(index * design.key_dim, row);
-  }
-  return tensor;
-}
-
-Call call_of(const Design& design) {
-  const Random random = Random(0)[design.name];
-  std::vector<double> boundaries{0};
-  std::partial_sum(design.lengths.begin(), design.lengths.end(), std::back_inserter(boundaries));
-  const auto tokens = static_cast<int64_t>(boundaries.back());
-  const int64_t rows = tokens * design.updates;
-  const int64_t heads = design.value_heads;
-  const int64_t sequences = std::ssize(design.lengths);
-  Call call{
-      .inputs = {{"q", directions(random["q"], design, tokens, 1)},
-                 {"k", directions(random["k"], design, rows, design.key_spread)},
-                 {"v", normal(random["v"], design.dtype, {rows, heads, design.value_dim})},
-                 {"beta", uniform(random["beta"], design.dtype, {rows, heads}, design.beta)},
-                 {"g", uniform(random["g"], DType::fp32, {tokens, heads}, design.gate)},
-                 {"initial_state", normal(random["state"], DType::fp32,
-                                          {sequences, heads, design.key_dim, design.value_dim})}},
-      .options = design.options};
-  if (design.packed || sequences > 1) {
-    call.inputs["cu_seqlens"] = Tensor(DType::int32, {sequences + 1}, boundaries);
-  }
-  if (design.edit) design.edit(call.inputs);
-  return call;
-}
-
-// Fills the indices [begin, end) of the first axis.
-void fill(Tensor& tensor, int64_t begin, int64_t end, double value) {
-  const int64_t width = tensor.size() / tensor.extent(0);
-  tensor.write(begin * width, std::vector<double>((end - begin) * width, value));
-}
 
 std::function<void(TensorMap&)> resets_of(double gate) {
   return [gate](TensorMap& inputs) {
@@ -261,13 +170,7 @@ std::vector<Design> value_designs() {
 std::vector<Vector> prefill_vectors() {
   std::vector<Vector> vectors;
   for (const auto& designs : {shape_designs(), gate_designs(), value_designs()}) {
-    for (const Design& design : designs) {
-      vectors.push_back({.op = "delta.prefill",
-                         .name = design.name,
-                         .fault = design.fault,
-                         .reason = design.reason,
-                         .calls = {call_of(design)}});
-    }
+    for (const Design& design : designs) vectors.push_back(vector_of("delta.prefill", design));
   }
   return vectors;
 }

@@ -15,6 +15,9 @@ namespace {
 #ifndef LPR
 #define LPR 4
 #endif
+#ifndef MB
+#define MB 1
+#endif
 #ifndef DW
 #define DW 2
 #endif
@@ -150,7 +153,7 @@ class WarpColumns {
 
 // The grid's first axis counts heads and their columns, and the other two count sequences.
 template <class Inputs, class Pool, int PaddedKeyDim>
-__global__ void __launch_bounds__(32 * kWarps)
+__global__ void __launch_bounds__(32 * kWarps, MB)
     delta_decode(const __grid_constant__ DeltaDecode a, unsigned blocks_per_head) {
   const int slab = blockIdx.x % blocks_per_head * kWarps + threadIdx.x / 32;
   const int64_t sequence = int64_t{blockIdx.z} * gridDim.y + blockIdx.y;

@@ -2,11 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "assay/core/tensor.h"
 #include "assay/gpu/testing.h"
-#include "assay/properties/arbitrary_case.h"
-#include "assay/properties/catalogue.h"
-#include "assay/properties/engine/check.h"
-#include "assay/report/text.h"
 
 namespace assay::gpu {
 namespace {
@@ -53,18 +50,6 @@ class Problem {
   Device device_ = open_device("cuda");
   std::vector<DeviceMemory> memory_;
 };
-
-TEST_F(GpuTest, EveryKernelPassesTheCheck) {
-  for (const Kernel& kernel : built_in_kernels("cuda")) {
-    const Report report = check(make_target(kernel));
-    EXPECT_EQ(report.status(true), Status::passed) << to_text(report);
-  }
-}
-
-TEST_F(GpuTest, EveryKernelHasEveryProperty) {
-  for (const Kernel& kernel : built_in_kernels("cuda"))
-    EXPECT_TRUE(holds_on_arbitrary_cases(make_target(kernel)));
-}
 
 // With β = 1 a unit key recalls exactly the value that it wrote.
 TEST_F(HopperTest, ClampsOffsetsAndNeedsNoState) {

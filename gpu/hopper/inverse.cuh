@@ -9,30 +9,11 @@
 #include "assay/gpu/hopper/fragment.cuh"
 #include "assay/gpu/hopper/sync.cuh"
 
-#ifndef INVERSE
-#define INVERSE 1
-#endif
 namespace assay::gpu::hopper {
 
 // By elimination in fp32, a row at a time. Tensor cores would take fewer instructions, but each of
 // theirs waits behind the other groups' long products.
 __device__ __forceinline__ Sums invert_block(const Sums& a) {
-#if INVERSE == 0
-  const auto joining = [&](int size) {
-    return transformed(a, [size](int row, int column, float x) {
-      return row > column && (row ^ column) / size == 1 ? -x : 0.0F;
-    });
-  };
-  Sums t =
-      transformed(joining(1), [](int row, int column, float x) { return row == column ? 1 : x; });
-#pragma unroll
-  for (int size = 2; size < 16; size *= 2) {
-    const Fragment known = narrowed<Fp16>(t);
-    const Sums left = multiply_add<Fp16>(known, transposed(narrowed<Fp16>(joining(size))));
-    t = multiply_add<Fp16>(narrowed<Fp16>(left), transposed(known), t);
-  }
-  return t;
-#else
   const Sums minus =
       transformed(a, [](int row, int column, float x) { return row > column ? -x : 0.0F; });
   Sums t = transformed({}, [](int row, int column, float) { return row == column ? 1.0F : 0.0F; });
@@ -47,7 +28,6 @@ __device__ __forceinline__ Sums invert_block(const Sums& a) {
   const auto add = [](float2& to, float factor, float2 row) {
     to = {fmaf(factor, row.x, to.x), fmaf(factor, row.y, to.y)};
   };
-#if INVERSE == 1
 #pragma unroll
   for (int m = 0; m < 8; ++m) {
     const float2 row = row_of(t.quarter[0], m);
@@ -60,19 +40,7 @@ __device__ __forceinline__ Sums invert_block(const Sums& a) {
     add(t.quarter[1], factor, row_of(t.quarter[1], m));
     add(t.quarter[3], factor, row_of(t.quarter[3], m));
   }
-#else
-#pragma unroll
-  for (int m = 0; m < 7; ++m) {
-    add(t.quarter[0], column_of(minus.quarter[0], m), row_of(t.quarter[0], m));
-    add(t.quarter[3], column_of(minus.quarter[3], m), row_of(t.quarter[3], m));
-  }
-  const Fragment known = narrowed<Fp16>(t);
-  const Sums left =
-      multiply_add<Fp16>(known, transposed(narrowed<Fp16>({{{}, minus.quarter[1], {}, {}}})));
-  t = multiply_add<Fp16>(narrowed<Fp16>(left), transposed(known), t);
-#endif
   return t;
-#endif
 }
 
 // Lives in shared memory. It must not be used again before the group has passed another barrier.

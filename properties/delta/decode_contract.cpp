@@ -211,7 +211,7 @@ class DecodeContract : public Contract {
     return exact_unless_wide(truth.at(tensor));
   }
 
-  // Slots that a call does not store to are held to their bits instead.
+  // A slot that the call does not store to has no sequence, so it joins the first group.
   std::vector<Block> blocks(const Call& call, const std::string& tensor,
                             const Shape& shape) const override {
     const DecodeProblem p = decode_problem_of(call);
@@ -224,12 +224,13 @@ class DecodeContract : public Contract {
       });
       return blocks;
     }
-    const std::vector<Block> all = state_blocks(shape);
-    for (const DecodeProblem::Store& store : p.stores) {
-      for (int64_t head = 0; head < heads; ++head) {
-        blocks.emplace_back(all[store.slot * heads + head]).group = store.sequence * heads + head;
-      }
-    }
+    Integers sequences(shape[0]);
+    for (const DecodeProblem::Store& store : p.stores) sequences[store.slot] = store.sequence;
+    blocks = state_blocks(shape);
+    for (Block& block : blocks)
+      block.group = sequences[block.group / heads] * heads + block.group % heads;
+    if (p.conventions.slot_zero == PoolConventions::SlotZero::scratch)
+      blocks.erase(blocks.begin(), blocks.begin() + heads);
     return blocks;
   }
 

@@ -1,6 +1,7 @@
 #include "assay/properties/delta/decode_inputs.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -38,7 +39,8 @@ void make_gates_raw(const Recipe& recipe, Call& call) {
     Tensor tensor(dtype, shape);
     for (int64_t i = 0; i < tensor.size(); ++i) {
       const Random own = random[name][i % shape[1]][i / shape[1]];
-      tensor.set(i, extreme && own["far"].below(3) == 0 ? own.uniform(-100, 100) : own.normal());
+      constexpr std::array kOffsets{0, 0, 0, 25, -25, 100, 100, -100};
+      tensor.set(i, own.normal() + (extreme ? kOffsets.at(own["far"].below(kOffsets.size())) : 0));
     }
     return tensor;
   };

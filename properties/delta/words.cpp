@@ -73,22 +73,25 @@ Horizon follow_word(const Recipe& recipe, int64_t tokens, const RunCall& run) {
 std::vector<Family> word_families() {
   std::vector<Family> families;
   for (const WordFamily& words : all_words()) {
+    // On the longer word, rounding alone can undo a tensor-core kernel.
     const auto sizes = [](const Integers& values) {
       return std::vector<Value>(values.begin(), values.end());
     };
     families.push_back(
         {.name = words.name,
          .summary = words.summary,
-         .cases = 1,
+         .cases = 2,
          .needs = words.needs.with({{"initial_state", true}}),
          // With l2norm the rounding of a key's length does not add up, as in a layer.
          .prefers = {{"dtype", "bf16"s},
                      {"l2norm", true},
-                     {"lengths", Integers{128}},
+
                      {"updates", words.construction.updates},
                      {"key_heads", words.layers},
                      {"group", int64_t{1}}},
-         .sweeps = {{"key_dim", sizes({16, 64, 128})}, {"value_dim", sizes({16, 64, 128})}},
+         .sweeps = {{"lengths", {Integers{16}, Integers{128}}},
+                    {"key_dim", sizes({16, 64, 128})},
+                    {"value_dim", sizes({16, 64, 128})}},
          .has_properties = false,
          .follow = follow_word});
   }

@@ -116,8 +116,11 @@ class Checker {
   void follow_words(const Plan& plan) {
     // On a CPU the longest would take a plain loop minutes.
     const int64_t most_tokens = options_.huge || !target_.device.is_host() ? 65536 : 1024;
+    std::set<std::string> followed;
     for (const auto& [recipe, with_properties] : plan.cases) {
-      if (!target_.contract().family(recipe.family)->follow || !failing_.empty() || is_over())
+      if (!failing_.empty() || is_over()) return;
+      if (!target_.contract().family(recipe.family)->follow ||
+          !followed.insert(recipe.family).second)
         continue;
       show(0, 1, "following " + recipe.family);
       const auto [horizon, failing] = seek_horizon(examiner_, recipe, most_tokens);

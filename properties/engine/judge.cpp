@@ -12,6 +12,22 @@
 namespace assay {
 namespace {
 
+bool holds_poison(const Tensor& tensor, int64_t index) {
+  const size_t size = size_of(tensor.dtype());
+  return std::ranges::all_of(tensor.bytes().subspan(index * size, size),
+                             [](std::byte byte) { return byte == kPoison; });
+}
+
+// More models only raise a budget, so they cannot turn a pass into a failure. A few more make the
+// reported figure typical.
+bool is_settled(const Judgement& judgement, int models) {
+  constexpr double kTypical = 2;
+  constexpr int kEnoughModels = 4;
+  return !judgement.finding && (judgement.budgets <= kTypical || models >= kEnoughModels);
+}
+
+}  // namespace
+
 double largest_finite_input(const Calls& calls) {
   double largest = 0;
   for (const Call& call : calls) {
@@ -32,22 +48,6 @@ double largest_finite_input(const Calls& calls) {
   }
   return largest;
 }
-
-bool holds_poison(const Tensor& tensor, int64_t index) {
-  const size_t size = size_of(tensor.dtype());
-  return std::ranges::all_of(tensor.bytes().subspan(index * size, size),
-                             [](std::byte byte) { return byte == kPoison; });
-}
-
-// More models only raise a budget, so they cannot turn a pass into a failure. A few more make the
-// reported figure typical.
-bool is_settled(const Judgement& judgement, int models) {
-  constexpr double kTypical = 2;
-  constexpr int kEnoughModels = 4;
-  return !judgement.finding && (judgement.budgets <= kTypical || models >= kEnoughModels);
-}
-
-}  // namespace
 
 Judge::Judge(const Contract& contract, const Calls& calls)
     : contract_(contract), calls_(calls), truth_(contract.reference(calls)) {

@@ -26,6 +26,9 @@ struct Judgement {
   double relative_error = 0;
 };
 
+// What Budgets needs to know of the calls.
+double largest_finite_input(const Calls& calls);
+
 // Holds the truth of some calls, and judges results against it. Both arguments must outlive it.
 class Judge {
  public:

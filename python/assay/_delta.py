@@ -112,7 +112,9 @@ def by_autograd(forward: Callable[[Arguments], Any], arguments: Arguments) -> Ar
     if not used:
         return {f"d_{name}": torch.zeros_like(leaf) for name, leaf in leaves.items()}
     outputs, d_outputs = zip(*used, strict=True)
-    gradients = torch.autograd.grad(outputs, list(leaves.values()), d_outputs, materialize_grads=True)
+    gradients = torch.autograd.grad(
+        outputs, list(leaves.values()), d_outputs, materialize_grads=True
+    )
     return {f"d_{name}": gradient for name, gradient in zip(names, gradients, strict=True)}
 
 

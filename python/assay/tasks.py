@@ -8,7 +8,14 @@ from numpy.typing import NDArray
 from assay import _native
 from assay._arrays import on_host
 
-__all__ = ["Examples", "accuracy_by_position", "effective_rank", "modular_arithmetic", "scaled_accuracy", "word_problems"]
+__all__ = [
+    "Examples",
+    "accuracy_by_position",
+    "effective_rank",
+    "modular_arithmetic",
+    "scaled_accuracy",
+    "word_problems",
+]
 
 
 class Examples(NamedTuple):
@@ -24,7 +31,9 @@ def word_problems(group: str, count: int, length: int, *, seed: int = 0) -> Exam
     return Examples(*_native.word_problems(group, count, length, seed))
 
 
-def modular_arithmetic(count: int, length: int, *, modulus: int = 5, brackets: bool = False, seed: int = 0) -> Examples:
+def modular_arithmetic(
+    count: int, length: int, *, modulus: int = 5, brackets: bool = False, seed: int = 0
+) -> Examples:
     """Expressions of `length` tokens, and one value for each.
 
     Tokens below `modulus` are digits. The next five are `+`, `-`, `*`, `(` and `)`.

@@ -61,7 +61,7 @@ struct Chunk {
         k_transposed(operand(k.transpose())),
         beta(head.beta.segment(begin, rows)),
         from_start(rows),
-        decay(Mat::Zero(rows, rows)),
+        decay(Mat::Identity(rows, rows)),
         token_from_start(tokens),
         token_decay(tokens, rows) {
     Vector<Real> sums(rows);
@@ -70,10 +70,14 @@ struct Chunk {
       if ((begin + i) % head.updates == 0) sum += head.g((begin + i) / head.updates);
       sums(i) = sum;
       from_start(i) = arithmetic.exp(sum);
-      for (int64_t j = 0; j <= i; ++j) {
+      for (int64_t j = 0; j < i; ++j) {
         decay(i, j) = arithmetic.exp(arithmetic.difference(sum, sums(j)));
       }
     }
+    // A kernel may read the last sum from past the end of a short chunk.
+    to_end = decay.row(rows - 1);
+    if (rows < schedule.chunk_rows)
+      to_end(rows - 1) = arithmetic.exp(arithmetic.difference(sum, sum));
     for (int64_t t = 0; t < tokens; ++t) {
       token_from_start(t) = from_start(last_row_of(t));
       token_decay.row(t) = decay.row(last_row_of(t));
@@ -87,7 +91,6 @@ struct Chunk {
   }
   Mat q() const { return head.q.middleRows(first_token, tokens); }
   Mat v() const { return head.v.middleRows(begin, rows); }
-  Vector<Real> to_end() const { return decay.row(rows - 1); }
 
   // T
   Mat inverse() const {
@@ -125,8 +128,8 @@ struct Chunk {
   // Moves the state past the chunk.
   void write(const Mat& u, Mat& state) const {
     const Mat keys =
-        schedule.other_operand ? operand(Mat(scale_rows(to_end(), k).transpose())) : k_transposed;
-    const Mat written = operand(schedule.other_operand ? u : scale_rows(to_end(), u));
+        schedule.other_operand ? operand(Mat(scale_rows(to_end, k).transpose())) : k_transposed;
+    const Mat written = operand(schedule.other_operand ? u : scale_rows(to_end, u));
     state *= from_start(rows - 1);
     state.noalias() += keys * written;
     arithmetic.carry(state);
@@ -147,6 +150,7 @@ struct Chunk {
   // The same two, at each token's last row.
   Vector<Real> token_from_start;
   Mat token_decay;
+  Vector<Real> to_end{};  // e^{G_last − G}
 };
 
 template <class Arithmetic, class Real = typename Arithmetic::Real>

@@ -42,7 +42,7 @@ class ChunkGradients {
         d_o_(d_o.middleRows(c_.first_token, c_.tokens)),
         d_leaving_(c_.operand(d_leaving)),
         d_u_(c_.head.scale * times(Mat(scores().transpose()), d_o_) +
-             scale_rows(c_.to_end(), times(c_.k, d_leaving_))),
+             scale_rows(c_.to_end, times(c_.k, d_leaving_))),
         x_(times(t_transposed_, d_u_)) {}
 
   // Writes this chunk's rows of `d`, but for d.g. Returns each row's dG, less ⟨S', dS'⟩.
@@ -62,7 +62,7 @@ class ChunkGradients {
     const Mat reading =
         times(d_m, c_.k) + scale_rows<Real>(c_.beta.cwiseProduct(c_.from_start), d_erasing);
     const Mat writing = times(d_m.transpose(), c_.k) + times(d_p.transpose(), c_.q()) +
-                        scale_rows(c_.to_end(), times(record_.u, d_leaving_.transpose()));
+                        scale_rows(c_.to_end, times(record_.u, d_leaving_.transpose()));
     const Mat d_v = scale_rows(c_.beta, x_);
     d.q.middleRows(c_.first_token, c_.tokens) = d_q;
     d.k.middleRows(c_.begin, c_.rows) = reading + writing;
@@ -135,7 +135,7 @@ HeadGradients<Real> differentiate(const Head<Real>& head, const HeadResult<Real>
   Real d_gate = 0;
   for (int64_t c = std::ssize(chunks) - 1; c >= 0; --c) {
     if (schedule.gate_sum != GateSum::values || c + 1 == std::ssize(chunks)) {
-      d_gate = leaving.cwiseProduct(d.state).sum();
+      d_gate = arithmetic.dots(chunks[c].operand(leaving), chunks[c].operand(d.state)).sum();
     }
     const ChunkGradients<Arithmetic> gradients(chunks[c], records[c], upstream.o, d.state);
     const Vector<Real> d_sums = gradients.write_rows(d);

@@ -141,10 +141,12 @@ class ChunkGradients {
     }
   }
 
-  // Σ left(tile) · right(tile)ᵀ
+  // Σ left(tile) · right(tile)ᵀ. Sums here start as zeros that the first product also drops: with
+  // either alone, the compiler runs the products one by one.
   template <int Blocks, class Left, class Right>
   __device__ static void multiply(Sums (&sums)[Blocks], int tiles, Left left, Right right) {
-    __builtin_assume(tiles > 0);
+#pragma unroll
+    for (Sums& block : sums) block = {};
 #pragma unroll 1
     for (int tile = 0; tile < tiles; ++tile) {
       begin_products();
@@ -313,7 +315,6 @@ class ChunkGradients {
   __device__ void differentiate_channels(int tile, StateBlocks& next, float& across) {
     const ChunkFactors& factors = shared_.factors;
     GateTerms& gate_terms = shared_.gate_terms;
-    // Without these zeros, which no product reads, the compiler runs the products one by one.
     Sums d_k[4] = {};
     Sums written[4] = {};
     Sums d_q[kQueryBlocks] = {};

@@ -1,7 +1,11 @@
 """Our kernels as PyTorch operators. On CPU tensors they run plain fp32 loops."""
 
 from assay.ops._decode import delta_decode
-from assay.ops._fla import chunk_gated_delta_product, chunk_gated_delta_rule, fused_recurrent_gated_delta_rule
+from assay.ops._fla import (
+    chunk_gated_delta_product,
+    chunk_gated_delta_rule,
+    fused_recurrent_gated_delta_rule,
+)
 from assay.ops._product import delta_product
 
 __all__ = [

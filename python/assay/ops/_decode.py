@@ -14,9 +14,21 @@ def _blank_output(q: Tensor, _k: Tensor, v: Tensor, *_rest: Any) -> Tensor:
 
 
 def _decode(
-    q: Tensor, k: Tensor, v: Tensor, g: Tensor | None, beta: Tensor, pool: Tensor, slots: Tensor,
-    cu_seqlens: Tensor | None, fresh: Tensor | None, token_slots: Tensor | None, a_log: Tensor | None,
-    dt_bias: Tensor | None, scale: float, l2norm: bool, double_beta: bool,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    g: Tensor | None,
+    beta: Tensor,
+    pool: Tensor,
+    slots: Tensor,
+    cu_seqlens: Tensor | None,
+    fresh: Tensor | None,
+    token_slots: Tensor | None,
+    a_log: Tensor | None,
+    dt_bias: Tensor | None,
+    scale: float,
+    l2norm: bool,
+    double_beta: bool,
 ) -> Tensor:
     require_stream(q, k, v, beta, cu_seqlens)
     tokens, heads = len(q), v.shape[1]
@@ -27,16 +39,29 @@ def _decode(
     require("g", g, (tokens, heads), FLOATS if is_raw else [torch.float32])
     require("A_log", a_log, [heads], [torch.float32])
     require("dt_bias", dt_bias, [heads], FLOATS)
-    require("pool", pool, (*pool.shape[:1], heads, q.shape[2], v.shape[2]), [torch.float32, torch.bfloat16])
+    require(
+        "pool",
+        pool,
+        (*pool.shape[:1], heads, q.shape[2], v.shape[2]),
+        [torch.float32, torch.bfloat16],
+    )
     require("slots", slots, [sequences], INDICES)
     require("fresh", fresh, [sequences], [torch.bool])
     require("token_slots", token_slots, [tokens], INDICES)
     o = _blank_output(q, k, v)
-    gates = {"a": g, "b": beta, "A_log": a_log, "dt_bias": dt_bias} if is_raw else {"g": g, "beta": beta}
+    gates = (
+        {"a": g, "b": beta, "A_log": a_log, "dt_bias": dt_bias}
+        if is_raw
+        else {"g": g, "beta": beta}
+    )
     lists = {"slots": slots, "cu_seqlens": cu_seqlens, "fresh": fresh, "token_slots": token_slots}
     if sequences > 0:
-        launch("delta-decode", "delta-decode-cpu", {"q": q, "k": k, "v": v, "pool": pool, "o": o} | gates | lists,
-               {"scale": scale, "l2norm": l2norm, "double_beta": double_beta})
+        launch(
+            "delta-decode",
+            "delta-decode-cpu",
+            {"q": q, "k": k, "v": v, "pool": pool, "o": o} | gates | lists,
+            {"scale": scale, "l2norm": l2norm, "double_beta": double_beta},
+        )
     return o
 
 
@@ -45,10 +70,22 @@ _operator.register_fake(_blank_output)
 
 
 def delta_decode(
-    q: Tensor, k: Tensor, v: Tensor, g: Tensor | None, beta: Tensor, pool: Tensor, slots: Tensor, *,
-    cu_seqlens: Tensor | None = None, fresh: Tensor | None = None, token_slots: Tensor | None = None,
-    A_log: Tensor | None = None, dt_bias: Tensor | None = None, double_beta: bool = False,
-    scale: float | None = None, l2norm: bool = False,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    g: Tensor | None,
+    beta: Tensor,
+    pool: Tensor,
+    slots: Tensor,
+    *,
+    cu_seqlens: Tensor | None = None,
+    fresh: Tensor | None = None,
+    token_slots: Tensor | None = None,
+    A_log: Tensor | None = None,
+    dt_bias: Tensor | None = None,
+    double_beta: bool = False,
+    scale: float | None = None,
+    l2norm: bool = False,
 ) -> Tensor:
     """delta.decode. Updates `pool` in place, and returns `o`.
 
@@ -56,4 +93,20 @@ def delta_decode(
     states that its gradients would need, so it has none: `delta_product` gives those.
     """
     scale = q.shape[-1] ** -0.5 if scale is None else scale
-    return _operator(q, k, v, g, beta, pool, slots, cu_seqlens, fresh, token_slots, A_log, dt_bias, scale, l2norm, double_beta)
+    return _operator(
+        q,
+        k,
+        v,
+        g,
+        beta,
+        pool,
+        slots,
+        cu_seqlens,
+        fresh,
+        token_slots,
+        A_log,
+        dt_bias,
+        scale,
+        l2norm,
+        double_beta,
+    )

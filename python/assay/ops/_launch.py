@@ -23,17 +23,26 @@ FLOATS = (torch.bfloat16, torch.float16, torch.float32)
 INDICES = (torch.int32, torch.int64)
 
 
-def require(name: str, tensor: Tensor | None, shape: Sequence[int], types: Sequence[torch.dtype]) -> None:
+def require(
+    name: str, tensor: Tensor | None, shape: Sequence[int], types: Sequence[torch.dtype]
+) -> None:
     """Passes a tensor that is None."""
     if tensor is not None and tensor.shape != tuple(shape):
         raise InputError(f"{name} has shape {list(tensor.shape)}, but must be {list(shape)}")
     if tensor is not None and tensor.dtype not in types:
-        raise InputError(f"{name} has type {tensor.dtype}, but must be {' or '.join(map(str, types))}")
+        raise InputError(
+            f"{name} has type {tensor.dtype}, but must be {' or '.join(map(str, types))}"
+        )
 
 
-def require_stream(q: Tensor, k: Tensor, v: Tensor, beta: Tensor, cu_seqlens: Tensor | None) -> None:
+def require_stream(
+    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, cu_seqlens: Tensor | None
+) -> None:
     if q.dim() != 3 or v.dim() != 3 or 0 in (*q.shape[1:], *v.shape[1:]):
-        raise InputError(f"q and v have shapes {list(q.shape)} and {list(v.shape)}, but must be [T, H, K] and [T·n, HV, V]")
+        raise InputError(
+            f"q and v have shapes {list(q.shape)} and {list(v.shape)}, "
+            "but must be [T, H, K] and [T·n, HV, V]"
+        )
     (tokens, key_heads, key_dim), (rows, heads, _) = q.shape, v.shape
     if (rows == 0) != (tokens == 0) or rows % max(tokens, 1) != 0:
         raise InputError(f"v has {rows} rows, which is no positive multiple of q's {tokens} tokens")
@@ -54,7 +63,9 @@ def with_whole_rows(tensor: Tensor) -> Tensor:
     return tensor if aligned and strides[-1] == 1 else tensor.contiguous()
 
 
-def launch(gpu_kernel: str, cpu_kernel: str, tensors: Tensors, options: Mapping[str, float]) -> None:
+def launch(
+    gpu_kernel: str, cpu_kernel: str, tensors: Tensors, options: Mapping[str, float]
+) -> None:
     present = {name: tensor for name, tensor in tensors.items() if tensor is not None}
     device = present["q"].device
     if device.type not in ("cpu", "cuda"):
@@ -64,7 +75,9 @@ def launch(gpu_kernel: str, cpu_kernel: str, tensors: Tensors, options: Mapping[
             raise InputError(f"{name} is on {tensor.device}, but q is on {device}")
     # The kernels take no stride for a list.
     present = {name: x.contiguous() if x.dim() == 1 else x for name, x in present.items()}
-    views = {name: (x.data_ptr(), _TYPES[x.dtype], x.shape, x.stride()) for name, x in present.items()}
+    views = {
+        name: (x.data_ptr(), _TYPES[x.dtype], x.shape, x.stride()) for name, x in present.items()
+    }
 
     def allocate(size: int) -> int:
         present["workspace"] = torch.empty(size, dtype=torch.uint8, device=device)

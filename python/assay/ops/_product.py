@@ -14,8 +14,14 @@ def _state_shape(q: Tensor, v: Tensor, sequences: int) -> tuple[int, ...]:
 
 
 def _checked(
-    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, g: Tensor | None, initial_state: Tensor | None,
-    cu_seqlens: Tensor | None, sequences: int,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    beta: Tensor,
+    g: Tensor | None,
+    initial_state: Tensor | None,
+    cu_seqlens: Tensor | None,
+    sequences: int,
 ) -> dict[str, Tensor | None]:
     require_stream(q, k, v, beta, cu_seqlens)
     require("g", g, (len(q), v.shape[1]), [torch.float32])
@@ -34,18 +40,35 @@ def _checked(
 
 def _blank_outputs(q: Tensor, _k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
     sequences = rest[4]
-    return v.new_empty(q.shape[0], *v.shape[1:]), v.new_empty(_state_shape(q, v, sequences), dtype=torch.float32)
+    return v.new_empty(q.shape[0], *v.shape[1:]), v.new_empty(
+        _state_shape(q, v, sequences), dtype=torch.float32
+    )
 
 
 def _forward(
-    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, g: Tensor | None, initial_state: Tensor | None,
-    cu_seqlens: Tensor | None, sequences: int, scale: float, l2norm: bool, precise: bool, batch_invariant: bool,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    beta: Tensor,
+    g: Tensor | None,
+    initial_state: Tensor | None,
+    cu_seqlens: Tensor | None,
+    sequences: int,
+    scale: float,
+    l2norm: bool,
+    precise: bool,
+    batch_invariant: bool,
 ) -> tuple[Tensor, Tensor]:
     inputs = _checked(q, k, v, beta, g, initial_state, cu_seqlens, sequences)
     o, final_state = _blank_outputs(q, k, v, beta, g, initial_state, cu_seqlens, sequences)
     mode = "-precise" if precise else "-invariant" if batch_invariant else ""
     options = {"scale": scale, "l2norm": l2norm, "dense": cu_seqlens is None}
-    launch(f"delta-prefill{mode}", "delta-prefill-cpu-recurrent", inputs | {"o": o, "final_state": final_state}, options)
+    launch(
+        f"delta-prefill{mode}",
+        "delta-prefill-cpu-recurrent",
+        inputs | {"o": o, "final_state": final_state},
+        options,
+    )
     return o, final_state
 
 
@@ -55,8 +78,18 @@ def _blank_gradients(*arguments: Any) -> list[Tensor]:
 
 
 def _backward(
-    q: Tensor, k: Tensor, v: Tensor, beta: Tensor, g: Tensor | None, initial_state: Tensor | None,
-    cu_seqlens: Tensor | None, sequences: int, scale: float, l2norm: bool, d_o: Tensor, d_final_state: Tensor | None,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    beta: Tensor,
+    g: Tensor | None,
+    initial_state: Tensor | None,
+    cu_seqlens: Tensor | None,
+    sequences: int,
+    scale: float,
+    l2norm: bool,
+    d_o: Tensor,
+    d_final_state: Tensor | None,
 ) -> list[Tensor]:
     tensors = _checked(q, k, v, beta, g, initial_state, cu_seqlens, sequences)
     require("d_o", d_o, (len(q), *v.shape[1:]), [v.dtype])
@@ -65,7 +98,12 @@ def _backward(
     gradients = _blank_gradients(q, k, v, beta, g, initial_state)
     tensors |= dict(zip(names, gradients, strict=True))
     tensors |= {"d_o": with_whole_rows(d_o), "d_final_state": d_final_state}
-    launch("delta-backward", "delta-backward-cpu", tensors, {"scale": scale, "l2norm": l2norm, "dense": cu_seqlens is None})
+    launch(
+        "delta-backward",
+        "delta-backward-cpu",
+        tensors,
+        {"scale": scale, "l2norm": l2norm, "dense": cu_seqlens is None},
+    )
     return gradients
 
 
@@ -75,7 +113,9 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) 
     ctx.set_materialize_grads(False)
 
 
-def _differentiate(ctx: Any, d_o: Tensor | None, d_final_state: Tensor | None) -> tuple[Tensor | None, ...]:
+def _differentiate(
+    ctx: Any, d_o: Tensor | None, d_final_state: Tensor | None
+) -> tuple[Tensor | None, ...]:
     saved = ctx.saved_tensors
     if d_o is None:
         q, _, v = saved[:3]
@@ -92,9 +132,18 @@ _backward_operator.register_fake(_blank_gradients)
 
 
 def delta_product(
-    q: Tensor, k: Tensor, v: Tensor, g: Tensor | None, beta: Tensor, *, scale: float | None = None,
-    initial_state: Tensor | None = None, cu_seqlens: Tensor | None = None, l2norm: bool = False,
-    precise: bool = False, batch_invariant: bool = False,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    g: Tensor | None,
+    beta: Tensor,
+    *,
+    scale: float | None = None,
+    initial_state: Tensor | None = None,
+    cu_seqlens: Tensor | None = None,
+    l2norm: bool = False,
+    precise: bool = False,
+    batch_invariant: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """delta.prefill, with autograd. Returns `o` and the final state.
 
@@ -107,17 +156,23 @@ def delta_product(
             raise InputError(f"q has a batch axis of {batch}, but with cu_seqlens it must be 1")
         for name, tensor in (("k", k), ("v", v), ("beta", beta), ("g", g)):
             if tensor is not None and (tensor.dim() < 3 or tensor.shape[0] != batch):
-                raise InputError(f"{name} has shape {list(tensor.shape)}, and not the batch axis of q")
+                raise InputError(
+                    f"{name} has shape {list(tensor.shape)}, and not the batch axis of q"
+                )
         q, k, v, beta = (x.flatten(0, 1) for x in (q, k, v, beta))
         g = None if g is None else g.flatten(0, 1)
     o, final_state = _forward_operator(
-        q, k, v,
+        q,
+        k,
+        v,
         beta if beta.dtype == v.dtype else beta.float(),
         None if g is None else g.float(),
         None if initial_state is None else initial_state.float(),
         cu_seqlens,
         cu_seqlens.numel() - 1 if cu_seqlens is not None else 1 if batch is None else batch,
         q.shape[-1] ** -0.5 if scale is None else scale,
-        l2norm, precise, batch_invariant,
+        l2norm,
+        precise,
+        batch_invariant,
     )
     return o if batch is None else o.unflatten(0, (batch, o.shape[0] // batch)), final_state

@@ -1,4 +1,4 @@
-// The golden vectors of delta.prefill, before they are solved.
+// The golden vectors of the delta operations, before they are solved.
 #pragma once
 
 #include <vector>
@@ -13,5 +13,11 @@ std::vector<Vector> prefill_vectors();
 std::vector<Vector> prefill_vectors_by_hand();
 
 Results solve_prefill_precisely(const Calls& calls);
+
+// Each of both kinds.
+std::vector<Vector> backward_vectors();
+Results solve_backward_precisely(const Calls& calls);
+std::vector<Vector> decode_vectors();
+Results solve_decode_precisely(const Calls& calls);
 
 }  // namespace assay::golden

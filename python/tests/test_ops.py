@@ -1,0 +1,169 @@
+"""The PyTorch operators: on the CPU, and on a GPU if there is one."""
+
+from functools import partial
+
+import assay
+import pytest
+import torch
+from assay import ops
+
+NO_GPU = pytest.mark.skipif(
+    not torch.cuda.is_available(), reason="GPU TESTS SKIPPED: there is no GPU"
+)
+on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NO_GPU)])
+
+
+def stream(device, tokens=70, updates=2):
+    torch.manual_seed(0)
+    rows = tokens * updates
+    q, k, v = (
+        torch.randn(shape, device=device).bfloat16()
+        for shape in [(tokens, 1, 64), (rows, 1, 64), (rows, 2, 64)]
+    )
+    return q, k, v, -0.1 * torch.rand(tokens, 2, device=device), torch.rand(rows, 2, device=device)
+
+
+def leaves(device):
+    return [x.requires_grad_() for x in (*stream(device), torch.randn(2, 2, 64, 64, device=device))]
+
+
+def loss_of(q, k, v, g, beta, state):
+    batched = [x.unflatten(0, (2, -1)) for x in (q, k, v, g, beta)]
+    o, final_state = ops.delta_product(*batched, initial_state=state, l2norm=True)
+    return o.float().sum() + final_state.square().sum()
+
+
+@on_each_device
+@pytest.mark.parametrize("op", ["delta.prefill", "delta.backward"])
+def test_the_product_passes_the_check_through_flas_signatures(device, op):
+    families = ["options", "head-groups", "updates", "strides", "empty"]
+    for function, like in [
+        (ops.chunk_gated_delta_rule, "fla"),
+        (ops.chunk_gated_delta_product, "fla-product"),
+    ]:
+        report = assay.check(
+            function, op=op, like=like, device=device, families=families, domain={"tokens": None}
+        )
+        assert report, str(report)
+
+
+@on_each_device
+def test_the_decode_step_passes_the_check(device):
+    def by_name(q, k, v, pool, slots, beta=None, g=None, a=None, b=None, **rest):
+        return ops.delta_decode(
+            q, k, v, g if a is None else a, beta if b is None else b, pool, slots, **rest
+        )
+
+    report = assay.check(by_name, op="delta.decode", precision="fp32", device=device, strict=True)
+    assert report, str(report)
+
+
+@on_each_device
+def test_each_operator_passes_opcheck(device):
+    q, k, v, g, beta, state = leaves(device)
+    offsets = torch.tensor([0, 3, 70], device=device)
+    forward = (q, k, v, beta, g, state, offsets, 2, 0.125, True)
+    torch.library.opcheck(torch.ops.assay.delta_prefill, (*forward, False, False))
+    torch.library.opcheck(
+        torch.ops.assay.delta_prefill,
+        (q, k, v, beta, None, None, None, 2, 0.125, True, True, False),
+    )
+    with torch.no_grad():
+        plain = [x.detach() if torch.is_tensor(x) else x for x in forward]
+        torch.library.opcheck(torch.ops.assay.delta_backward, (*plain, v[:70].detach(), None))
+        slots = torch.tensor([1, 0], device=device)
+        torch.library.opcheck(
+            torch.ops.assay.delta_decode,
+            (*stream(device, 2), state.detach(), slots, *[None] * 5, 0.125, True, False),
+        )
+
+
+@on_each_device
+def test_compiles_into_one_graph_with_the_same_results(device):
+    # Inductor would spend half a minute on a CPU compiling the sums around the operators.
+    backend = "inductor" if device == "cuda" else "aot_eager"
+    compiled = partial(torch.compile, fullgraph=True, backend=backend)
+    inputs = leaves(device)
+    expected = torch.autograd.grad(loss_of(*inputs), inputs)
+    torch.testing.assert_close(torch.autograd.grad(compiled(loss_of)(*inputs), inputs), expected)
+
+    pools = [torch.ones(3, 2, 64, 64, device=device) for _ in range(2)]
+    slots = torch.tensor([2, -1], device=device)
+    outputs = [
+        f(*stream(device, 2), pool, slots, l2norm=True)
+        for f, pool in zip((ops.delta_decode, compiled(ops.delta_decode)), pools, strict=True)
+    ]
+    assert torch.equal(*outputs)
+    assert torch.equal(*pools)
+    assert pools[1][2].ne(1).any()
+
+
+@NO_GPU
+def test_replays_from_a_cuda_graph():
+    inputs = leaves("cuda")
+    token, pool, slots = (
+        stream("cuda", 1),
+        torch.zeros(1, 2, 64, 64, device="cuda"),
+        torch.zeros(1, dtype=torch.int32, device="cuda"),
+    )
+
+    def run():
+        return *torch.autograd.grad(loss_of(*inputs), inputs), ops.delta_decode(
+            *token, pool, slots, l2norm=True
+        )
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        captured = run()
+    for x in (inputs[2], token[2]):
+        x.data.mul_(3)
+    graph.replay()
+    pool.zero_()
+    torch.testing.assert_close(captured, run(), rtol=0, atol=0)
+
+
+def test_has_flas_options_or_refuses_them():
+    q, k, v, g, beta = (x[None] for x in stream("cpu", 5, 1))
+    state = torch.randn(1, 2, 64, 64)
+    call = partial(
+        ops.chunk_gated_delta_rule,
+        q,
+        k,
+        v,
+        g,
+        output_final_state=True,
+        use_qk_l2norm_in_kernel=True,
+    )
+    o, after = call(2 * beta.sigmoid(), initial_state=state)
+    other = call(
+        beta,
+        initial_state=state.mT,
+        state_v_first=True,
+        use_beta_sigmoid_in_kernel=True,
+        allow_neg_eigval=True,
+        cp_context=None,
+    )
+    torch.testing.assert_close(other, (o, after.mT))
+    assert ops.fused_recurrent_gated_delta_rule(q, k, v, beta=beta)[1] is None
+    with pytest.raises(NotImplementedError, match="use_gate_in_kernel"):
+        call(beta, use_gate_in_kernel=True)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            {"k": torch.zeros(6, 1, 32).bfloat16()},
+            r"k has shape \[6, 1, 32\], but must be \[6, 1, 64\]",
+        ),
+        ({"q": torch.zeros(3, 1, 64)}, "q has type torch.float32"),
+        ({"q": torch.zeros(4, 1, 64).bfloat16()}, "no positive multiple"),
+        ({"g": torch.zeros(6, 2)}, "g has shape"),
+        ({"initial_state": torch.zeros(2, 2, 64, 64)}, "initial_state has shape"),
+        ({"cu_seqlens": torch.tensor([0.0, 3.0])}, "cu_seqlens has type"),
+    ],
+)
+def test_names_the_tensor_and_the_cause(change, message):
+    arguments = dict(zip(("q", "k", "v", "g", "beta"), stream("cpu", 3), strict=True))
+    with pytest.raises(assay.InputError, match=message):
+        ops.delta_product(**arguments | change)
