@@ -45,15 +45,7 @@ template <class Element>
 struct WideAccess {
   template <int Count>
   __device__ static Run<Count> load(const RunPlace& at) {
-    Words<Count> words;
-#ifdef LDH
-    if constexpr (sizeof(words) == 16 && !Narrow<Element>)
-      asm volatile("ld.global" LDH ".v4.u32 {%0,%1,%2,%3}, [%4];"
-                   : "=r"(words.x[0]), "=r"(words.x[1]), "=r"(words.x[2]), "=r"(words.x[3])
-                   : "l"(address<Count>(at)));
-    else
-#endif
-      words = *address<Count>(at);
+    const Words<Count> words = *address<Count>(at);
     Run<Count> run;
 #pragma unroll
     for (int i = 0; i < Count; i += 2) {
@@ -80,14 +72,7 @@ struct WideAccess {
         words.x[i] = __float_as_uint(run.x[i]);
       }
     }
-
-#ifdef STH
-    if constexpr (sizeof(words) == 16 && !Narrow<Element>)
-      asm volatile("st.global" STH ".v4.u32 [%4], {%0,%1,%2,%3};" ::"r"(words.x[0]),
-                   "r"(words.x[1]), "r"(words.x[2]), "r"(words.x[3]), "l"(address<Count>(at)));
-    else
-#endif
-      *address<Count>(at) = words;
+    *address<Count>(at) = words;
   }
 
  private:

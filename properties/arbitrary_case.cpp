@@ -31,7 +31,8 @@ Case arbitrary_case(const Declaration& declaration, double most_bytes) {
     for (int64_t& length : lengths) length = any_below(1 + any_below(longest + 1) + any_below(2));
     recipe.knobs.set("lengths", lengths);
   }
-  RC_PRE(!source.objection(recipe.knobs) && contract.bytes(recipe.knobs) <= most_bytes);
+  RC_PRE(!source.objection(recipe.knobs));
+  RC_PRE(contract.bytes(recipe.knobs) <= most_bytes);
   RC_LOG() << recipe.family << ", seed " << recipe.seed << ": " << to_string(recipe.knobs) << "\n";
   return {.recipe = recipe, .calls = contract.generate(recipe)};
 }

@@ -7,27 +7,28 @@
 #include "assay/gpu/delta/decode.h"
 #include "assay/gpu/delta/requirements.h"
 #include "assay/gpu/delta/sequence.cuh"
+#include "assay/gpu/hopper/tile.cuh"
 #include "assay/gpu/runs.cuh"
 
 namespace assay::gpu {
 namespace {
 
-#ifndef LPR
-#define LPR 4
-#endif
-#ifndef MB
-#define MB 1
-#endif
-#ifndef DW
-#define DW 2
-#endif
 constexpr int kLaneColumns = 4;
-constexpr int kLanesPerRow = LPR;
+constexpr int kLanesPerRow = 4;
 constexpr int kWarpColumns = kLaneColumns * kLanesPerRow;
 constexpr int kRowGroups = 32 / kLanesPerRow;
-constexpr int kWarps = DW;
+constexpr int kWarps = 2;
+constexpr int64_t kLongestAxis = 65535;  // Of a grid, but for its first.
 
 using Columns = Run<kLaneColumns>;
+
+// What the host works out. A step of one sequence is short enough for divisions to show.
+struct Plan {
+  int64_t first_sequence;
+  int64_t dense_tokens;       // Of each sequence, if there is no cu_seqlens.
+  uint64_t group_reciprocal;  // 2³² / (HV / H), rounded up.
+  int sequences_ahead;        // Whose state to ask L2 for. 0: none.
+};
 
 __device__ float beta_of(const DeltaDecode& a, int64_t row, int head) {
   const float stored = load_float(a.beta.data, a.beta_type, offset(a.beta, row, head));
@@ -45,8 +46,9 @@ __device__ float log_gate_of(const DeltaDecode& a, int64_t token, int head) {
 template <class Inputs, class Pool, int PaddedKeyDim>
 class WarpColumns {
  public:
-  __device__ WarpColumns(const DeltaDecode& arguments, int head, int slab)
+  __device__ WarpColumns(const DeltaDecode& arguments, const Plan& plan, int head, int slab)
       : a_(arguments),
+        plan_(plan),
         head_(head),
         first_row_(threadIdx.x % 32 / kLanesPerRow * kRows),
         first_column_(slab * kWarpColumns + threadIdx.x % kLanesPerRow * kLaneColumns) {}
@@ -54,7 +56,8 @@ class WarpColumns {
   __device__ void run(int64_t sequence) {
     const int64_t slot = load_index(a_.slots, a_.slots_type, sequence);
     const bool is_fresh = a_.fresh != nullptr && a_.fresh[sequence];
-    const TokenRange tokens = tokens_of(a_, sequence);
+    TokenRange tokens{sequence * plan_.dense_tokens, (sequence + 1) * plan_.dense_tokens};
+    if (a_.cu_seqlens != nullptr) tokens = tokens_of(a_, sequence);
     if (!is_slot(slot)) {
       for (int64_t token = tokens.begin; token < tokens.end; ++token) store_output(token, {});
       return;
@@ -64,6 +67,7 @@ class WarpColumns {
       for (int i = 0; i < kRows; ++i)
         state_[i] = Pool::template load<kLaneColumns>(in_pool(slot, i));
     }
+    if (plan_.sequences_ahead > 0) prefetch(sequence + plan_.sequences_ahead);
     for (int64_t token = tokens.begin; token < tokens.end; ++token) {
       const int64_t to = a_.token_slots != nullptr
                              ? load_index(a_.token_slots, a_.token_slots_type, token)
@@ -85,14 +89,29 @@ class WarpColumns {
 
   __device__ bool is_slot(int64_t slot) const { return slot >= 0 && slot < a_.pool_slots; }
 
+  // This warp's share of the head's bytes, in one piece: memory serves that faster than its
+  // columns.
+  __device__ void prefetch([[maybe_unused]] int64_t sequence) const {
+#if __CUDA_ARCH__ >= 900
+    if (threadIdx.x % 32 != 0 || sequence >= a_.sequences) return;
+    const int64_t slot = load_index(a_.slots, a_.slots_type, sequence);
+    const int size = a_.pool_type == FloatType::fp32 ? 4 : 2;
+    const int64_t first = offset(a_.pool, slot, head_) + first_column_ * PaddedKeyDim;
+    if (is_slot(slot))
+      hopper::prefetch_to_l2(static_cast<const char*>(a_.pool.data) + first * size,
+                             kWarpColumns * PaddedKeyDim * size);
+#endif
+  }
+
   __device__ RunPlace in_pool(int64_t slot, int row) const {
     return {a_.pool.data, a_.pool_type,
             offset(a_.pool, slot, head_, first_row_ + row, first_column_), a_.pool.stride[3],
             first_row_ + row < a_.key_dim ? a_.value_dim - first_column_ : 0};
   }
   __device__ RunPlace in_keys(const Strided<const void, 3>& tensor, int64_t row) const {
-    return {tensor.data, a_.type, offset(tensor, row, key_head_of(a_, head_), first_row_),
-            tensor.stride[2], a_.key_dim - first_row_};
+    return {tensor.data, a_.type,
+            offset(tensor, row, head_ * plan_.group_reciprocal >> 32, first_row_), tensor.stride[2],
+            a_.key_dim - first_row_};
   }
   template <class Element>
   __device__ RunPlace in_values(const Strided<Element, 3>& tensor, int64_t row) const {
@@ -145,23 +164,24 @@ class WarpColumns {
   }
 
   const DeltaDecode& a_;
+  const Plan& plan_;
   int head_;
   int first_row_;
   int first_column_;
   Columns state_[kRows] = {};
 };
 
-// The grid's first axis counts heads and their columns, and the other two count sequences.
+// The grid's axes are columns, heads and sequences.
 template <class Inputs, class Pool, int PaddedKeyDim>
-__global__ void __launch_bounds__(32 * kWarps, MB)
-    delta_decode(const __grid_constant__ DeltaDecode a, unsigned blocks_per_head) {
-  const int slab = blockIdx.x % blocks_per_head * kWarps + threadIdx.x / 32;
-  const int64_t sequence = int64_t{blockIdx.z} * gridDim.y + blockIdx.y;
-  if (slab * kWarpColumns >= a.value_dim || sequence >= a.sequences) return;
-  WarpColumns<Inputs, Pool, PaddedKeyDim>(a, blockIdx.x / blocks_per_head, slab).run(sequence);
+__global__ void __launch_bounds__(32 * kWarps)
+    delta_decode(const __grid_constant__ DeltaDecode a, const __grid_constant__ Plan plan) {
+  const int slab = blockIdx.x * kWarps + threadIdx.x / 32;
+  if (slab * kWarpColumns >= a.value_dim) return;
+  WarpColumns<Inputs, Pool, PaddedKeyDim>(a, plan, blockIdx.y, slab)
+      .run(plan.first_sequence + blockIdx.z);
 }
 
-using Kernel = void (*)(DeltaDecode, unsigned);
+using Kernel = void (*)(DeltaDecode, Plan);
 
 template <class Inputs, class Pool>
 Kernel kernel_for_keys(int key_dim) {
@@ -177,14 +197,26 @@ Kernel kernel_for_pool(const DeltaDecode& a) {
              : kernel_for_keys<WideAccess<Element>, WideAccess<Bf16>>(a.key_dim);
 }
 
+bool is_wide(const DeltaDecode& a) {
+  return a.type != FloatType::fp32 && (a.key_dim == 64 || a.key_dim == 128 || a.key_dim == 256) &&
+         a.value_dim % kWarpColumns == 0 && has_aligned_rows(a.pool, a.pool_type) &&
+         has_aligned_rows(a.q, a.type) && has_aligned_rows(a.k, a.type) &&
+         has_aligned_rows(a.v, a.type) && has_aligned_rows(a.o, a.type);
+}
+
 Kernel kernel_for(const DeltaDecode& a) {
-  const bool is_wide = a.type != FloatType::fp32 &&
-                       (a.key_dim == 64 || a.key_dim == 128 || a.key_dim == 256) &&
-                       a.value_dim % kWarpColumns == 0 && has_aligned_rows(a.pool, a.pool_type) &&
-                       has_aligned_rows(a.q, a.type) && has_aligned_rows(a.k, a.type) &&
-                       has_aligned_rows(a.v, a.type) && has_aligned_rows(a.o, a.type);
-  if (!is_wide) return kernel_for_keys<AnyAccess, AnyAccess>(a.key_dim);
+  if (!is_wide(a)) return kernel_for_keys<AnyAccess, AnyAccess>(a.key_dim);
   return a.type == FloatType::bf16 ? kernel_for_pool<Bf16>(a) : kernel_for_pool<Fp16>(a);
+}
+
+// About 4 MB ahead. At 16 MB it is slower than no prefetch.
+int sequences_ahead(const DeltaDecode& a) {
+  const int64_t bytes =
+      int64_t{a.value_heads} * a.key_dim * a.value_dim * (a.pool_type == FloatType::fp32 ? 4 : 2);
+  const int64_t ahead = (int64_t{4} << 20) / bytes;
+  return is_wide(a) && a.pool.stride[2] == a.value_dim && ahead < a.sequences
+             ? static_cast<int>(ahead)
+             : 0;
 }
 
 }  // namespace
@@ -195,6 +227,7 @@ const char* why_unsupported(const DeltaDecode& a) {
       (a.pool_slots > 0 && a.pool.data == nullptr)) {
     return "slots, o and pool must not be null";
   }
+  if (a.value_heads > kLongestAxis) return "the decode kernel takes up to 65,535 value heads";
   if (a.pool_type == FloatType::fp16) return "the pool must be fp32 or bf16";
   if (a.raw.a.data != nullptr &&
       (a.raw.a_log == nullptr || a.raw.dt_bias == nullptr || a.g.data != nullptr)) {
@@ -205,11 +238,14 @@ const char* why_unsupported(const DeltaDecode& a) {
 
 cudaError_t launch(const DeltaDecode& a, cudaStream_t stream) {
   if (why_unsupported(a) != nullptr) return cudaErrorInvalidValue;
-  constexpr int64_t kLongestAxis = 65535;
-  const unsigned blocks_per_head = (a.value_dim - 1) / (kWarps * kWarpColumns) + 1;
-  const dim3 grid(blocks_per_head * a.value_heads, std::min(a.sequences, kLongestAxis),
-                  (a.sequences - 1) / kLongestAxis + 1);
-  kernel_for(a)<<<grid, 32 * kWarps, 0, stream>>>(a, blocks_per_head);
+  const uint64_t group = a.value_heads / a.key_heads;
+  Plan plan{0, a.tokens / a.sequences, ((uint64_t{1} << 32) + group - 1) / group,
+            sequences_ahead(a)};
+  for (; plan.first_sequence < a.sequences; plan.first_sequence += kLongestAxis) {
+    const dim3 grid((a.value_dim - 1) / (kWarps * kWarpColumns) + 1, a.value_heads,
+                    std::min(a.sequences - plan.first_sequence, kLongestAxis));
+    kernel_for(a)<<<grid, 32 * kWarps, 0, stream>>>(a, plan);
+  }
   return cudaGetLastError();
 }
 

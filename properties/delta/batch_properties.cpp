@@ -18,12 +18,12 @@ std::optional<Results> run_separately(const StreamOf& stream_of, Trial& trial) {
   if (trial.calls().size() > 1 || stream.sequences() < 2 || stream.sequences() > kMostSequences) {
     return std::nullopt;
   }
-  Calls calls;
+  Results alone;
   for (int64_t sequence = 0; sequence < stream.sequences(); ++sequence) {
-    calls.push_back(select_pieces(call, stream, {{sequence, 0, stream.length(sequence)}}));
-    if (sequence > 0) calls.back().inputs.erase("pool");
+    Call own = select_pieces(call, stream, {{sequence, 0, stream.length(sequence)}});
+    if (sequence > 0 && own.inputs.contains("pool")) own.inputs["pool"] = alone.back().at("pool");
+    alone.push_back(trial.run({own}).front());
   }
-  const Results alone = trial.run(calls);
   TensorMap together = alone.back();
   for (auto& [name, tensor] : together) {
     std::vector<Tensor> parts;

@@ -57,7 +57,7 @@ const Contract& contract_of(const Settings& fields, const std::vector<const Cont
   for (const Contract* contract : contracts) {
     for (const Preset& preset : contract->outline().presets) {
       if (preset.name == fields.text("like")) return *contract;
-      presets.push_back(preset.name);
+      if (std::ranges::find(presets, preset.name) == presets.end()) presets.push_back(preset.name);
     }
   }
   reject("unknown preset '{}': use one of {}", fields.text("like"), fmt::join(presets, ", "));

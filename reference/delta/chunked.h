@@ -74,10 +74,9 @@ struct Chunk {
         decay(i, j) = arithmetic.exp(arithmetic.difference(sum, sums(j)));
       }
     }
-    // A kernel may read the last sum from past the end of a short chunk.
+    // A kernel whose last chunk is short may read the last sum from past its end.
     to_end = decay.row(rows - 1);
-    if (rows < schedule.chunk_rows)
-      to_end(rows - 1) = arithmetic.exp(arithmetic.difference(sum, sum));
+    to_end(rows - 1) = arithmetic.exp(arithmetic.difference(sum, sum));
     for (int64_t t = 0; t < tokens; ++t) {
       token_from_start(t) = from_start(last_row_of(t));
       token_decay.row(t) = decay.row(last_row_of(t));

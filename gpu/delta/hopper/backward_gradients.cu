@@ -146,7 +146,7 @@ class ChunkGradients {
   template <int Blocks, class Left, class Right>
   __device__ static void multiply(Sums (&sums)[Blocks], int tiles, Left left, Right right) {
 #pragma unroll
-    for (Sums& block : sums) block = {};
+    for (int j = 0; j < Blocks; ++j) sums[j] = {};
 #pragma unroll 1
     for (int tile = 0; tile < tiles; ++tile) {
       begin_products();
@@ -176,22 +176,7 @@ class ChunkGradients {
     const float2 gate = of_my_rows(scalars.row_gate, warp_);
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
-      if (j > warp_) continue;
-      if (j == warp_) store_d_beta(d_m[j]);
-      d_m[j] = decayed(scale_columns(d_m[j], ColumnValues(scalars.beta + 16 * j)),
-                       {-beta.x, -beta.y}, gate, scalars.row_gate + 16 * j, 1);
-      if (j == warp_)
-        d_m[j] = transformed(d_m[j],
-                             [](int row, int column, float x) { return row > column ? x : 0.0F; });
-      Fragment block = narrowed<Element>(d_m[j]);
-      if (j == warp_) {
-        const Fragment upper = transposed(block);
-#pragma unroll
-        for (int i = 0; i < 4; ++i) block.quarter[i] |= upper.quarter[i];
-      } else {
-        shared_.d_couplings.store_transposed(j, warp_, block);
-      }
-      shared_.d_couplings.store(warp_, j, block);
+      if (j <= warp_) d_m[j] = store_coupling_block(d_m[j], j, beta, gate);
     }
     if (!has_gates()) return;
 
@@ -209,6 +194,27 @@ class ChunkGradients {
       shared_.gate_terms.add_columns(GateTerms::of_row, warp_, j, terms * -1.0F);
     }
     shared_.gate_terms.add_rows(warp_, by_reader);
+  }
+
+  // From a block of X Eᵀ to that of dM, which it returns.
+  __device__ Sums store_coupling_block(Sums block, int j, float2 beta, float2 gate) {
+    const ChunkScalars& scalars = shared_.scalars;
+    if (j == warp_) store_d_beta(block);
+    block = decayed(scale_columns(block, ColumnValues(scalars.beta + 16 * j)), {-beta.x, -beta.y},
+                    gate, scalars.row_gate + 16 * j, 1);
+    if (j == warp_)
+      block =
+          transformed(block, [](int row, int column, float x) { return row > column ? x : 0.0F; });
+    Fragment lower = narrowed<Element>(block);
+    if (j == warp_) {
+      const Fragment upper = transposed(lower);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) lower.quarter[i] |= upper.quarter[i];
+    } else {
+      shared_.d_couplings.store_transposed(j, warp_, lower);
+    }
+    shared_.d_couplings.store(warp_, j, lower);
+    return block;
   }
 
   __device__ void store_d_beta(const Sums& diagonal_block) const {
