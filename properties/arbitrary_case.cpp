@@ -40,6 +40,7 @@ Case arbitrary_case(const Declaration& declaration, double most_bytes) {
 bool finds_counterexample(const std::function<void()>& property) {
   rc::detail::TestParams parameters;
   parameters.disableShrinking = true;
+  parameters.maxSuccess = 2000;  // Some faults show in one draw of a hundred.
   rc::detail::TestListenerAdapter silent;
   return rc::detail::checkTestable([&] { property(); }, rc::detail::TestMetadata{}, parameters,
                                    silent)
