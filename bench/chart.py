@@ -1,4 +1,4 @@
-"""Rewrites the table and the chart of docs/performance.md from bench/results/times*.json."""
+"""Rewrites the tables and the chart of docs/performance.md from bench/results/times*.json."""
 
 import argparse
 import json
@@ -7,18 +7,34 @@ import sys
 from collections import defaultdict
 from html import escape
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs/performance.md"
 CHART = ROOT / "docs/performance.svg"
 BEGIN, END = "<!-- bench/chart.py: begin -->\n", "<!-- bench/chart.py: end -->\n"
-# The label in the results, the name to show, and the colour.
+
+
+class Kernel(NamedTuple):
+    labels: tuple[str, ...]  # In the results.
+    name: str
+    colour: str
+    is_peer: bool = False
+
+
 KERNELS = [
-    (("delta-prefill",), "assay", "#0072b2"),
-    (("flashinfer",), "FlashInfer 0.6.9", "#e69f00"),
-    (("fla", "fla-product"), "FLA 0.5.2", "#cc79a7"),
-    (("floor",), "floor", "#999999"),
+    Kernel(
+        ("delta-prefill", "delta-decode", "assay.ops:chunk_gated_delta_product"), "assay", "#0072b2"
+    ),
+    Kernel(("delta-prefill-precise",), "assay, precise", "#56b4e9"),
+    Kernel(("delta-backward",), "assay, backward alone", "#56b4e9"),
+    Kernel(("flashinfer",), "FlashInfer 0.6.9", "#e69f00", is_peer=True),
+    Kernel(("flashqla",), "FlashQLA 0.1.3", "#009e73", is_peer=True),
+    Kernel(("fla", "fla-product"), "FLA 0.5.2", "#cc79a7", is_peer=True),
+    Kernel(("floor",), "floor", "#999999"),
 ]
+# A workload's first letter says which table has it.
+TITLES = {"B": "forward and backward", "D": "decode"}
 CHARTED = ["P1", "P2", "P3", "P4", "P5"]
 
 Times = dict[str, dict[str, float]]
@@ -37,7 +53,7 @@ def read_times(files: list[Path]) -> tuple[Times, dict[str, str]]:
     times = {
         workload: {
             name: min(statistics.median(by_label[label]) for label in labels if label in by_label)
-            for labels, name, _ in KERNELS
+            for labels, name, *_ in KERNELS
             if by_label.keys() & labels
         }
         for workload, by_label in samples.items()
@@ -45,24 +61,36 @@ def read_times(files: list[Path]) -> tuple[Times, dict[str, str]]:
     return times, document["context"]
 
 
-def table(times: Times, context: dict[str, str]) -> str:
-    def cell(row: dict[str, float], name: str) -> str:
-        if name not in row:
+def table(title: str, times: Times) -> list[str]:
+    def cell(row: dict[str, float], kernel: Kernel) -> str:
+        if (time := row.get(kernel.name)) is None:
             return ""
-        is_peer = name not in ("assay", "floor")
-        return f"{row[name]:.0f}" + (f" ({row[name] / row['assay']:.2f}×)" if is_peer else "")
+        ratio = f" ({time / row['assay']:.2f}×)" if kernel.is_peer else ""
+        return f"{time:.{1 if time < 10 else 0}f}{ratio}"
 
-    names = [name for _, name, _ in KERNELS]
+    kernels = [kernel for kernel in KERNELS if any(kernel.name in row for row in times.values())]
+    lines = [
+        "",
+        f"| {title} | {' | '.join(kernel.name for kernel in kernels)} |",
+        "|---|" + "--:|" * len(kernels),
+    ]
+    for workload, row in sorted(times.items(), key=lambda item: (item[0] not in CHARTED, item[0])):
+        lines.append(f"| {workload} | {' | '.join(cell(row, kernel) for kernel in kernels)} |")
+    return lines
+
+
+def tables(times: Times, context: dict[str, str]) -> str:
     lines = [
         f"Median µs on one {context['card']}, driver {context['driver']}. A copy reached",
         f"{context['copy_tb_per_s']} TB/s, and a product {context['matrix_tflop_per_s']} TFLOP/s."
         " In brackets: a peer's time over ours.",
-        "",
-        f"| workload | {' | '.join(names)} |",
-        "|---|" + "--:|" * len(names),
     ]
-    for workload, row in sorted(times.items(), key=lambda item: (item[0] not in CHARTED, item[0])):
-        lines.append(f"| {workload} | {' | '.join(cell(row, name) for name in names)} |")
+    by_title: dict[str, Times] = defaultdict(dict)
+    for workload, row in times.items():
+        by_title[TITLES.get(workload[0], "forward")][workload] = row
+    for title in ("forward", *TITLES.values()):
+        if title in by_title:
+            lines += table(title, by_title[title])
     return "\n".join(lines) + "\n"
 
 
@@ -73,7 +101,7 @@ def chart(times: Times, card: str) -> str:
     y = 34
     for workload in CHARTED:
         parts.append(f'<text x="10" y="{y + 11}" font-weight="bold">{workload}</text>')
-        for _, name, colour in KERNELS:
+        for _, name, colour, _ in KERNELS:
             if (time := times[workload].get(name)) is None:
                 continue
             length = width * time / longest
@@ -97,7 +125,7 @@ def main() -> int:
     check = parser.parse_args().check
     times, context = read_times(sorted((ROOT / "bench/results").glob("times*.json")))
     before, rest = PAGE.read_text(encoding="utf-8").split(BEGIN)
-    page = before + BEGIN + table(times, context) + END + rest.split(END)[1]
+    page = before + BEGIN + tables(times, context) + END + rest.split(END)[1]
     for path, text in {PAGE: page, CHART: chart(times, context["card"])}.items():
         if not check:
             path.write_text(text, encoding="utf-8")

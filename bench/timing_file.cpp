@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdio>
 #include <cstring>
+#include <mutex>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -94,8 +95,12 @@ std::string current_commit() {
 
 std::string to_benchmark_json(const std::vector<Timing>& timings,
                               const std::map<std::string, std::string>& context) {
-  benchmark::AddCustomContext("assay_version", "1");
-  for (const auto& [key, value] : context) benchmark::AddCustomContext(key, value);
+  // Google Benchmark keeps one context for the process, and complains of a key given again.
+  static std::once_flag has_context;
+  std::call_once(has_context, [&] {
+    benchmark::AddCustomContext("assay_version", "1");
+    for (const auto& [key, value] : context) benchmark::AddCustomContext(key, value);
+  });
   // The samples were taken in turns, which Google Benchmark cannot do, so here it only replays
   // them.
   for (const Timing& timing : timings) {

@@ -26,8 +26,8 @@ TimingFile read_timings(const std::filesystem::path& path);
 // What git says of the working folder, or "unknown".
 std::string current_commit();
 
-// Each timing with samples becomes the benchmark "label/workload". Call this once in a process:
-// Google Benchmark cannot forget a context.
+// Each timing with samples becomes the benchmark "label/workload". A process keeps the context of
+// its first call: Google Benchmark cannot forget one.
 std::string to_benchmark_json(const std::vector<Timing>& timings,
                               const std::map<std::string, std::string>& context);
 

@@ -165,7 +165,8 @@ std::vector<Target> TargetArguments::load_as_declared(const Host& host) const {
         "'{}' is no plugin (.so). A Python target needs the `assay` command of the Python package",
         address);
   }
-  if (kernels.size() > 1 && !op.empty()) kernels = those_for(op, kernels);
+  const std::string& wanted = op.empty() ? op_of_inputs : op;
+  if (kernels.size() > 1 && !wanted.empty()) kernels = those_for(wanted, kernels);
   std::vector<Target> targets;
   for (const Kernel& kernel : kernels) {
     TargetArguments resolved = *this;

@@ -23,6 +23,7 @@ struct TargetArguments {
 
   std::string address;
   std::string op;
+  std::string op_of_inputs;  // Chooses among several kernels, where `op` does not.
   std::string like;
   std::string precision;
   std::string device;

@@ -141,10 +141,11 @@ Status run_bench(const BenchArguments& arguments, const Host& host) {
       fmt::print("{}\n", line_of(timings.emplace_back(timing)));
     }
     std::fflush(stdout);
+    // A peer can compile for minutes on the next workload, and the run may be stopped meanwhile.
+    if (!arguments.json.empty() && !file_of(timings, entrants.front().label).benchmarks.empty())
+      write_text(arguments.json, to_benchmark_json(timings, context));
   }
   const bench::TimingFile ours = file_of(timings, entrants.front().label);
-  if (!arguments.json.empty() && !ours.benchmarks.empty())
-    write_text(arguments.json, to_benchmark_json(timings, context));
   const auto is_our_failure = [&](const Timing& t) {
     return t.label == entrants.front().label && t.status == Status::failed;
   };

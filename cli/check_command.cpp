@@ -44,7 +44,14 @@ std::vector<Case> read_inputs(const CheckArguments& arguments, const Contract& c
   return cases;
 }
 
-Status run_check(const CheckArguments& arguments, const Host& host) {
+// A plain file names no operation. The built-in kernels then take it for the first one's inputs.
+std::string op_of_inputs(const CheckArguments& arguments) {
+  const auto metadata = read_safetensors(arguments.inputs.front()).metadata;
+  if (metadata.contains("op")) return metadata.at("op");
+  return arguments.run.target.address.empty() ? contracts().front()->name() : "";
+}
+
+Status run_check(CheckArguments arguments, const Host& host) {
   CheckOptions options = options_of(arguments, host);
   if (!arguments.warm_up.empty()) {
     end_with_parent();
@@ -54,6 +61,7 @@ Status run_check(const CheckArguments& arguments, const Host& host) {
   }
   // Loading a Python target can take many seconds, so the quick checks come first.
   for (const std::string& path : arguments.inputs) open_file(path);
+  if (!arguments.inputs.empty()) arguments.run.target.op_of_inputs = op_of_inputs(arguments);
   return arguments.run.judge_each(host, [&](const Target& target, Runner& runner) {
     options.inputs = read_inputs(arguments, target.contract());
     ProgressLine progress;

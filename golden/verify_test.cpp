@@ -14,7 +14,8 @@ namespace {
 
 Vector named(const std::string& name, const std::string& op = "delta.prefill") {
   std::vector<Vector> vectors = stored_vectors();
-  std::erase_if(vectors, [&](const Vector& vector) { return vector.op != op || vector.name != name; });
+  std::erase_if(vectors,
+                [&](const Vector& vector) { return vector.op != op || vector.name != name; });
   return vectors.at(0);
 }
 
@@ -80,13 +81,27 @@ TEST(Verify, EachVectorCatchesTheFaultThatItIsFor) {
       {"hand-two-updates", "gate-per-update"},
       {"hand-eigenvalues", "updates-reversed"},
       {"hand-rotation", "first-update-read"},
-{"upstream", "backward-first-upstream"}, {"upstream", "backward-final-gradient-ignored"}, {"zero-upstream", "backward-zero-upstream-skipped"},
-{"chunk-carry", "backward-gate-sum-not-closed"}, {"chunk-carry", "backward-decay-early"}, {"head-groups", "backward-group-overwritten"}, {"l2norm", "backward-norm-not-projected"},
-{"updates", "backward-gate-of-last-update"}, {"updates", "backward-beta-divided"}, {"packed", "backward-last-row-unwritten"},
-{"hand-one-update", "backward-final-gradient-ignored"}, {"hand-norm", "backward-norm-not-projected"},
-{"slots", "decode-slot-is-sequence"}, {"padding", "decode-padding-on-slot-zero"}, {"padding", "decode-padding-unwritten"}, {"fresh", "decode-fresh-by-factor"},
-{"rollback", "decode-stores-before-token"}, {"rollback", "decode-overwrites-start"}, {"raw-gates", "decode-softplus-overflows"},
-{"bf16-pool", "decode-rounds-each-token"}, {"hand-step", "decode-fresh-ignored"}};
+      {"upstream", "backward-first-upstream"},
+      {"upstream", "backward-final-gradient-ignored"},
+      {"zero-upstream", "backward-zero-upstream-skipped"},
+      {"chunk-carry", "backward-gate-sum-not-closed"},
+      {"chunk-carry", "backward-decay-early"},
+      {"head-groups", "backward-group-overwritten"},
+      {"l2norm", "backward-norm-not-projected"},
+      {"updates", "backward-gate-of-last-update"},
+      {"updates", "backward-beta-divided"},
+      {"packed", "backward-last-row-unwritten"},
+      {"hand-one-update", "backward-final-gradient-ignored"},
+      {"hand-norm", "backward-norm-not-projected"},
+      {"slots", "decode-slot-is-sequence"},
+      {"padding", "decode-padding-on-slot-zero"},
+      {"padding", "decode-padding-unwritten"},
+      {"fresh", "decode-fresh-by-factor"},
+      {"rollback", "decode-stores-before-token"},
+      {"rollback", "decode-overwrites-start"},
+      {"raw-gates", "decode-softplus-overflows"},
+      {"bf16-pool", "decode-rounds-each-token"},
+      {"hand-step", "decode-fresh-ignored"}};
   for (const auto& [vector, fault] : faults) {
     const Kernel kernel = load_kernels(bundled_plugin("planted").string() + ":" + fault).front();
     const Report report = verified(kernel, {named(vector, make_target(kernel).contract().name())});

@@ -121,7 +121,9 @@ class KeyHeadRun {
     std::vector<SmallMatrix> states{head.initial_state()};
     for (int64_t first = begin_; first < head.end(); first += e_.chunk_rows) {
       chunks.push_back(head.load_chunk(first, std::min(e_.chunk_rows, head.end() - first)));
-      ChunkStep(e_, chunks.back()).run(states.emplace_back(SmallMatrix(states.back())));
+      SmallMatrix state = states.back();
+      ChunkStep(e_, chunks.back()).run(state);
+      states.push_back(std::move(state));
     }
     const StridedView d_final = t_.named("d_final_state");
     SmallMatrix d_state = states.back().with([&](int64_t i, int64_t j, float) {

@@ -194,19 +194,22 @@ Cases flashqla_cases(uint64_t seed) {
 }
 
 Cases ggml_cases(uint64_t seed) {
-  const Draw signed_unit = uniform(-1, 1);
-  const Inputs inputs{signed_unit,   signed_unit,         uniform(-0.3, 5),
-                      uniform(0, 1), uniform(-20, -1e-4), signed_unit};
-  const std::vector<Sizes> all_sizes{{DType::fp32, {1}, 4, 4, 128, false},
-                                     {DType::fp32, {4, 4}, 2, 4, 64, false},
-                                     {DType::fp32, {65}, 2, 2, 64, false},
-                                     {DType::fp32, {100, 100}, 2, 4, 32, false},
-                                     {DType::fp32, {256}, 2, 2, 64, false}};
   Cases cases;
-  for (const Sizes& sizes : all_sizes) {
+  const auto add = [&](const Sizes& sizes, double least_gate) {
+    const Draw signed_unit = uniform(-1, 1);
+    const Inputs inputs{
+        signed_unit, signed_unit, uniform(-0.3, 5), uniform(0, 1), uniform(least_gate, -1e-4),
+        signed_unit};
     cases.push_back({call_of(Random(seed)[std::ssize(cases)], sizes, inputs),
                      relatively_within(std::sqrt(1e-7))});
-  }
+  };
+  add({DType::fp32, {1}, 4, 4, 128, false}, -20);
+  add({DType::fp32, {4, 4}, 2, 4, 64, false}, -20);
+  add({DType::fp32, {65}, 2, 2, 64, false}, -20);
+  add({DType::fp32, {257}, 1, 3, 128, false}, -20);
+  add({DType::fp32, {2048}, 1, 2, 128, false}, -20);
+  add({DType::fp32, {200}, 2, 2, 64, false}, -0.05);
+  add({DType::fp32, {300, 300}, 2, 4, 128, false}, -0.05);
   return cases;
 }
 
@@ -250,7 +253,7 @@ std::vector<TestRule> other_prefill_rules() {
       {"fla-ci", fla, kTensorCore, [](uint64_t seed) { return fla_cases(seed, fla_ci_accepts); }},
       {"flashinfer", hopper, kTensorCore, flashinfer_cases},
       {"flashqla", hopper, kTensorCore, flashqla_cases},
-      {"ggml", {"groups"}, PrecisionClass::fp32, ggml_cases},
+      {"ggml", {"chunks", "groups"}, PrecisionClass::fp32, ggml_cases},
       {"flashinfer-bench",
        {"chunks", "16-bit", "packed", "groups"},
        kTensorCore,

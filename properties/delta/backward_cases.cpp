@@ -188,7 +188,8 @@ bool has_exact_gradients(const Call& call) {
     std::vector<double> sums(channels);
     for (int64_t i = p.boundaries[sequence] * channels; i < p.boundaries[sequence + 1] * channels;
          ++i) {
-      if (!is_small(sums[i % channels] += std::abs(d_o[i]))) return false;
+      sums[i % channels] += std::abs(d_o[i]);
+      if (!is_small(sums[i % channels])) return false;
     }
   }
   return true;

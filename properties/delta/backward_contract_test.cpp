@@ -61,7 +61,7 @@ TEST(BackwardReference, IsTheCentralDifferenceAtFiftyDigits) {
 TEST(BackwardReference, EveryFormInDoubleAgreesWithFiftyDigits) {
   EXPECT_TRUE(rc::check([] {
     const BackwardProblem problem = arbitrary_problem(70);
-    Schedule schedule =
+    const Schedule schedule =
         model_schedule({.chunk_rows = *rc::gen::element<int64_t>(3, 64)},
                        *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(0, kModels)), 0);
     const TensorMap precise = backward_precise(problem);

@@ -34,6 +34,7 @@ Point read_point(const Tensor& tensor, int64_t row, int64_t width, double factor
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-const-correctness): the call is written through the problem, which shares it.
 void write_program(const Program& program, int64_t sequence, int64_t key_head, Call& call) {
   PrefillProblem p = problem_of(call);
   const int64_t spread = tokens_per_step(program, p.updates);

@@ -107,11 +107,15 @@ def flashinfer(function: Function, a: Arguments) -> Any:
 
 def fla(function: Function, a: Arguments) -> Any:
     """It has no slots and writes new states, so this returns the pool too."""
-    arguments = a | {"initial_state": a["pool"]}
+    pool, slots = a["pool"], a["slots"]
+    # A property may run some of a batch's sequences, with the whole batch's pool.
+    is_whole = len(pool) == len(slots)
+    arguments = a | {"initial_state": pool if is_whole else pool[slots.long()]}
     if "cu_seqlens" not in a:
         # Of a dense batch's offsets, only the number is read.
-        arguments |= {"cu_seqlens": range(len(a["pool"]) + 1), "dense": True}
-    return _delta.fla(function, arguments)
+        arguments |= {"cu_seqlens": range(len(slots) + 1), "dense": True}
+    o, states = _delta.fla(function, arguments)
+    return o, states if is_whole else pool.index_copy(0, slots.long(), states)
 
 
 def domain_of(like: str, function: Function) -> dict[str, Any]:

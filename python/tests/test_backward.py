@@ -53,4 +53,4 @@ def test_the_reference_agrees_with_finite_differences_of_a_loop_in_pytorch():
             kernels.token_loop(**inputs | {name: x + s}, l2norm=True)[0] for s in (step, -step)
         )
         expected = float(((above - below) * d_o).sum()) / 2
-        assert np.vdot(gradients[f"d_{name}"], step) == pytest.approx(expected, rel=1e-6)
+        assert np.vdot(gradients[f"d_{name}"], step.numpy()) == pytest.approx(expected, rel=1e-6)

@@ -57,3 +57,19 @@ def test_interleaves_two_builds(command):
 
 def test_the_page_shows_the_stored_results():
     subprocess.run([sys.executable, ROOT / "bench/chart.py", "--check"], check=True)
+
+
+def test_keeps_the_finished_workloads_of_a_run_that_is_stopped(command):
+    Path("dies.py").write_text(
+        f"import os, sys; sys.path.insert(0, {str(Path(kernels.__file__).parent)!r})\n"
+        "from kernels import token_loop\n"
+        "def kernel(q, **rest):\n"
+        "    return token_loop(q=q, **rest) if len(q) <= 1024 else os._exit(9)\n"
+    )
+    workloads = ["--workload", "small", "--workload", "64k", "--repetitions", "1"]
+    run = command(
+        "bench", "dies.py:kernel", "--op", "delta.prefill", *workloads, "--json", "t.json"
+    )
+    assert run.returncode == 9
+    (timing,) = json.loads(Path("t.json").read_text())["benchmarks"]
+    assert "/small" in timing["name"]

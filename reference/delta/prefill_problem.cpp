@@ -52,7 +52,8 @@ Conventions Conventions::parse(const Settings& settings) {
 PrefillProblem::PrefillProblem(const TensorMap& inputs, const Settings& options,
                                const Settings& convention_settings)
     : conventions(Conventions::parse(convention_settings)) {
-  require_known_names(inputs, {"q", "k", "v", "beta", "g", "initial_state", "cu_seqlens"}, options, {"scale", "l2norm", "dense"});
+  require_known_names(inputs, {"q", "k", "v", "beta", "g", "initial_state", "cu_seqlens"}, options,
+                      {"scale", "l2norm", "dense"});
   q = floating_tensor(inputs, "q", 3, "[T, H, K]");
   tokens = q.extent(0);
   key_heads = q.extent(1);

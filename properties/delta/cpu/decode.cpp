@@ -24,8 +24,8 @@ assay_status run_decode(void* /*context*/, const assay_call* call) {
     const Stream stream(*call, head);
     const double slot = slots.load(sequence);
     State state = stream.zero_state();
-    if (is_slot(slot) && !(fresh && fresh.load(sequence) != 0))
-      state.load(pool, static_cast<int64_t>(slot), head);
+    const bool is_fresh = fresh && fresh.load(sequence) != 0;
+    if (is_slot(slot) && !is_fresh) state.load(pool, static_cast<int64_t>(slot), head);
     const int64_t end = has_offsets ? boundaries[sequence + 1] : sequence + 1;
     for (int64_t token = has_offsets ? boundaries[sequence] : sequence; token < end; ++token) {
       if (!is_slot(slot)) {
