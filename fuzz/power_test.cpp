@@ -63,7 +63,7 @@ TEST(Power, ARuleIsScoredOnlyOnFaultsThatItsKernelCouldHave) {
   const TestRule& rule = *std::ranges::find(prefill().rules, "ggml", &TestRule::name);
   const RuleScore score = score_rule(
       prefill(), rule,
-      {fault_named("tiled-heads"), fault_named("beta-clamped"), fault_named("series-inverse")}, 0);
+      {fault_named("tiled-heads"), fault_named("beta-clamped"), fault_named("updates-added")}, 0);
   EXPECT_THAT(score.catches, testing::ElementsAre(Catch::caught, Catch::missed, Catch::left_out));
   EXPECT_EQ(score.false_alarms, 0);
 }
