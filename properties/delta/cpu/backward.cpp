@@ -11,6 +11,15 @@ namespace assay::delta {
 namespace cpu {
 namespace {
 
+// What State::write did to the matrix, done to its transpose with the very same roundings. A second
+// sweep has no feedback, so any other rounding would outlast a matrix that has since shrunk.
+void write_transposed(State& transposed, Floats key, const Floats& value, float factor) {
+  for (float& x : key) x *= factor;
+  const Floats& down = value;
+  const Floats& across = key;
+  transposed.write(down, across, 1);
+}
+
 class HeadBackward {
  public:
   HeadBackward(const assay_call& call, int64_t sequence, int64_t head, int64_t begin, int64_t end)
@@ -42,13 +51,13 @@ class HeadBackward {
     const int64_t head = stream_.head();
     State d_state = d_last_.transposed();
     for (int64_t token = end_ - 1; token >= begin_; --token) {
-      d_state.write(row_of(d_o_, token, head), stream_.query(token), stream_.scale());
+      write_transposed(d_state, stream_.query(token), row_of(d_o_, token, head), stream_.scale());
       d_gate_ += reads[token - begin_];
       for (int64_t row = (token + 1) * n_ - 1; row >= token * n_; --row) {
         const int64_t i = row - begin_ * n_;
         const float beta = stream_.beta(row);
         add_scaled(d_k[i], 1, d_state.recall(e_[i], beta));
-        d_state.write(x_[i], stream_.key(row), -beta);
+        write_transposed(d_state, stream_.key(row), x_[i], -beta);
         store_row(d_v, row, head, x_[i], beta);
         d_beta.store(d_beta.offset(row, head), dot(x_[i], e_[i]));
         d_gate_ -= beta * dot(x_[i], stream_.value(row));
@@ -82,7 +91,7 @@ class HeadBackward {
       for (int64_t row = token * n_; row < (token + 1) * n_; ++row) {
         const int64_t i = row - begin_ * n_;
         add_scaled(d_k[i], 1, state.recall(x_[i], -stream_.beta(row)));
-        state.write(e_[i], stream_.key(row), stream_.beta(row));
+        write_transposed(state, stream_.key(row), e_[i], stream_.beta(row));
       }
       const Floats own = state.recall(row_of(d_o_, token, stream_.head()), stream_.scale());
       add_scaled(d_q[token - begin_], 1, own);
