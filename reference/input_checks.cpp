@@ -17,6 +17,16 @@ void require_known(const auto& given, const std::vector<std::string>& known, con
   }
 }
 
+size_t choice(const char* kind, const Settings& settings, const std::string& name,
+              const std::vector<std::string>& choices) {
+  const std::string& value = settings.text(name);
+  const auto found = std::ranges::find(choices, value);
+  if (found == choices.end()) {
+    reject("the {} {} is {}, not '{}'", kind, name, fmt::join(choices, " or "), value);
+  }
+  return found - choices.begin();
+}
+
 }  // namespace
 
 const Tensor& floating_tensor(const TensorMap& inputs, const std::string& name, size_t rank,
@@ -51,12 +61,12 @@ void require_known_names(const TensorMap& inputs, const std::vector<std::string>
 
 size_t convention_choice(const Settings& conventions, const std::string& name,
                          const std::vector<std::string>& choices) {
-  const std::string& value = conventions.text(name);
-  const auto found = std::ranges::find(choices, value);
-  if (found == choices.end()) {
-    reject("the convention {} is {}, not '{}'", name, fmt::join(choices, " or "), value);
-  }
-  return found - choices.begin();
+  return choice("convention", conventions, name, choices);
+}
+
+size_t option_choice(const Settings& options, const std::string& name,
+                     const std::vector<std::string>& choices) {
+  return choice("option", options, name, choices);
 }
 
 }  // namespace assay

@@ -20,5 +20,7 @@ void require_known_names(const TensorMap& inputs, const std::vector<std::string>
 // Which of `choices` a convention is set to.
 size_t convention_choice(const Settings& conventions, const std::string& name,
                          const std::vector<std::string>& choices);
+size_t option_choice(const Settings& options, const std::string& name,
+                     const std::vector<std::string>& choices);
 
 }  // namespace assay

@@ -48,7 +48,7 @@ Results decode_in_turn(const Calls& calls,
   return results;
 }
 
-std::optional<StrayWrite> changed_idle_slot(const Calls& calls, const Results& results) {
+std::optional<Complaint> changed_idle_slot(const Calls& calls, const Results& results) {
   for (size_t index = 0; index < calls.size(); ++index) {
     const DecodeProblem problem =
         with_pool(calls[index], index > 0 ? results[index - 1].at("pool") : Tensor());
@@ -62,7 +62,7 @@ std::optional<StrayWrite> changed_idle_slot(const Calls& calls, const Results& r
       const size_t bytes = before.size() / may_change.size();
       if (may_change[slot] || std::memcmp(&before[slot * bytes], &after[slot * bytes], bytes) == 0)
         continue;
-      return StrayWrite{
+      return Complaint{
           "pool",
           fmt::format("the kernel changed slot {} of pool, where it was to store nothing", slot)};
     }

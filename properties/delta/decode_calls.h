@@ -13,7 +13,7 @@ DecodeProblem decode_problem_of(const Call& call);
 Results decode_in_turn(const Calls& calls,
                        const std::function<TensorMap(const DecodeProblem&)>& decode);
 // The first slot that changed though no token was stored in it.
-std::optional<StrayWrite> changed_idle_slot(const Calls& calls, const Results& results);
+std::optional<Complaint> changed_idle_slot(const Calls& calls, const Results& results);
 // The same problem for a kernel that keeps slot 0 for itself.
 Call with_reserved_slot(Call call, PoolConventions::SlotZero use);
 

@@ -234,7 +234,7 @@ class DecodeContract : public Contract {
     return blocks;
   }
 
-  std::optional<StrayWrite> stray_write(const Calls& calls, const Results& results) const override {
+  std::optional<Complaint> stray_write(const Calls& calls, const Results& results) const override {
     return changed_idle_slot(calls, results);
   }
 

@@ -6,6 +6,7 @@
 #include "assay/core/error.h"
 #include "assay/properties/engine/layout.h"
 #include "assay/properties/engine/rerun_properties.h"
+#include "assay/reference/input_checks.h"
 
 namespace assay {
 namespace {
@@ -41,6 +42,12 @@ const TensorSpec* Contract::tensor(const std::string& name) const {
   return find_named(outline_.tensors, name);
 }
 
+double Contract::option_number(const Settings& options, const std::string& name) const {
+  const auto words = outline_.words.find(name);
+  if (words == outline_.words.end()) return options.number(name);
+  return static_cast<double>(option_choice(options, name, words->second));
+}
+
 void Contract::check_conventions(const Settings& conventions) const {
   if (!conventions.empty()) reject("{} has no conventions to choose", name());
 }
@@ -56,9 +63,9 @@ std::vector<Block> Contract::blocks(const Call& /*call*/, const std::string& /*t
            .columns = columns}};
 }
 
-std::optional<std::string> Contract::judge_custom(const Call& /*call*/, const std::string& tensor,
-                                                  const TensorMap& /*outputs*/) const {
-  throw std::logic_error(fmt::format("{} has no judge for {}", name(), tensor));
+std::optional<Complaint> Contract::judge_custom(const Call& /*call*/, const TensorMap& /*outputs*/,
+                                                const Precision& /*precision*/) const {
+  throw std::logic_error(fmt::format("{} has no judge of its own", name()));
 }
 
 std::string Contract::locate(const Call& /*call*/, const std::string& tensor, const Shape& shape,

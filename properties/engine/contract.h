@@ -128,9 +128,11 @@ struct Dialect {
   std::function<void(const Settings& knobs)> check_knobs{};
 };
 
-struct StrayWrite {
+// What a contract finds wrong with a kernel's results.
+struct Complaint {
   std::string tensor;
   std::string summary;
+  std::string where{};
 };
 
 struct Cost {
@@ -157,6 +159,11 @@ class Contract {
     std::vector<Probe> probes{};
     Dialect dialect{};
     int models = 1;
+    // Options that are words. A plugin gets a word's place in its list.
+    std::map<std::string, std::vector<std::string>> words{};
+    // Each call is judged from what the kernel itself left in the in-out tensors, because one
+    // rounding that may fall either way sends two correct kernels apart.
+    bool judged_stepwise = false;
   };
 
   explicit Contract(Outline outline);
@@ -170,6 +177,8 @@ class Contract {
   const Family* family(const std::string& name) const;
   const Knob* knob(const std::string& name) const;
   const TensorSpec* tensor(const std::string& name) const;
+  // As a plugin gets it.
+  double option_number(const Settings& options, const std::string& name) const;
 
   // --- Cases
 
@@ -208,12 +217,12 @@ class Contract {
   // By default one block, with the last axis for its columns.
   virtual std::vector<Block> blocks(const Call& call, const std::string& tensor,
                                     const Shape& shape) const;
-  // What is wrong with an output of JudgeKind::custom, if anything.
-  virtual std::optional<std::string> judge_custom(const Call& call, const std::string& tensor,
-                                                  const TensorMap& outputs) const;
+  // What is wrong with a call's outputs of JudgeKind::custom, if anything.
+  virtual std::optional<Complaint> judge_custom(const Call& call, const TensorMap& outputs,
+                                                const Precision& precision) const;
   // A change to a part of an in-out tensor that the calls must leave alone, if there is one.
-  virtual std::optional<StrayWrite> stray_write(const Calls& /*calls*/,
-                                                const Results& /*results*/) const {
+  virtual std::optional<Complaint> stray_write(const Calls& /*calls*/,
+                                               const Results& /*results*/) const {
     return std::nullopt;
   }
   // An element in the operation's own words: "token 64 of sequence 0, head 1".

@@ -82,8 +82,11 @@ void Execution::prepare(const Call& call) {
   for (const auto& [name, tensor] : call.inputs) {
     buffer_for(name, tensor.dtype(), tensor.shape()).write(tensor);
   }
+  // An operation may take its state in several forms, of which a call has one.
+  const bool has_state = std::ranges::any_of(
+      buffers_, [&](const auto& item) { return role_of(item.first) == Role::in_out; });
   for (const TensorSpec& spec : target_.contract().outline().tensors) {
-    if (spec.role != Role::in_out || buffers_.contains(spec.name)) continue;
+    if (spec.role != Role::in_out || has_state) continue;
     reject("the input {} is missing: only later calls may leave it out", spec.name);
   }
   for (const auto& [name, type] : outputs) buffer_for(name, type.dtype, type.shape).poison();
@@ -92,7 +95,7 @@ void Execution::prepare(const Call& call) {
   for (const auto& [name, buffer] : buffers_) tensors_.push_back(buffer.view(name.c_str()));
   options_.clear();
   for (const auto& [name, value] : call.options) {
-    options_.push_back({name.c_str(), call.options.number(name)});
+    options_.push_back({name.c_str(), target_.contract().option_number(call.options, name)});
   }
   arguments_ = {.tensors = tensors_.data(),
                 .tensor_count = tensors_.size(),

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "assay/core/parallel.h"
 #include "assay/properties/engine/guarded_buffer.h"
@@ -24,6 +25,13 @@ bool is_settled(const Judgement& judgement, int models) {
   constexpr double kTypical = 2;
   constexpr int kEnoughModels = 4;
   return !judgement.finding && (judgement.budgets <= kTypical || models >= kEnoughModels);
+}
+
+Finding finding_of(const char* check, const Complaint& complaint) {
+  return {.check = check,
+          .tensor = complaint.tensor,
+          .summary = complaint.summary,
+          .where = complaint.where};
 }
 
 }  // namespace
@@ -50,8 +58,11 @@ double largest_finite_input(const Calls& calls) {
 }
 
 Judge::Judge(const Contract& contract, const Calls& calls)
-    : contract_(contract), calls_(calls), truth_(contract.reference(calls)) {
-  for (size_t call = 0; call < calls.size(); ++call) {
+    : contract_(contract),
+      calls_(calls),
+      stepwise_(contract.outline().judged_stepwise && calls.size() > 1),
+      truth_(stepwise_ ? Results{} : contract.reference(calls)) {
+  for (size_t call = 0; call < truth_.size(); ++call) {
     for (const TensorSpec& spec : contract.outline().tensors) {
       if (!truth_[call].contains(spec.name)) continue;
       const JudgeKind kind = contract.judge_kind(calls[call], spec.name, truth_[call]);
@@ -80,20 +91,37 @@ Finding Judge::finding_at(const Output& output, int64_t index, const Results& re
               truth_[output.call].at(output.tensor).get(index))};
 }
 
-Judgement Judge::judge_without_budgets(const Results& results) const {
+Judgement Judge::judge_stepwise(const Results& results, const Precision& precision) const {
+  Judgement all;
+  for (size_t index = 0; index < calls_.size() && !all.finding; ++index) {
+    Calls step{calls_[index]};
+    for (const auto& [name, tensor] : index > 0 ? results.at(index - 1) : TensorMap{}) {
+      if (contract_.tensor(name)->role == Role::in_out) step[0].inputs.try_emplace(name, tensor);
+    }
+    const Judgement one = Judge(contract_, step).judge({results.at(index)}, precision);
+    all = {.finding = one.finding,
+           .conclusive = all.conclusive || one.conclusive,
+           .budgets = std::max(all.budgets, one.budgets),
+           .relative_error = std::max(all.relative_error, one.relative_error)};
+    if (all.finding) all.finding->summary += fmt::format(", in call {}", index);
+  }
+  return all;
+}
+
+Judgement Judge::judge_without_budgets(const Results& results, const Precision& precision) const {
   if (const auto stray = contract_.stray_write(calls_, results)) {
-    return {.finding =
-                Finding{.check = "guard", .tensor = stray->tensor, .summary = stray->summary}};
+    return {.finding = finding_of("guard", *stray)};
   }
   Judgement judgement;
+  std::optional<size_t> custom_call;  // The last that has been judged.
   for (const Output& output : others_) {
     const TensorMap& outputs = results.at(output.call);
     const Tensor& truth = truth_[output.call].at(output.tensor);
     judgement.conclusive |= truth.size() > 0;
     if (output.kind == JudgeKind::custom) {
-      if (const auto fault = contract_.judge_custom(calls_[output.call], output.tensor, outputs)) {
-        judgement.finding = {.check = "verdict", .tensor = output.tensor, .summary = *fault};
-      }
+      if (std::exchange(custom_call, output.call) == output.call) continue;
+      if (const auto fault = contract_.judge_custom(calls_[output.call], outputs, precision))
+        judgement.finding = finding_of("verdict", *fault);
     } else if (const auto index = first_difference(outputs.at(output.tensor), truth)) {
       judgement.finding = finding_at(output, *index, results, "is wrong where nothing is rounded");
     }
@@ -145,7 +173,8 @@ Judgement Judge::score(const Panel& panel, const Results& results) const {
 }
 
 Judgement Judge::judge(const Results& results, const Precision& precision) {
-  Judgement exact = judge_without_budgets(results);
+  if (stepwise_) return judge_stepwise(results, precision);
+  Judgement exact = judge_without_budgets(results, precision);
   if (exact.finding || budgeted_.empty()) return exact;
 
   Panel& panel = panel_for(results, precision.level);

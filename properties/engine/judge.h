@@ -49,7 +49,8 @@ class Judge {
     int models = 0;
   };
 
-  Judgement judge_without_budgets(const Results& results) const;
+  Judgement judge_stepwise(const Results& results, const Precision& precision) const;
+  Judgement judge_without_budgets(const Results& results, const Precision& precision) const;
   Panel& panel_for(const Results& results, PrecisionClass level);
   void add_model(Panel& panel, const Precision& precision) const;
   Judgement score(const Panel& panel, const Results& results) const;
@@ -58,6 +59,7 @@ class Judge {
 
   const Contract& contract_;
   const Calls& calls_;
+  bool stepwise_;  // Then the truth depends on the results, and none is held.
   Results truth_;
   std::vector<Output> budgeted_;
   std::vector<Output> others_;

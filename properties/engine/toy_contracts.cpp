@@ -118,13 +118,15 @@ class Argmin : public Contract {
                        const TensorMap& /*truth*/) const override {
     return JudgeKind::custom;
   }
-  std::optional<std::string> judge_custom(const Call& call, const std::string& tensor,
-                                          const TensorMap& outputs) const override {
-    for (int64_t i = 0; i < outputs.at(tensor).size(); ++i) {
+  std::optional<Complaint> judge_custom(const Call& call, const TensorMap& outputs,
+                                        const Precision& /*precision*/) const override {
+    const Tensor& index = outputs.at("index");
+    for (int64_t i = 0; i < index.size(); ++i) {
       const std::vector<double> row = row_of(call, i);
-      const auto chosen = static_cast<int64_t>(outputs.at(tensor).get(i));
+      const auto chosen = static_cast<int64_t>(index.get(i));
       if (chosen < 0 || chosen >= std::ssize(row) || row[chosen] != std::ranges::min(row)) {
-        return fmt::format("index {} is not a least score of row {}", chosen, i);
+        return Complaint{"index",
+                         fmt::format("index {} is not a least score of row {}", chosen, i)};
       }
     }
     return std::nullopt;

@@ -18,7 +18,7 @@ def _sorted_out(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
     inputs, options = {}, {}
     for name, value in arguments.items():
         is_scalar_array = isinstance(value, np.ndarray) and value.ndim == 0
-        if is_scalar_array or isinstance(value, bool | int | float | np.generic):
+        if is_scalar_array or isinstance(value, bool | int | float | str | np.generic):
             options[name] = np.asarray(value).item()
         elif value is not None:
             inputs[name] = on_host(value)
@@ -30,8 +30,9 @@ def run(
 ) -> dict[str, NDArray[Any]]:
     """Computes `op` in float64, and returns its outputs by name, as NumPy arrays.
 
-    `arguments` are the operation's tensors, as any DLPack arrays, and its options, as numbers or
-    flags. One that is None is left out. Raises InputError, with the tensor's name and the cause.
+    `arguments` are the operation's tensors, as any DLPack arrays, and its options, as numbers,
+    flags or words. One that is None is left out. Raises InputError, with the tensor's name and the
+    cause.
     """
     return _native.reference(op, *_sorted_out(arguments), json.dumps(dict(conventions or {})))
 
