@@ -17,3 +17,5 @@ assay_test(reference
   SOURCES precision_test.cpp delta/decode_test.cpp delta/layer_test.cpp delta/prefill_test.cpp
           delta/theory/tasks_test.cpp
   LIBRARIES assay::reference)
+
+add_subdirectory(pace)

@@ -1,0 +1,1 @@
+assay_library(pace_reference SOURCES quantizer.cpp PUBLIC assay::reference PRIVATE Boost::headers)
