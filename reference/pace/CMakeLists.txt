@@ -1,1 +1,4 @@
-assay_library(pace_reference SOURCES quantizer.cpp PUBLIC assay::reference PRIVATE Boost::headers)
+assay_library(pace_reference
+  SOURCES format.cpp layout.cpp pool.cpp quantizer.cpp state_store.cpp
+  PUBLIC assay::reference
+  PRIVATE Boost::headers)
