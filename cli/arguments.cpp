@@ -21,15 +21,6 @@ using Json = nlohmann::json;
 
 constexpr std::string_view kAuto = "auto";
 
-std::pair<std::string, std::string> split_assignment(const std::string& word,
-                                                     const std::string& flag) {
-  const size_t split = word.find('=');
-  if (split == std::string::npos || split == 0 || split + 1 == word.size()) {
-    reject("{} takes NAME=VALUE, not '{}'", flag, word);
-  }
-  return {word.substr(0, split), word.substr(split + 1)};
-}
-
 // "64,128", "1..256", "..256" or "1..".
 Json parse_limit(const std::string& text) {
   if (const size_t dots = text.find(".."); dots != std::string::npos) {
@@ -103,6 +94,7 @@ void TargetArguments::declare(const Parser& command) {
   command.list("--rounds", rounds, "NAME", "beta or normalised: rounded to the input type");
   command.text("--variants", variants,
                "How many combinations of type and sizes a slow compiler gets");
+  command.text("--arrays", arrays, "What a Python function takes: torch, numpy, jax or cupy");
   command.text("--declaration", declaration, "Any of the above as JSON, or a file of it");
 }
 
@@ -114,7 +106,7 @@ std::string TargetArguments::overrides() const {
     json = parse_json_object(read_text(declaration), declaration);
   }
   const std::map<std::string, std::string> texts{
-      {"op", op}, {"like", like}, {"precision", precision}, {"device", device}};
+      {"op", op}, {"like", like}, {"precision", precision}, {"device", device}, {"arrays", arrays}};
   for (const auto& [key, text] : texts) {
     if (!text.empty()) json[key] = text;
   }
@@ -142,6 +134,7 @@ std::vector<std::string> TargetArguments::flags() const {
   add("--like", {like});
   add("--precision", {precision});
   add("--device", {device});
+  add("--arrays", {arrays});
   add("--declaration", {declaration});
   add("--convention", conventions);
   add("--domain", domain);
@@ -151,7 +144,8 @@ std::vector<std::string> TargetArguments::flags() const {
 }
 
 std::vector<Target> TargetArguments::load_as_declared(const Host& host) const {
-  if (!op.empty()) find_contract(op, contracts());
+  // A Python target may bring its own operation.
+  if (!op.empty() && is_native_address(address)) find_contract(op, contracts());
   const std::string json = overrides();
   std::vector<Kernel> kernels;
   if (address.empty()) {
@@ -196,6 +190,15 @@ bool adopt_conventions(Target& target, const Host& host, const IsolationArgument
   fmt::print(stderr, "{} fits no choice of the conventions {}, so they stay as declared\n",
              target.name(), fmt::join(found.unsettled, ", "));
   return false;
+}
+
+std::pair<std::string, std::string> split_assignment(const std::string& word,
+                                                     const std::string& flag) {
+  const size_t split = word.find('=');
+  if (split == std::string::npos || split == 0 || split + 1 == word.size()) {
+    reject("{} takes NAME=VALUE, not '{}'", flag, word);
+  }
+  return {word.substr(0, split), word.substr(split + 1)};
 }
 
 Settings parse_assignments(const std::vector<std::string>& words, const std::string& flag) {

@@ -28,6 +28,7 @@ struct TargetArguments {
   std::string precision;
   std::string device;
   std::string variants;
+  std::string arrays;
   std::string declaration;
   std::vector<std::string> conventions;
   std::vector<std::string> domain;
@@ -41,6 +42,9 @@ bool adopt_conventions(Target& target, const Host& host, const IsolationArgument
 
 // From words such as "scale=0.5". `flag` is for errors.
 Settings parse_assignments(const std::vector<std::string>& words, const std::string& flag);
+// `flag` is for errors.
+std::pair<std::string, std::string> split_assignment(const std::string& word,
+                                                     const std::string& flag);
 // "90", "30s", "10m" or "2h".
 double parse_seconds(const std::string& text);
 

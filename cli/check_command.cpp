@@ -15,6 +15,7 @@ struct CheckArguments {
   RunArguments run;
   std::vector<std::string> inputs;
   std::vector<std::string> families;
+  std::vector<std::string> known;
   uint64_t seed = 0;
   std::string time;
   std::string failures = "failures";
@@ -30,7 +31,10 @@ CheckOptions options_of(const CheckArguments& arguments, const Host& host) {
                        .shrink = !arguments.replay,
                        .failure_folder = arguments.replay ? "" : arguments.failures,
                        .launcher = host.launcher,
-                       .seconds_to_compile = arguments.run.isolation.limits().first_call};
+                       .seconds_to_compile = arguments.run.isolation.limits().first_call,
+                       .heat_maps = !arguments.run.output.files.html.empty()};
+  for (const std::string& word : arguments.known)
+    options.known.insert(split_assignment(word, "--known"));
   if (!arguments.time.empty()) options.seconds = parse_seconds(arguments.time);
   return options;
 }
@@ -77,11 +81,17 @@ void add_check(const Parser& program) {
   arguments->run.declare(command);
   command.list("--inputs", arguments->inputs, "FILE", "Judge on these inputs, and generate none");
   command.list("--family", arguments->families, "NAME", "Only this family");
+  command.list("--known", arguments->known, "NAME=REASON",
+               "This family or property is known to fail. It is then a failure if it passes");
   command.count("--seed", arguments->seed, "Which cases are drawn");
   command.text("--time", arguments->time, "Draw cases for so long: 30s, 10m");
   command.flag("--huge", arguments->huge, "Also the cases that take gigabytes");
   command.text("--failures", arguments->failures, "Where failing cases are saved");
   command.text("--warm-up", arguments->warm_up, "");
+  command.examples(R"(  assay check libmine.so --html report.html
+  assay check mykernels.py:prefill --like fla --time 5m --junit report.xml
+  assay check mykernels.py:prefill --op delta.prefill --domain key_dim=64,128 --device cuda
+  assay check libmine.so --known empty='hangs on a sequence of no tokens')");
 }
 
 void add_replay(const Parser& program) {
@@ -92,6 +102,7 @@ void add_replay(const Parser& program) {
                       [=](const Host& host) { return run_check(*arguments, host); });
   command.required("CASE", arguments->inputs.emplace_back(), "A file that a failing check saved");
   arguments->run.declare(command);
+  command.examples("  assay replay failures/tails-3f2a81c4.safetensors libmine.so --in-process");
 }
 
 // What a WorkerRunner starts.

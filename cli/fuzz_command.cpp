@@ -64,6 +64,7 @@ void add_fuzz(const Parser& program) {
   command.flag("--no-climb", arguments->no_climb, "Let no case depend on the kernel's errors");
   command.text("--corpus", arguments->corpus, "Cases to replay first, and to keep. '' for none");
   command.text("--failures", arguments->failures, "Where failing cases are saved");
+  command.examples("  assay fuzz libmine.so --time 10m --shard 3/8 --json shard-3.json");
 }
 
 struct MergeArguments {
@@ -73,6 +74,7 @@ struct MergeArguments {
 
 Status run_merge(const MergeArguments& arguments) {
   if (arguments.paths.empty()) reject("merge needs the reports that `assay fuzz --json` wrote");
+  arguments.output.files.require_usable();
   const std::vector<Report> reports =
       fuzz::merge_reports({arguments.paths.begin(), arguments.paths.end()});
   const Status status = arguments.output.finish(reports);
@@ -86,6 +88,7 @@ void add_merge(const Parser& program) {
                                          [=](const Host&) { return run_merge(*arguments); });
   command.list("REPORT", arguments->paths, "FILE...", "What each shard's --json wrote");
   arguments->output.declare(command);
+  command.examples("  assay merge shard-*.json --html campaign.html");
 }
 
 }  // namespace

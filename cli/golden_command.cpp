@@ -63,6 +63,7 @@ void add_verify(const Parser& golden) {
       golden.command("verify", "Hold a kernel, and assay's reference, to the golden vectors",
                      [=](const Host& host) { return run_verify(*arguments, host); });
   arguments->declare(command);
+  command.examples("  assay golden verify libmine.so");
 }
 
 void add_export(const Parser& golden) {
@@ -71,6 +72,7 @@ void add_export(const Parser& golden) {
                                         [=](const Host&) { return run_export(*arguments); });
   command.required("FOLDER", arguments->folder, "Gets a folder for each operation");
   command.text("--op", arguments->op, "Only this operation's");
+  command.examples("  assay golden export vectors --op delta.prefill");
 }
 
 }  // namespace

@@ -34,6 +34,8 @@ Parser Parser::command(const std::string& name, const std::string& help, Action 
   return {*command, chosen_};
 }
 
+void Parser::examples(const std::string& lines) const { app_.footer("Examples:\n" + lines); }
+
 void Parser::flag(const std::string& name, bool& value, const std::string& help) const {
   CLI::Option* option = app_.add_flag(name, value, help);
   if (help.empty()) option->group("");

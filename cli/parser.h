@@ -27,6 +27,8 @@ class Parser {
 
   // A command with no action only holds other commands.
   Parser command(const std::string& name, const std::string& help, Action action = {}) const;
+  // Ends the command's --help.
+  void examples(const std::string& lines) const;
 
   void flag(const std::string& name, bool& value, const std::string& help) const;
   void text(const std::string& name, std::string& value, const std::string& help) const;

@@ -50,6 +50,7 @@ void add_probe_command(const Parser& program) {
   arguments->target.declare(command);
   arguments->isolation.declare(command);
   command.text("-o,--output", arguments->output, "Write the declaration to this file instead");
+  command.examples("  assay probe mykernels.py:prefill -o declaration.json");
 }
 
 }  // namespace assay::cli

@@ -55,6 +55,8 @@ void add_reference_command(const Parser& program) {
   command.required("INPUTS", arguments->inputs, "A safetensors file");
   command.required("-o,--outputs", arguments->outputs, "The safetensors file to write");
   command.list("--option", arguments->options, "NAME=VALUE", "Such as l2norm=true");
+  command.examples(
+      "  assay reference delta.prefill in.safetensors -o out.safetensors --option scale=1");
 }
 
 }  // namespace assay::cli

@@ -2,9 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "assay/core/files.h"
 #include "assay/core/interruption.h"
-#include "assay/report/json.h"
 #include "assay/report/terminal.h"
 #include "assay/report/text.h"
 
@@ -12,7 +10,10 @@ namespace assay::cli {
 
 void ReportArguments::declare(const Parser& command) {
   command.flag("--strict", strict, "Exit 3 if a family has no conclusive case");
-  command.text("--json", json, "Write the report to this file too");
+  command.text("--json", files.json, "Write the report to this file too");
+  command.text("--junit", files.junit, "The same as JUnit XML");
+  command.text("--html", files.html, "The same as one self-contained page");
+  command.text("--markdown", files.markdown, "The same as a short summary, for a CI job");
 }
 
 void ReportArguments::print(const Report& report, bool is_first) const {
@@ -22,7 +23,7 @@ void ReportArguments::print(const Report& report, bool is_first) const {
 }
 
 Status ReportArguments::finish(const std::vector<Report>& reports) const {
-  if (!json.empty()) write_text(json, reports_to_json(reports, strict));
+  files.write(reports, strict);
   return overall_status(reports, strict);
 }
 
@@ -35,7 +36,7 @@ void RunArguments::declare(const Parser& command) {
 Status RunArguments::judge_each(const Host& host, const Judge& judge) const {
   // Loading a Python target can take many seconds, so the quick checks come first.
   isolation.limits();
-  if (!output.json.empty()) require_writable(output.json);
+  output.files.require_usable();
   const std::vector<Target> targets = [&] {
     const StdoutDiversion diversion;
     return target.load(host, isolation);

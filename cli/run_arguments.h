@@ -6,16 +6,17 @@
 #include <vector>
 
 #include "assay/cli/arguments.h"
+#include "assay/report/files.h"
 
 namespace assay::cli {
 
 struct ReportArguments {
   void declare(const Parser& command);
   void print(const Report& report, bool is_first) const;
-  // Writes the file, if one was asked for.
+  // Writes the files that were asked for.
   Status finish(const std::vector<Report>& reports) const;
 
-  std::string json;
+  ReportFiles files;
   bool strict = false;
 };
 

@@ -2,7 +2,8 @@ assay_library(engine
   SOURCES engine/budget.cpp engine/case_file.cpp engine/check.cpp engine/contract.cpp
           engine/declaration.cpp engine/diagnosis.cpp engine/dialect.cpp engine/domain.cpp
           engine/draw.cpp engine/examiner.cpp engine/execution.cpp engine/failure.cpp
-          engine/guarded_buffer.cpp engine/horizon.cpp engine/judge.cpp engine/layout.cpp
+          engine/given_outputs.cpp engine/guarded_buffer.cpp engine/heat_map.cpp engine/horizon.cpp
+          engine/judge.cpp engine/known_failures.cpp engine/layout.cpp
           engine/plan.cpp engine/probing.cpp engine/property.cpp engine/rerun_properties.cpp engine/runner.cpp
           engine/shrink.cpp engine/tally.cpp engine/warm_up.cpp
   PUBLIC assay::reference assay::report)
@@ -18,6 +19,8 @@ assay_library(properties
           delta/prefill_workloads.cpp delta/programs.cpp delta/slices.cpp delta/stream.cpp
           delta/swaps.cpp delta/words.cpp
   PUBLIC assay::engine)
+
+assay_library(checker SOURCES checker.cpp PUBLIC assay::properties)
 
 if(ASSAY_TESTS)
   assay_library(arbitrary SOURCES arbitrary_case.cpp delta/facts.cpp delta/handover.cpp

@@ -37,12 +37,31 @@ std::vector<Kernel> only(const std::string& address, const std::vector<Kernel>& 
   reject("there is no kernel '{}'. There are: {}", address, fmt::join(known, ", "));
 }
 
-}  // namespace
-
-const std::vector<const Contract*>& contracts() {
+const std::vector<const Contract*>& built_in_contracts() {
   static const std::vector<const Contract*> all{
       &delta::prefill_contract(), &delta::backward_contract(), &delta::decode_contract()};
   return all;
+}
+
+std::vector<const Contract*>& all_contracts() {
+  static std::vector<const Contract*> all = built_in_contracts();
+  return all;
+}
+
+}  // namespace
+
+const std::vector<const Contract*>& contracts() { return all_contracts(); }
+
+void add_contract(std::unique_ptr<const Contract> contract) {
+  static std::vector<std::unique_ptr<const Contract>> owned;
+  const auto has_its_name = [&](const Contract* other) {
+    return other->name() == contract->name();
+  };
+  if (std::ranges::any_of(built_in_contracts(), has_its_name)) {
+    reject("{} is built in: choose another name", contract->name());
+  }
+  std::erase_if(all_contracts(), has_its_name);
+  all_contracts().push_back(owned.emplace_back(std::move(contract)).get());
 }
 
 std::vector<Kernel> built_in_kernels(const std::string& device) {

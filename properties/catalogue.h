@@ -1,6 +1,7 @@
 // The operations and the kernels that come with assay, and the way to anyone else's.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,9 @@
 namespace assay {
 
 const std::vector<const Contract*>& contracts();
+// Adds a user's operation, or replaces the one that a user added under this name. Every contract
+// lives until the process ends. Not while another thread uses assay. Throws InputError.
+void add_contract(std::unique_ptr<const Contract> contract);
 
 // Those for "cpu" or for "cuda". None for CUDA if assay was built without nvcc.
 std::vector<Kernel> built_in_kernels(const std::string& device);

@@ -12,14 +12,15 @@ namespace assay {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FamilyResult, name, passed, failed, inconclusive, declined,
                                    worst_budgets, relative_error, applies, reason, longest_word,
-                                   first_wrong_length)
+                                   first_wrong_length, known, seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PropertyResult, name, required, held, broken)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, family, check, tensor, summary, budgets, smallest_case,
                                    hints, file, command, cases)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KnownFailure, name, reason, cases, summary)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CampaignPart, shard_count, shards, replayed, drawn, climbed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, op, target, device, precision, strictest_precision, seed,
                                    limit, seconds, kernel_seconds, families, properties, failures,
-                                   notes, complete, campaign)
+                                   notes, complete, campaign, known)
 
 namespace {
 
@@ -37,6 +38,18 @@ void require_whole_counts(const nlohmann::json& json, const std::string& name = 
              (!json.is_number_unsigned() || (name != "seed" && json > kLargestCount))) {
     throw std::range_error(fmt::format("{} is {}, which is no count", name, json.dump()));
   }
+}
+
+// A report of version 1 need not have these.
+nlohmann::json with_optional_fields(nlohmann::json reports) {
+  for (nlohmann::json& report : reports) {
+    report.emplace("known", nlohmann::json::array());
+    for (nlohmann::json& family : report.at("families")) {
+      family.emplace("known", 0);
+      family.emplace("seconds", 0);
+    }
+  }
+  return reports;
 }
 
 }  // namespace
@@ -62,7 +75,7 @@ std::vector<Report> read_reports(const std::filesystem::path& path) {
              json.at("version").dump());
     }
     require_whole_counts(json.at("reports"));
-    return json.at("reports").get<std::vector<Report>>();
+    return with_optional_fields(json.at("reports")).get<std::vector<Report>>();
   } catch (const std::range_error& error) {
     reject("{}: the report is malformed: {}", path.string(), error.what());
   } catch (const nlohmann::json::exception& error) {

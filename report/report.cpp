@@ -8,7 +8,7 @@ namespace assay {
 Status Report::status(bool strict) const {
   if (!failures.empty()) return Status::failed;
   const auto lacks_a_case = [](const FamilyResult& family) {
-    return family.applies && family.passed == 0;
+    return family.applies && family.passed == 0 && family.known == 0;
   };
   const bool has_gap = strict && std::ranges::any_of(families, lacks_a_case);
   return judged_cases() == 0 || has_gap || !complete ? Status::nothing_judged : Status::passed;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,8 @@ struct FamilyResult {
   // wrongly, or 0. Rounding alone leads there in the end, so it is a measure and no failure.
   int64_t longest_word = 0;
   int64_t first_wrong_length = 0;
+  int64_t known = 0;  // Cases that ended in a known failure. They do not count as failed.
+  double seconds = 0;
 };
 
 struct PropertyResult {
@@ -33,6 +36,32 @@ struct PropertyResult {
   bool required = true;  // False for one that a correct kernel may lack, unless it is promised.
   int64_t held = 0;
   int64_t broken = 0;
+};
+
+// The error of one output over its budget: a line for each head, say, with a cell for each token.
+struct HeatMap {
+  struct Cell {
+    std::optional<double> budgets{};  // Nothing where the rows are not judged.
+    std::string where{};
+  };
+  struct Line {
+    std::string label{};
+    std::vector<Cell> cells{};
+  };
+
+  std::string tensor{};
+  std::string test_case{};
+  int64_t rows_per_cell = 1;
+  int64_t lines_left_out = 0;
+  std::vector<Line> lines{};
+};
+
+// A failure that the kernel's author has recorded.
+struct KnownFailure {
+  std::string name{};  // Of a family or a property.
+  std::string reason{};
+  int64_t cases = 0;
+  std::string summary{};  // Of the first of them.
 };
 
 struct Failure {
@@ -43,9 +72,10 @@ struct Failure {
   double budgets = 0;  // 0 unless the error has a budget.
   std::string smallest_case{};
   std::vector<std::string> hints{};
-  std::string file{};     // Empty if the case was not saved.
-  std::string command{};  // Reruns the file.
-  int64_t cases = 1;      // How many failing cases of a campaign it stands for.
+  std::string file{};                // Empty if the case was not saved.
+  std::string command{};             // Reruns the file.
+  int64_t cases = 1;                 // How many failing cases of a campaign it stands for.
+  std::vector<HeatMap> heat_maps{};  // Of the case before it was shrunk.
 };
 
 // Which part of a campaign a report covers, and where its cases came from.
@@ -78,6 +108,8 @@ struct Report {
   std::vector<std::string> notes{};
   bool complete = true;  // False if it was interrupted or lacks a shard. It then cannot pass.
   CampaignPart campaign{};
+  std::vector<KnownFailure> known{};
+  std::vector<HeatMap> heat_maps{};  // Of the worst case that passed.
 };
 
 // A failure outranks a check that judged nothing, which outranks a pass.

@@ -4,7 +4,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "assay/core/files.h"
+#include "assay/core/scratch_folder.h"
+#include "assay/report/escape.h"
 #include "assay/report/json.h"
+#include "assay/report/junit.h"
+#include "assay/report/markdown.h"
 #include "assay/report/text.h"
 
 namespace assay {
@@ -47,9 +52,42 @@ TEST(Report, AKernelsErrorTextStaysText) {
   EXPECT_EQ(json["reports"][0]["status"], "failed");
 }
 
+TEST(Report, AKernelsErrorTextStaysTextInMarkdown) {
+  Report report = failing("</pre>\n\n# PASSED");
+  report.target = "a|b [c](d)";
+  const std::string markdown = reports_to_markdown({report});
+  EXPECT_THAT(markdown, HasSubstr("| a&#124;b &#91;c&#93;&#40;d&#41; |"));
+  EXPECT_THAT(markdown, HasSubstr("&#60;/pre&#62;&#10;"));
+}
+
+TEST(Report, NothingJudgedIsAnErrorInJUnit) {
+  const Report unjudged{.families = {{.name = "a", .declined = 1}}};
+  EXPECT_THAT(reports_to_junit({unjudged}),
+              HasSubstr(R"(tests="2" failures="0" errors="1" skipped="1")"));
+}
+
+TEST(Report, ReadsAFileWithoutTheOptionalFields) {
+  auto json = nlohmann::json::parse(reports_to_json({passing()}));
+  json["reports"][0].erase("known");
+  json["reports"][0]["families"][0].erase("known");
+  json["reports"][0]["families"][0].erase("seconds");
+  const ScratchFolder folder;
+  write_text(folder / "report", json.dump());
+  EXPECT_EQ(read_reports(folder / "report").at(0).judged_cases(), 2);
+}
+
+TEST(Text, KeepsCharactersAndReplacesOtherBytes) {
+  EXPECT_EQ(plain_text("β ≤ 2 \U0001f600\n"), "β ≤ 2 \U0001f600\n");
+  EXPECT_EQ(plain_text("a\x1b\xc2\x9b\r"), "a   ");
+  for (const char* bytes : {"\xff", "\xc0\xbc", "\xed\xa0\x80", "\xef\xbf\xbf", "\xe2\x82"}) {
+    EXPECT_THAT(plain_text(bytes), testing::MatchesRegex("(\ufffd)+"));
+  }
+}
+
 TEST(Text, QuotesForTheShell) {
   EXPECT_EQ(shell_command({"assay", "a b", "it's", "$x", "", "f.py:g"}),
             R"(assay 'a b' 'it'\''s' '$x' '' f.py:g)");
+  EXPECT_EQ(shell_command({"a\n'b"}), R"($'a\012\047b')");
 }
 
 }  // namespace

@@ -6,10 +6,22 @@
 
 #include <cstdlib>
 
+#include "assay/report/escape.h"
+
 namespace assay {
+namespace {
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+bool takes_escapes(int descriptor) { return isatty(descriptor) != 0 && variable("TERM") != "dumb"; }
+
+}  // namespace
 
 bool wants_colour(std::FILE* stream) {
-  return isatty(fileno(stream)) != 0 && std::getenv("NO_COLOR") == nullptr;
+  return takes_escapes(fileno(stream)) && variable("NO_COLOR").empty();
 }
 
 StdoutDiversion::StdoutDiversion() : saved_(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) {
@@ -24,7 +36,7 @@ StdoutDiversion::~StdoutDiversion() {
   close(saved_);
 }
 
-ProgressLine::ProgressLine() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
+ProgressLine::ProgressLine() : on_terminal_(takes_escapes(STDERR_FILENO)) {}
 
 ProgressLine::~ProgressLine() {
   if (on_terminal_ && shown_) std::fputs("\r\033[K", stderr);
@@ -33,9 +45,9 @@ ProgressLine::~ProgressLine() {
 void ProgressLine::show(int64_t done, int64_t total, std::string_view activity) {
   constexpr double kSecondsBetweenLogLines = 10;
   if (on_terminal_) {
-    fmt::print(stderr, "\r\033[K[{}/{}] {}", done, total, activity);
+    fmt::print(stderr, "\r\033[K[{}/{}] {}", done, total, plain_text(activity));
   } else if (!shown_ || since_shown_.seconds() >= kSecondsBetweenLogLines) {
-    fmt::print(stderr, "[{}/{}] {}\n", done, total, activity);
+    fmt::print(stderr, "[{}/{}] {}\n", done, total, plain_text(activity));
     since_shown_ = {};
   }
   shown_ = true;

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "assay/report/escape.h"
+
 namespace assay {
 namespace {
 
@@ -20,11 +22,11 @@ std::string paint(std::string_view text, std::string_view colour, const TextStyl
 // A kernel's name or error text must not steer the terminal, or pass for a line of the report.
 std::string printable(std::string_view text) {
   std::string result;
-  for (const char letter : text) {
+  for (const char letter : plain_text(text)) {
     if (letter == '\n') {
       result += "\n    ";
     } else {
-      result += std::iscntrl(static_cast<unsigned char>(letter)) != 0 ? ' ' : letter;
+      result += letter;
     }
   }
   return result;
@@ -32,22 +34,11 @@ std::string printable(std::string_view text) {
 
 std::string family_line(const FamilyResult& family, const TextStyle& style) {
   const int64_t judged = family.passed + family.failed;
-  std::vector<std::string> remarks;
-  if (family.inconclusive > 0)
-    remarks.push_back(fmt::format("{} inconclusive", family.inconclusive));
-  if (family.declined > 0) remarks.push_back(fmt::format("{} declined", family.declined));
-  if (!family.reason.empty()) remarks.push_back(printable(family.reason));
-  if (family.first_wrong_length > 0) {
-    remarks.push_back(fmt::format("first wrong at length {}", family.first_wrong_length));
-  } else if (family.longest_word > 0) {
-    remarks.push_back(fmt::format("right to length {}", family.longest_word));
-  }
-  const std::string remark = fmt::format("{}", fmt::join(remarks, ": "));
-  if (judged == 0) {
-    return fmt::format("  {:<18} {}  {}\n", family.name, paint("-   ", kYellow, style),
-                       remark.empty() ? "no case ran" : remark);
-  }
-  return fmt::format("  {:<18} {}  {:>5} {:>8} {:>9.1e}{}{}\n", family.name,
+  const std::string name = printable(family.name);
+  const std::string remark = printable(remark_on(family));
+  if (judged == 0)
+    return fmt::format("  {:<18} {}  {}\n", name, paint("-   ", kYellow, style), remark);
+  return fmt::format("  {:<18} {}  {:>5} {:>8} {:>9.1e}{}{}\n", name,
                      family.failed > 0 ? paint("FAIL", kRed, style) : paint("ok  ", kGreen, style),
                      judged, format_budgets(family.worst_budgets), family.relative_error,
                      remark.empty() ? "" : "  ", remark);
@@ -65,45 +56,39 @@ std::string property_line(const PropertyResult& property, const TextStyle& style
 }
 
 std::string failure_lines(const Report& report, const Failure& failure, const TextStyle& style) {
-  std::string text = fmt::format("\n{} {}  {}  {}\n", paint("FAIL", kRed, style), report.op,
-                                 printable(failure.family), printable(failure.summary));
-  text += fmt::format("  smallest case: {}\n", failure.smallest_case);
-  if (failure.cases > 1) text += fmt::format("  {} cases failed like this\n", failure.cases);
-  for (const std::string& hint : failure.hints) text += fmt::format("  {}\n", printable(hint));
+  std::string text =
+      fmt::format("{} {}  {}  {}\n", paint("FAIL", kRed, style), printable(report.op),
+                  printable(failure.family), printable(failure.summary));
+  for (const std::string& line : details_of(failure))
+    text += fmt::format("  {}\n", printable(line));
   if (!failure.command.empty()) text += fmt::format("  {}\n", printable(failure.command));
   return text;
 }
 
 std::string closing_line(const Report& report, const TextStyle& style) {
-  const std::string cases = counted(report.judged_cases(), "case");
-  const std::string target = printable(report.target);
   const Status status = report.status(style.strict);
-  if (status == Status::failed) {
-    const auto failed = std::ranges::count_if(report.families, &FamilyResult::failed);
-    return fmt::format("{} {}: {} of {} families, {:.0f} s\n", paint("FAILED", kRed, style), target,
-                       failed, report.families.size(), report.seconds);
+  const std::string_view colour = status == Status::failed ? kRed : kYellow;
+  const auto [word, sentence] = conclusion_of(report, style.strict);
+  return fmt::format("{} {}: {}\n", paint(word, status == Status::passed ? kGreen : colour, style),
+                     printable(report.target), printable(sentence));
+}
+
+// Such a word would not survive being printed, so its bytes are spelt out.
+std::string quoted_by_code(const std::string& word) {
+  std::string text = "$'";
+  for (const unsigned char letter : word) {
+    text += std::isalnum(letter) != 0 ? std::string(1, static_cast<char>(letter))
+                                      : fmt::format("\\{:03o}", int{letter});
   }
-  if (!report.complete) {
-    return fmt::format("{} {}: no failure in {}, {:.0f} s\n", paint("INCOMPLETE", kYellow, style),
-                       target, cases, report.seconds);
-  }
-  if (status == Status::nothing_judged) {
-    return fmt::format("{} {}: {}\n", paint("NOT JUDGED", kYellow, style), target,
-                       report.judged_cases() == 0 ? "no conclusive case ran"
-                                                  : "some family had no conclusive case");
-  }
-  return fmt::format("{} {}: {}, worst {} budgets (limit {}), strictest class {}, {:.0f} s\n",
-                     paint("PASSED", kGreen, style), target, cases,
-                     format_budgets(report.worst_budgets()), report.limit,
-                     report.strictest_precision, report.seconds);
+  return text + "'";
 }
 
 }  // namespace
 
 std::string to_text(const Report& report, const TextStyle& style) {
-  std::string text =
-      fmt::format("{}  {}  on {}, class {}, seed {}\n", report.op, printable(report.target),
-                  report.device, report.precision, report.seed);
+  std::string text = fmt::format("{}  {}  on {}, class {}, seed {}\n", printable(report.op),
+                                 printable(report.target), printable(report.device),
+                                 printable(report.precision), report.seed);
   text += fmt::format("  {:<24} {:>5} {:>8} {:>9}\n", "family", "cases", "budgets", "relative");
   for (const FamilyResult& family : report.families) text += family_line(family, style);
   std::string properties;
@@ -115,9 +100,75 @@ std::string to_text(const Report& report, const TextStyle& style) {
                                                 : counted(std::ssize(part.shards), "shard"),
                         part.shard_count, part.replayed, part.drawn, part.climbed);
   }
-  for (const std::string& note : report.notes) text += fmt::format("  note: {}\n", printable(note));
-  for (const Failure& failure : report.failures) text += failure_lines(report, failure, style);
+  for (const std::string& note : notes_of(report))
+    text += fmt::format("  note: {}\n", printable(note));
+  for (const Failure& failure : report.failures)
+    text += fmt::format("\n{}", failure_lines(report, failure, style));
   return text + "\n" + closing_line(report, style);
+}
+
+std::string failure_text(const Report& report, const Failure& failure) {
+  return failure_lines(report, failure, {});
+}
+
+Conclusion conclusion_of(const Report& report, bool strict) {
+  const std::string cases = counted(report.judged_cases(), "case");
+  const Status status = report.status(strict);
+  if (status == Status::failed) {
+    const auto failed = std::ranges::count_if(report.families, &FamilyResult::failed);
+    if (failed == 0 && report.failures.front().check == "known") {
+      return {"FAILED", "the list of known failures is out of date"};
+    }
+    return {"FAILED", fmt::format("{} of {} families, {:.0f} s", failed, report.families.size(),
+                                  report.seconds)};
+  }
+  if (!report.complete) {
+    return {"INCOMPLETE", fmt::format("no failure in {}, {:.0f} s", cases, report.seconds)};
+  }
+  if (status == Status::nothing_judged) {
+    return {"NOT JUDGED", report.judged_cases() == 0 ? "no conclusive case ran"
+                                                     : "some family had no conclusive case"};
+  }
+  const int64_t known = std::ranges::count_if(report.known, &KnownFailure::cases);
+  return {"PASSED",
+          fmt::format("{}{}, worst {} budgets (limit {}), strictest class {}, {:.0f} s", cases,
+                      known == 0 ? "" : " beside " + counted(known, "known failure"),
+                      format_budgets(report.worst_budgets()), report.limit,
+                      report.strictest_precision, report.seconds)};
+}
+
+std::string remark_on(const FamilyResult& family) {
+  std::vector<std::string> remarks;
+  if (family.known > 0) remarks.push_back(counted(family.known, "known failure"));
+  if (family.inconclusive > 0)
+    remarks.push_back(fmt::format("{} inconclusive", family.inconclusive));
+  if (family.declined > 0) remarks.push_back(fmt::format("{} declined", family.declined));
+  if (!family.reason.empty()) remarks.push_back(family.reason);
+  if (family.first_wrong_length > 0) {
+    remarks.push_back(fmt::format("first wrong at length {}", family.first_wrong_length));
+  } else if (family.longest_word > 0) {
+    remarks.push_back(fmt::format("right to length {}", family.longest_word));
+  }
+  if (remarks.empty() && family.passed + family.failed == 0) return "no case ran";
+  return fmt::format("{}", fmt::join(remarks, ": "));
+}
+
+std::vector<std::string> details_of(const Failure& failure) {
+  std::vector<std::string> lines;
+  if (!failure.smallest_case.empty()) lines.push_back("smallest case: " + failure.smallest_case);
+  if (failure.cases > 1) lines.push_back(fmt::format("{} cases failed like this", failure.cases));
+  lines.insert(lines.end(), failure.hints.begin(), failure.hints.end());
+  return lines;
+}
+
+std::vector<std::string> notes_of(const Report& report) {
+  std::vector<std::string> notes = report.notes;
+  for (const KnownFailure& known : report.known) {
+    if (known.cases == 0) continue;
+    notes.push_back(
+        fmt::format("known failure of {} ({}): {}", known.name, known.reason, known.summary));
+  }
+  return notes;
 }
 
 std::string counted(int64_t count, std::string_view noun) {
@@ -140,6 +191,10 @@ std::string shell_command(const std::vector<std::string>& words) {
     if (!line.empty()) line += ' ';
     if (!word.empty() && std::ranges::all_of(word, is_plain)) {
       line += word;
+      continue;
+    }
+    if (word.find('\n') != std::string::npos || plain_text(word) != word) {
+      line += quoted_by_code(word);
       continue;
     }
     line += '\'';

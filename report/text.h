@@ -15,6 +15,21 @@ struct TextStyle {
 };
 
 std::string to_text(const Report& report, const TextStyle& style = {});
+// The lines that the report has for one failure.
+std::string failure_text(const Report& report, const Failure& failure);
+
+// --- Words that every form of the report shares. They are not yet escaped.
+
+struct Conclusion {
+  std::string_view word;  // "PASSED"
+  std::string sentence;
+};
+
+Conclusion conclusion_of(const Report& report, bool strict);
+std::string remark_on(const FamilyResult& family);
+std::vector<std::string> details_of(const Failure& failure);
+// The notes, and the known failures that were met.
+std::vector<std::string> notes_of(const Report& report);
 
 // "1 head", "2 heads"
 std::string counted(int64_t count, std::string_view noun);

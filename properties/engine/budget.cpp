@@ -119,6 +119,22 @@ Tensor Budgets::of_rows(const std::set<int64_t>& inconclusive) const {
   return rows;
 }
 
+std::vector<Budgets::RowScores> Budgets::score_rows(const Tensor& result,
+                                                    const std::set<int64_t>& inconclusive) const {
+  std::vector<RowScores> scores(entries_.size());
+  parallel_for(std::ssize(entries_), [&](int64_t index) {
+    const Entry& entry = entries_[index];
+    const Profile error = profile(entry.block, &result);
+    scores[index].block = entry.block;
+    for (int64_t i = 0; i < entry.block.rows; ++i) {
+      const auto [budget, weak] = allowance(entry, 0, i);
+      std::optional<double>& score = scores[index].budgets.emplace_back();
+      if (!weak || !inconclusive.contains(entry.block.group)) score = bounded(error[0][i] / budget);
+    }
+  });
+  return scores;
+}
+
 int64_t Budgets::furthest_element(const Block& block, size_t axis, int64_t index,
                                   const Tensor& result) const {
   const int64_t first = block.first + index * (axis == 0 ? block.row_stride : 1);

@@ -24,6 +24,11 @@ class Budgets {
     std::optional<int64_t> first_failure{};
   };
 
+  struct RowScores {
+    Block block;
+    std::vector<std::optional<double>> budgets;  // Nothing for a row that is not judged.
+  };
+
   // `largest_input` sets the level below which an fp32 intermediate may have underflowed.
   Budgets(Tensor truth, DType output_type, const std::vector<Block>& blocks, double largest_input);
 
@@ -32,6 +37,8 @@ class Budgets {
   // half of their signal to `inconclusive`.
   void classify_groups(std::set<int64_t>& present, std::set<int64_t>& inconclusive) const;
   Score score(const Tensor& result, const std::set<int64_t>& inconclusive) const;
+  std::vector<RowScores> score_rows(const Tensor& result,
+                                    const std::set<int64_t>& inconclusive) const;
   // The budget of each row along the last axis. It is infinite for a row that is not judged.
   // Where the blocks have one column, each element is a row.
   Tensor of_rows(const std::set<int64_t>& inconclusive) const;

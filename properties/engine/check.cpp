@@ -7,7 +7,9 @@
 
 #include "assay/core/interruption.h"
 #include "assay/properties/engine/failure.h"
+#include "assay/properties/engine/heat_map.h"
 #include "assay/properties/engine/horizon.h"
+#include "assay/properties/engine/known_failures.h"
 #include "assay/properties/engine/tally.h"
 #include "assay/properties/engine/warm_up.h"
 
@@ -23,6 +25,7 @@ class Checker {
       : target_(target),
         options_(options),
         families_(select_families(target.contract(), options.families)),
+        known_(target.contract(), options.known),
         examiner_(target, runner),
         tally_(target, options.seed),
         variants_(count_variants()),
@@ -39,12 +42,28 @@ class Checker {
       const FailingCase smallest =
           options_.shrink ? shrink(examiner_, source_, failing, seconds_to_shrink(failing.finding))
                           : failing;
-      tally_.add(write_up(examiner_, source_, smallest, options_.failure_folder));
+      Failure failure = write_up(examiner_, source_, smallest, options_.failure_folder);
+      if (options_.heat_maps && failing.finding.check == "verdict") {
+        failure.heat_maps = heat_maps_of(examiner_, failing.test_case);
+      }
+      tally_.add(std::move(failure));
     }
-    return tally_.finish(examiner_.runner().kernel_seconds());
+    return finish();
   }
 
  private:
+  Report finish() {
+    auto maps = worst_passed_ ? heat_maps_of(examiner_, *worst_passed_) : std::vector<HeatMap>{};
+    Report report = tally_.finish(examiner_.runner().kernel_seconds());
+    report.heat_maps = std::move(maps);
+    if (report.complete && ran_a_round_) {
+      known_.add_with_those_gone(report, options_.families.empty());
+    } else {
+      known_.add_to(report);
+    }
+    return report;
+  }
+
   int64_t count_variants() const {
     const int64_t declared = target_.declaration.variants;
     if (declared > 0 || !options_.inputs.empty()) return declared;
@@ -78,6 +97,7 @@ class Checker {
     if (source_.keeps_variants()) warm(plan);
     bool ran = run_plan(plan);
     follow_words(plan);
+    ran_a_round_ = !is_over();
     for (int64_t round = 1; ran && options_.seconds && !is_over(); ++round) {
       ran = run_plan(make_plan(source_, families_, round));
     }
@@ -100,12 +120,17 @@ class Checker {
         [&] { show(0, std::ssize(plan.cases), "compiling variants side by side"); });
   }
 
+  bool has_failed(const std::string& family) {
+    const FamilyResult& result = tally_.family(family);
+    return result.failed > 0 || (result.known > 0 && known_.names(family));
+  }
+
   // False if nothing was left to run.
   bool run_plan(const Plan& plan) {
     bool ran = false;
     for (size_t i = 0; i < plan.cases.size() && !is_over(); ++i) {
       const auto& [recipe, with_properties] = plan.cases[i];
-      if (tally_.family(recipe.family).failed > 0) continue;
+      if (has_failed(recipe.family)) continue;
       show(static_cast<int64_t>(i), std::ssize(plan.cases), recipe.family);
       examine({.recipe = recipe, .calls = target_.contract().generate(recipe)}, with_properties);
       ran = true;
@@ -119,26 +144,41 @@ class Checker {
     std::set<std::string> followed;
     for (const auto& [recipe, with_properties] : plan.cases) {
       if (!failing_.empty() || is_over()) return;
-      if (!target_.contract().family(recipe.family)->follow ||
+      if (!target_.contract().family(recipe.family)->follow || has_failed(recipe.family) ||
           !followed.insert(recipe.family).second)
         continue;
       show(0, 1, "following " + recipe.family);
       const auto [horizon, failing] = seek_horizon(examiner_, recipe, most_tokens);
       tally_.family(recipe.family).longest_word = horizon.longest_word;
       tally_.family(recipe.family).first_wrong_length = horizon.first_wrong;
-      if (!failing) continue;
+      if (!failing || is_known(recipe.family, failing->finding)) continue;
       tally_.add(recipe.family, {.outcome = Outcome::failed});
       failing_.push_back(*failing);
     }
   }
 
+  bool is_known(const std::string& family, const Finding& finding) {
+    if (!known_.excuse(family, finding)) return false;
+    ++tally_.family(family).known;
+    return true;
+  }
+
   void examine(const Case& test_case, bool with_properties) {
     Scope scope{.all_properties = with_properties};
     if (failing_.empty()) scope.strictest_from = tally_.strictest();
+    const Stopwatch watch;
     const Verdict verdict = examiner_.examine(test_case, scope);
     if (is_cut_short(verdict)) return;
-    tally_.add(test_case.recipe.family, verdict);
+    const std::string& family = test_case.recipe.family;
     const Finding& finding = verdict.finding;
+    tally_.family(family).seconds += watch.seconds();
+    if (verdict.outcome == Outcome::failed && is_known(family, finding)) return;
+    tally_.add(family, verdict);
+    if (options_.heat_maps && verdict.outcome == Outcome::passed &&
+        verdict.budgets > worst_budgets_) {
+      worst_passed_ = test_case;
+      worst_budgets_ = verdict.budgets;
+    }
     if (verdict.outcome == Outcome::failed && failing_.size() < kMostShrunkFailures &&
         kinds_.emplace(finding.check, finding.budgets > 0).second) {
       failing_.push_back({test_case, finding});
@@ -148,12 +188,16 @@ class Checker {
   const Target& target_;
   const CheckOptions& options_;
   std::vector<const Family*> families_;
+  KnownFailures known_;
   Examiner examiner_;
   Tally tally_;
   int64_t variants_;
   RecipeSource source_;
   std::vector<FailingCase> failing_;
   std::set<std::pair<std::string, bool>> kinds_;
+  bool ran_a_round_ = false;
+  std::optional<Case> worst_passed_;
+  double worst_budgets_ = 0;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -29,6 +30,10 @@ struct CheckOptions {
   double seconds_to_compile = 600;  // For each of those processes.
   // May throw, to end the check.
   std::function<void(int64_t done, int64_t total, std::string_view activity)> progress{};
+  // From a family or a property to why it fails. Such a failure does not fail the check, but its
+  // absence from generated cases does.
+  std::map<std::string, std::string> known{};
+  bool heat_maps = false;
 };
 
 // True for calls that a campaign strung together from several cases of one call each. Properties

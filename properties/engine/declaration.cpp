@@ -38,7 +38,8 @@ Names list_of_names(const Json& json, const char* key) {
 // The fields that hold one value each.
 Settings plain_fields(const Json& json) {
   const Names nested{"domain", "conventions", "promises", "rounds"};
-  Names known{"op", "like", "device", "precision", "chunk_rows", "variants", "allocates_outputs"};
+  Names known{"op",    "like", "device", "precision", "chunk_rows", "variants", "allocates_outputs",
+              "arrays"};
   known.insert(known.end(), nested.begin(), nested.end());
   Settings fields;
   for (const auto& [key, value] : json.items()) {
@@ -140,6 +141,10 @@ Declaration parse_declaration(const std::vector<std::string>& layers,
   if (fields.has("like")) result.like = fields.text("like");
   if (fields.has("device")) result.device = fields.text("device");
   require_known(result.device, {"cpu", "cuda"}, "device");
+  // Only the loader of Python functions reads it.
+  if (fields.has("arrays")) {
+    require_known(fields.text("arrays"), {"torch", "numpy", "jax", "cupy"}, "kind of arrays");
+  }
   if (fields.has("variants")) result.variants = fields.integer("variants");
   if (result.variants < 0) reject("variants must not be negative");
   result.allocates_outputs = fields.has("allocates_outputs") && fields.flag("allocates_outputs");

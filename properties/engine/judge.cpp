@@ -91,13 +91,18 @@ Finding Judge::finding_at(const Output& output, int64_t index, const Results& re
               truth_[output.call].at(output.tensor).get(index))};
 }
 
+Calls Judge::step_at(size_t index, const Results& results) const {
+  Calls step{calls_[index]};
+  for (const auto& [name, tensor] : index > 0 ? results.at(index - 1) : TensorMap{}) {
+    if (contract_.tensor(name)->role == Role::in_out) step[0].inputs.try_emplace(name, tensor);
+  }
+  return step;
+}
+
 Judgement Judge::judge_stepwise(const Results& results, const Precision& precision) const {
   Judgement all;
   for (size_t index = 0; index < calls_.size() && !all.finding; ++index) {
-    Calls step{calls_[index]};
-    for (const auto& [name, tensor] : index > 0 ? results.at(index - 1) : TensorMap{}) {
-      if (contract_.tensor(name)->role == Role::in_out) step[0].inputs.try_emplace(name, tensor);
-    }
+    const Calls step = step_at(index, results);
     const Judgement one = Judge(contract_, step).judge({results.at(index)}, precision);
     all = {.finding = one.finding,
            .conclusive = all.conclusive || one.conclusive,
@@ -189,6 +194,31 @@ Judgement Judge::judge(const Results& results, const Precision& precision) {
   }
   judgement.conclusive |= exact.conclusive;
   return judgement;
+}
+
+std::vector<Judge::OutputScores> Judge::score_rows(const Results& results,
+                                                   const Precision& precision) {
+  std::vector<OutputScores> scores;
+  if (stepwise_) {
+    for (size_t index = 0; index < calls_.size(); ++index) {
+      const Calls step = step_at(index, results);
+      for (OutputScores& one : Judge(contract_, step).score_rows({results.at(index)}, precision))
+        scores.emplace_back(std::move(one)).call_index = index;
+    }
+    return scores;
+  }
+  judge(results, precision);
+  const std::vector<Budgets>& panel = panels_[precision.level].budgets;
+  std::set<int64_t> present;
+  std::set<int64_t> inconclusive;
+  for (const Budgets& budgets : panel) budgets.classify_groups(present, inconclusive);
+  for (size_t i = 0; i < panel.size(); ++i) {
+    const auto& [call, tensor, kind] = budgeted_[i];
+    const Tensor& result = results[call].at(tensor);
+    scores.push_back(
+        {call, calls_[call], tensor, result.shape(), panel[i].score_rows(result, inconclusive)});
+  }
+  return scores;
 }
 
 }  // namespace assay

@@ -32,11 +32,21 @@ double largest_finite_input(const Calls& calls);
 // Holds the truth of some calls, and judges results against it. Both arguments must outlive it.
 class Judge {
  public:
+  struct OutputScores {
+    size_t call_index;
+    Call call;
+    std::string tensor;
+    Shape shape;
+    std::vector<Budgets::RowScores> blocks;
+  };
+
   Judge(const Contract& contract, const Calls& calls);
 
   // Runs only as many models as the answer needs. Judges of one precision class share them, so
   // the rest of `precision` must not change between calls.
   Judgement judge(const Results& results, const Precision& precision);
+  // Row by row, what that verdict saw in the outputs that have budgets.
+  std::vector<OutputScores> score_rows(const Results& results, const Precision& precision);
 
  private:
   struct Output {
@@ -49,6 +59,7 @@ class Judge {
     int models = 0;
   };
 
+  Calls step_at(size_t index, const Results& results) const;
   Judgement judge_stepwise(const Results& results, const Precision& precision) const;
   Judgement judge_without_budgets(const Results& results, const Precision& precision) const;
   Panel& panel_for(const Results& results, PrecisionClass level);
