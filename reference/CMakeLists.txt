@@ -19,3 +19,4 @@ assay_test(reference
   LIBRARIES assay::reference)
 
 add_subdirectory(pace)
+add_subdirectory(ncp)
