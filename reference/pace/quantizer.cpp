@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <type_traits>
 
 #include "assay/core/dtype.h"
 #include "assay/core/error.h"
@@ -18,57 +19,110 @@ constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 // The function is its own inverse.
 int32_t ordered(int32_t bits) { return bits < 0 ? bits ^ 0x7fffffff : bits; }
 
-// A NaN comes out at one end.
-std::pair<float, float> range_of(std::span<const float> x) {
-  int32_t low = std::numeric_limits<int32_t>::max();
-  int32_t high = std::numeric_limits<int32_t>::min();
-  for (const float entry : x) {
-    const int32_t place = ordered(std::bit_cast<int32_t>(entry));
+// The least and the greatest of some floats. A NaN comes out at one end.
+struct Range {
+  void include(float x) {
+    const int32_t place = ordered(std::bit_cast<int32_t>(x));
     low = std::min(low, place);
     high = std::max(high, place);
   }
-  return {std::bit_cast<float>(ordered(low)), std::bit_cast<float>(ordered(high))};
-}
+
+  int32_t low = std::numeric_limits<int32_t>::max();
+  int32_t high = std::numeric_limits<int32_t>::min();
+};
 
 // A NaN gives `low`.
 float clamped(float x, float low, float high) { return std::min(high, std::max(low, x)); }
 
-int16_t code_of(float steps, float zero_point, const Quantizer& quantizer) {
-  return static_cast<int16_t>(clamped(std::nearbyint(steps) + zero_point,
-                                      static_cast<float>(quantizer.smallest_code()),
-                                      static_cast<float>(quantizer.largest_code())));
+GroupScale scale_of(const Range& range, const Quantizer& quantizer) {
+  auto low = std::bit_cast<float>(ordered(range.low));
+  auto high = std::bit_cast<float>(ordered(range.high));
+  if (!std::isfinite(low) || !std::isfinite(high)) return {kNan, 0};
+  if (!quantizer.free_range) {
+    low = std::min(low, 0.0F);
+    high = std::max(high, 0.0F);
+  }
+  const auto m = static_cast<float>(quantizer.largest_code());
+  const bool affine = quantizer.grid == Grid::affine;
+  const float scale = stored_scale((affine ? high - low : std::max(high, -low)) / m, quantizer);
+  const float zero_point = affine ? std::nearbyint(-low / scale) : 0;
+  return {scale, quantizer.free_range ? zero_point : clamped(zero_point, 0, m)};
 }
 
-// Where the entries of a line lie in a state, or its groups among the scales.
-struct Lines {
-  Lines(Axis axis, int64_t rows, int64_t columns)
-      : count(axis == Axis::key ? columns : rows),
-        length(axis == Axis::key ? rows : columns),
-        pitch(axis == Axis::key ? 1 : columns),
-        step(axis == Axis::key ? columns : 1) {}
-  int64_t at(int64_t line, int64_t index) const { return line * pitch + index * step; }
+struct Codes {
+  explicit Codes(const Quantizer& quantizer)
+      : smallest(static_cast<float>(quantizer.smallest_code())),
+        largest(static_cast<float>(quantizer.largest_code())) {}
+  int16_t nearest(float steps, float zero_point) const {
+    return static_cast<int16_t>(clamped(std::nearbyint(steps) + zero_point, smallest, largest));
+  }
 
-  int64_t count;
-  int64_t length;
-  int64_t pitch;
-  int64_t step;
+  float smallest;
+  float largest;
 };
 
-void rotate(std::span<float> line) {
-  hadamard(line, static_cast<float>(1 / std::sqrt(static_cast<double>(line.size()))));
+// One stage of `hadamard`. A distance that is known at compile time lets short ones vectorise.
+void butterflies(std::span<float> x, auto distance) {
+  for (size_t first = 0; first < x.size(); first += 2 * distance) {
+    for (size_t i = 0; i < distance; ++i) {
+      const float a = x[first + i];
+      const float b = x[first + i + distance];
+      x[first + i] = a + b;
+      x[first + i + distance] = a - b;
+    }
+  }
 }
 
-int16_t half_bits(float x) {
-  const double wide = x;
-  int16_t bits = 0;
-  store_elements(DType::fp16, &wide, 1, &bits);
-  return bits;
+template <size_t Known = 1>
+void butterflies_at(std::span<float> x, size_t distance) {
+  if constexpr (Known > 16) {
+    butterflies(x, distance);
+  } else if (distance == Known) {
+    butterflies(x, std::integral_constant<size_t, Known>{});
+  } else {
+    butterflies_at<2 * Known>(x, distance);
+  }
 }
 
-float from_half_bits(int16_t bits) {
-  double wide = 0;
-  load_elements(DType::fp16, &bits, 1, &wide);
-  return static_cast<float>(wide);
+// `hadamard` on every line at once, with the same sums in the same order.
+void rotate(std::span<float> state, const StateShape& shape, const Quantizer& quantizer) {
+  const int64_t length = quantizer.line_length(shape);
+  const int64_t step = quantizer.axis == Axis::key ? shape.value_dim : 1;
+  for (int64_t half = 1; half < length; half *= 2) butterflies_at(state, half * step);
+  const auto factor = static_cast<float>(1 / std::sqrt(static_cast<double>(length)));
+  for (float& entry : state) entry *= factor;
+}
+
+bool is_half_row(std::span<const int> row_bits, int64_t row) {
+  return !row_bits.empty() && row_bits[row] == kHalfRow;
+}
+
+// The groups that start in one row lie side by side, so they are all taken a row at a time.
+void quantize_key_groups(std::span<const float> state, const StateShape& shape,
+                         const Quantizer& quantizer, QuantizedState& result) {
+  const int64_t columns = shape.value_dim;
+  const Codes grid(quantizer);
+  for (int64_t top = 0; top < shape.key_dim; top += quantizer.group) {
+    const int64_t bottom = top + quantizer.group;
+    float* scales = &result.scales[quantizer.group_of(shape, top, 0)];
+    float* zero_points = &result.zero_points[quantizer.group_of(shape, top, 0)];
+    std::vector<Range> ranges(columns);
+    for (int64_t k = top; k < bottom; ++k) {
+      for (int64_t v = 0; v < columns; ++v) ranges[v].include(state[k * columns + v]);
+    }
+    for (int64_t v = 0; v < columns; ++v) {
+      const GroupScale found = scale_of(ranges[v], quantizer);
+      scales[v] = found.scale;
+      zero_points[v] = found.zero_point;
+    }
+    for (int64_t k = top; k < bottom; ++k) {
+      int16_t* codes = &result.codes[k * columns];
+      for (int64_t v = 0; v < columns; ++v) {
+        const int16_t code = grid.nearest(state[k * columns + v] / scales[v], zero_points[v]);
+        codes[v] = std::isnan(scales[v]) ? int16_t{0} : code;
+      }
+    }
+  }
 }
 
 QuantizedState quantize_dsq(std::span<const float> state, const StateShape& shape,
@@ -85,7 +139,8 @@ QuantizedState quantize_dsq(std::span<const float> state, const StateShape& shap
     const auto root = static_cast<float>(std::sqrt(sums[v] / static_cast<double>(rows)));
     c[v] = std::isfinite(root) ? stored_scale(root, quantizer) : kNan;
   }
-  const auto m = static_cast<float>(quantizer.largest_code());
+  const Codes grid(quantizer);
+  const float m = grid.largest;
   for (int64_t k = 0; k < rows; ++k) {
     const std::span<const float> row = state.subspan(k * columns, columns);
     float most = 0;
@@ -93,7 +148,7 @@ QuantizedState quantize_dsq(std::span<const float> state, const StateShape& shap
     const float r = result.scales[k] = stored_scale(most, quantizer);
     for (int64_t v = 0; v < columns; ++v) {
       result.codes[k * columns + v] =
-          code_of(std::isnan(c[v]) ? 0 : m * row[v] / (r * c[v]), 0, quantizer);
+          grid.nearest(std::isnan(c[v]) ? 0 : m * row[v] / (r * c[v]), 0);
     }
   }
   return result;
@@ -181,51 +236,49 @@ float stored_scale(float exact, const Quantizer& quantizer) {
 
 GroupScale quantize_group(std::span<const float> x, const Quantizer& quantizer,
                           std::span<int16_t> codes) {
-  auto [low, high] = range_of(x);
-  if (!std::isfinite(low) || !std::isfinite(high)) {
-    std::ranges::fill(codes, 0);
-    return {kNan, 0};
-  }
-  if (!quantizer.free_range) {
-    low = std::min(low, 0.0F);
-    high = std::max(high, 0.0F);
-  }
-  const auto m = static_cast<float>(quantizer.largest_code());
-  const bool affine = quantizer.grid == Grid::affine;
-  const float scale = stored_scale((affine ? high - low : std::max(high, -low)) / m, quantizer);
-  float zero_point = affine ? std::nearbyint(-low / scale) : 0;
-  if (!quantizer.free_range) zero_point = clamped(zero_point, 0, m);
-  for (size_t i = 0; i < x.size(); ++i) codes[i] = code_of(x[i] / scale, zero_point, quantizer);
-  return {scale, zero_point};
+  Range range;
+  for (const float entry : x) range.include(entry);
+  const GroupScale found = scale_of(range, quantizer);
+  const Codes grid(quantizer);
+  for (size_t i = 0; i < x.size(); ++i)
+    codes[i] = grid.nearest(x[i] / found.scale, found.zero_point);
+  if (std::isnan(found.scale)) std::ranges::fill(codes, 0);
+  return found;
 }
 
 QuantizedState quantize(std::span<const float> state, const StateShape& shape,
                         const Quantizer& quantizer, std::span<const int> row_bits) {
   if (quantizer.grid == Grid::dsq) return quantize_dsq(state, shape, quantizer);
   const int64_t size = quantizer.group;
-  const std::vector<int64_t> scale_shape = quantizer.scale_shape(shape);
-  const Lines lines(quantizer.axis, shape.key_dim, shape.value_dim);
-  const Lines groups(quantizer.axis, scale_shape[0], scale_shape[1]);
+  const int64_t columns = shape.value_dim;
   QuantizedState result{std::vector<int16_t>(state.size()),
                         std::vector<float>(state.size() / size, 1),
                         std::vector<float>(state.size() / size)};
-  std::vector<float> x(lines.length);
-  std::vector<int16_t> codes(lines.length);
-  for (int64_t line = 0; line < lines.count; ++line) {
-    const Quantizer own = row_bits.empty() ? quantizer : quantizer.with_bits(row_bits[line]);
-    for (int64_t i = 0; i < lines.length; ++i) x[i] = state[lines.at(line, i)];
-    if (own.bits == kHalfRow) {
-      std::ranges::transform(x, codes.begin(), half_bits);
-    } else {
-      if (own.rotate) rotate(x);
-      for (int64_t j = 0; j < groups.length; ++j) {
-        const GroupScale found = quantize_group(std::span(x).subspan(j * size, size), own,
-                                                std::span(codes).subspan(j * size, size));
-        result.scales[groups.at(line, j)] = found.scale;
-        result.zero_points[groups.at(line, j)] = found.zero_point;
-      }
+  std::vector<float> rotated;
+  if (quantizer.rotate) {
+    rotated.assign(state.begin(), state.end());
+    rotate(rotated, shape, quantizer);
+  }
+  const std::span<const float> x = quantizer.rotate ? rotated : state;
+  if (quantizer.axis == Axis::key) {
+    quantize_key_groups(x, shape, quantizer, result);
+    return result;
+  }
+  for (int64_t k = 0, group = 0; k < shape.key_dim; ++k) {
+    if (is_half_row(row_bits, k)) {
+      const std::span<const float> row = state.subspan(k * columns, columns);
+      const std::vector<double> wide(row.begin(), row.end());
+      store_elements(DType::fp16, wide.data(), columns, &result.codes[k * columns]);
+      group += columns / size;
+      continue;
     }
-    for (int64_t i = 0; i < lines.length; ++i) result.codes[lines.at(line, i)] = codes[i];
+    const Quantizer own = row_bits.empty() ? quantizer : quantizer.with_bits(row_bits[k]);
+    for (int64_t first = k * columns; first < (k + 1) * columns; first += size, ++group) {
+      const GroupScale found =
+          quantize_group(x.subspan(first, size), own, std::span(result.codes).subspan(first, size));
+      result.scales[group] = found.scale;
+      result.zero_points[group] = found.zero_point;
+    }
   }
   return result;
 }
@@ -234,26 +287,28 @@ std::vector<float> dequantize(const QuantizedState& quantized, const StateShape&
                               const Quantizer& quantizer, std::span<const int> row_bits) {
   if (quantizer.grid == Grid::dsq) return dequantize_dsq(quantized, shape, quantizer);
   const int64_t size = quantizer.group;
-  const std::vector<int64_t> scale_shape = quantizer.scale_shape(shape);
-  const Lines lines(quantizer.axis, shape.key_dim, shape.value_dim);
-  const Lines groups(quantizer.axis, scale_shape[0], scale_shape[1]);
+  const int64_t columns = shape.value_dim;
   std::vector<float> state(shape.size());
-  std::vector<float> x(lines.length);
-  std::vector<int16_t> codes(lines.length);
-  for (int64_t line = 0; line < lines.count; ++line) {
-    for (int64_t i = 0; i < lines.length; ++i) codes[i] = quantized.codes[lines.at(line, i)];
-    if (!row_bits.empty() && row_bits[line] == kHalfRow) {
-      std::ranges::transform(codes, x.begin(), from_half_bits);
-    } else {
-      for (int64_t j = 0; j < groups.length; ++j) {
-        const float scale = quantized.scales[groups.at(line, j)];
-        const float zero_point = quantized.zero_points[groups.at(line, j)];
-        for (int64_t i = j * size; i < (j + 1) * size; ++i)
-          x[i] = (static_cast<float>(codes[i]) - zero_point) * scale;
-      }
-      if (quantizer.rotate) rotate(x);
+  const auto decode = [&](int64_t entry, int64_t group) {
+    state[entry] = (static_cast<float>(quantized.codes[entry]) - quantized.zero_points[group]) *
+                   quantized.scales[group];
+  };
+  if (quantizer.axis == Axis::key) {
+    for (int64_t k = 0; k < shape.key_dim; ++k) {
+      const int64_t first_group = quantizer.group_of(shape, k, 0);
+      for (int64_t v = 0; v < columns; ++v) decode(k * columns + v, first_group + v);
     }
-    for (int64_t i = 0; i < lines.length; ++i) state[lines.at(line, i)] = x[i];
+  } else {
+    for (int64_t group = 0; group < std::ssize(quantized.scales); ++group) {
+      for (int64_t i = 0; i < size; ++i) decode(group * size + i, group);
+    }
+  }
+  if (quantizer.rotate) rotate(state, shape, quantizer);
+  for (int64_t k = 0; k < shape.key_dim; ++k) {
+    if (!is_half_row(row_bits, k)) continue;
+    std::vector<double> wide(columns);
+    load_elements(DType::fp16, &quantized.codes[k * columns], columns, wide.data());
+    std::ranges::copy(wide, &state[k * columns]);
   }
   return state;
 }
