@@ -53,6 +53,17 @@ Tensor shaped_tensor(const TensorMap& inputs, const std::string& name, const Sha
   return tensor;
 }
 
+std::vector<double> integer_list(const TensorMap& inputs, const std::string& name, int64_t count,
+                                 const char* what) {
+  if (!inputs.contains(name)) reject("the input {} is missing: it has one for each {}", name, what);
+  const Tensor& list = inputs.at(name);
+  if (is_floating(list.dtype()) || list.shape() != Shape{count}) {
+    reject("{} is {} of shape {}, but must be {} integers, one for each {}", name,
+           name_of(list.dtype()), to_string(list.shape()), count, what);
+  }
+  return list.values();
+}
+
 void require_known_names(const TensorMap& inputs, const std::vector<std::string>& input_names,
                          const Settings& options, const std::vector<std::string>& option_names) {
   require_known(inputs, input_names, "input");

@@ -15,6 +15,10 @@ const Tensor& floating_tensor(const TensorMap& inputs, const std::string& name, 
 Tensor shaped_tensor(const TensorMap& inputs, const std::string& name, const Shape& expected,
                      const char* axes);
 
+// `what` is for the error, as in "one for each sequence".
+std::vector<double> integer_list(const TensorMap& inputs, const std::string& name, int64_t count,
+                                 const char* what);
+
 void require_known_names(const TensorMap& inputs, const std::vector<std::string>& input_names,
                          const Settings& options, const std::vector<std::string>& option_names);
 // Which of `choices` a convention is set to.

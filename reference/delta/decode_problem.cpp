@@ -41,22 +41,11 @@ PrefillProblem tokens_of(const TensorMap& inputs, Settings options, const Settin
   return problem;
 }
 
-std::vector<double> list_of(const TensorMap& inputs, const std::string& name, int64_t count,
-                            const char* what) {
-  if (!inputs.contains(name)) reject("the input {} is missing: it has one for each {}", name, what);
-  const Tensor& list = inputs.at(name);
-  if (is_floating(list.dtype()) || list.shape() != Shape{count}) {
-    reject("{} is {} of shape {}, but must be {} integers, one for each {}", name,
-           name_of(list.dtype()), to_string(list.shape()), count, what);
-  }
-  return list.values();
-}
-
 Integers slots_in(const DecodeProblem& p, const TensorMap& inputs, const std::string& name,
                   int64_t count, const char* what) {
   using SlotZero = PoolConventions::SlotZero;
   Integers slots;
-  for (const double slot : list_of(inputs, name, count, what)) {
+  for (const double slot : integer_list(inputs, name, count, what)) {
     if (slot < DecodeProblem::kNoSlot || slot >= static_cast<double>(p.pool.extent(0))) {
       reject("{} holds {:.0f}, but pool has {} slots", name, slot, p.pool.extent(0));
     }
@@ -137,7 +126,7 @@ DecodeProblem::DecodeProblem(const TensorMap& inputs, const Settings& options,
   slots = slots_in(*this, inputs, "slots", tokens.sequences(), "sequence");
   fresh.resize(slots.size());
   if (inputs.contains("fresh")) {
-    const std::vector<double> flags = list_of(inputs, "fresh", tokens.sequences(), "sequence");
+    const std::vector<double> flags = integer_list(inputs, "fresh", tokens.sequences(), "sequence");
     for (size_t i = 0; i < flags.size(); ++i) fresh[i] = flags[i] != 0;
   }
   stores = stores_of(*this, inputs);

@@ -1,6 +1,8 @@
 assay_library(pace_reference
-  SOURCES format.cpp layout.cpp pool.cpp quantizer.cpp state_store.cpp
+  SOURCES decode_precise.cpp format.cpp layout.cpp pool.cpp pool_problem.cpp quantizer.cpp
+          schedule.cpp state_problem.cpp state_store.cpp
   PUBLIC assay::reference
   PRIVATE Boost::headers)
+set_source_files_properties(decode_precise.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 add_subdirectory(analysis)

@@ -52,10 +52,14 @@ TensorMap tensors_like(const TensorTypes& types, const TensorMap& tensors) {
   for (const auto& [name, type] : types) {
     const auto& [dtype, shape] = type;
     if (!tensors.contains(name)) reject("the input {} is missing", name);
-    const Tensor& tensor = found[name] = tensors.at(name);
-    if (tensor.shape() == shape && tensor.dtype() == dtype) continue;
-    reject("{} is {} of shape {}, but these sizes and options make it {} of shape {}", name,
-           name_of(tensor.dtype()), to_string(tensor.shape()), name_of(dtype), to_string(shape));
+    const Tensor& tensor = tensors.at(name);
+    const bool converts =
+        dtype != DType::uint8 && is_floating(dtype) == is_floating(tensor.dtype());
+    if (tensor.shape() != shape || (tensor.dtype() != dtype && !converts)) {
+      reject("{} is {} of shape {}, but these sizes and options make it {} of shape {}", name,
+             name_of(tensor.dtype()), to_string(tensor.shape()), name_of(dtype), to_string(shape));
+    }
+    found[name] = tensor.dtype() == dtype ? tensor : tensor.to(dtype);
   }
   return found;
 }

@@ -14,7 +14,8 @@ namespace assay::pace {
 using TensorTypes = std::map<std::string, std::pair<DType, Shape>>;
 
 TensorMap zeros_of(const TensorTypes& types);
-// Those of `tensors` that `types` names. Throws InputError if one is missing or has another shape.
+// Those of `tensors` that `types` names, converted if need be. Throws InputError if one is missing,
+// or has another shape or kind of type.
 TensorMap tensors_like(const TensorTypes& types, const TensorMap& tensors);
 
 // Plain: "codes", "scales" and "zero_points". Packed: one tensor, with a sequence to a row.
