@@ -18,7 +18,7 @@ assay_library(properties
           delta/prefill_rivals.cpp delta/prefill_shrinking.cpp delta/prefill_sizes.cpp
           delta/prefill_workloads.cpp delta/programs.cpp delta/slices.cpp delta/stream.cpp
           delta/swaps.cpp delta/words.cpp
-  PUBLIC assay::engine)
+  PUBLIC assay::engine assay::pace_reference)
 
 assay_library(checker SOURCES checker.cpp PUBLIC assay::properties)
 
@@ -36,3 +36,5 @@ assay_test(delta
           delta/prefill_contract_test.cpp delta/theory_test.cpp
   LIBRARIES assay::arbitrary)
 assay_test(dialect SOURCES delta/prefill_dialect_test.cpp LIBRARIES assay::properties)
+
+add_subdirectory(pace)

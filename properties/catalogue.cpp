@@ -11,6 +11,7 @@
 #include "assay/properties/delta/cpu/kernels.h"
 #include "assay/properties/delta/decode_contract.h"
 #include "assay/properties/delta/prefill_contract.h"
+#include "assay/properties/pace/contracts.h"
 
 namespace assay {
 namespace {
@@ -39,7 +40,9 @@ std::vector<Kernel> only(const std::string& address, const std::vector<Kernel>& 
 
 const std::vector<const Contract*>& built_in_contracts() {
   static const std::vector<const Contract*> all{
-      &delta::prefill_contract(), &delta::backward_contract(), &delta::decode_contract()};
+      &delta::prefill_contract(), &delta::backward_contract(),  &delta::decode_contract(),
+      &pace::quantize_contract(), &pace::dequantize_contract(), &pace::prefill_contract(),
+      &pace::decode_contract()};
   return all;
 }
 

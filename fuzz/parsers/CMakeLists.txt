@@ -46,7 +46,7 @@ foreach(source ${sanitized_sources})
 endforeach()
 
 set(libraries assay_cli assay_bench assay_worker assay_golden assay_properties assay_engine
-              assay_report assay_reference assay_core)
+              assay_report assay_pace_reference assay_reference assay_core)
 foreach(library ${libraries} benchmark::benchmark)
   list(APPEND archives $<TARGET_FILE:${library}>)
 endforeach()

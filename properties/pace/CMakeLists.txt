@@ -1,0 +1,4 @@
+# The contracts build on delta's, and the catalogue lists them, so they share its library.
+target_sources(assay_properties PRIVATE
+  formats.cpp pool_contracts.cpp pool_families.cpp pool_inputs.cpp pool_judge.cpp
+  pool_properties.cpp state_cases.cpp state_contracts.cpp ties.cpp)

@@ -1,0 +1,145 @@
+#include "assay/properties/pace/formats.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "assay/core/error.h"
+#include "assay/core/parallel.h"
+#include "assay/core/random.h"
+
+namespace assay::pace {
+namespace {
+
+using namespace std::string_literals;
+
+Settings state_knobs(int64_t bits, const char* grid, const char* axis, int64_t group_size) {
+  return {{"bits", bits},
+          {"grid", std::string(grid)},
+          {"axis", std::string(axis)},
+          {"group_size", group_size},
+          {"wide", "none"s},
+          {"wide_bits", int64_t{8}},
+          {"rotate", false},
+          {"fp32_scales", false},
+          {"free_range", false},
+          {"key_bits", int64_t{8}},
+          {"value_bits", int64_t{8}},
+          {"period", int64_t{8}}};
+}
+
+}  // namespace
+
+Values sizes(const Integers& values) { return {values.begin(), values.end()}; }
+Values names(const std::vector<std::string>& values) { return {values.begin(), values.end()}; }
+
+const std::vector<NamedFormat>& named_formats() {
+  static const std::vector<NamedFormat> all{
+      {"pace-4", "int4 in groups of 64 along the key axis", state_knobs(4, "symmetric", "key", 64)},
+      {"pace-4-8", "affine int4 with some int8 heads, int4 keys and bf16 values",
+       state_knobs(4, "affine", "key", 32)
+           .with({{"wide", "heads"s}, {"key_bits", int64_t{4}}, {"value_bits", int64_t{16}}})},
+      {"int4", "int4 in groups of 32 along the value axis",
+       state_knobs(4, "symmetric", "value", 32)},
+      {"int8", "int8 in groups of 32 along the key axis", state_knobs(8, "symmetric", "key", 32)},
+      {"dsq", "int4 with a scale for each row and each column", state_knobs(4, "dsq", "key", 32),
+       false},
+      {"damp-8", "rotated int8 along the value axis, with some fp16 rows",
+       state_knobs(8, "affine", "value", 32)
+           .with({{"rotate", true}, {"wide", "rows"s}, {"wide_bits", int64_t{16}}}),
+       false},
+      {"damp-4", "int4 along the value axis, with some int8 rows",
+       state_knobs(4, "affine", "value", 32).with({{"wide", "rows"s}}), false}};
+  return all;
+}
+
+Settings named_format(const std::string& name, const std::vector<Knob>& known) {
+  Settings knobs;
+  const Settings& all = std::ranges::find(named_formats(), name, &NamedFormat::name)->knobs;
+  for (const Knob& knob : known) {
+    if (all.has(knob.name)) knobs.set(knob.name, all.at(knob.name));
+  }
+  return knobs;
+}
+
+std::vector<Preset> format_presets(const std::vector<Knob>& known, bool pools_only) {
+  std::vector<Preset> presets;
+  for (const NamedFormat& format : named_formats()) {
+    if (pools_only && !format.has_pool) continue;
+    const nlohmann::json declaration{{"domain", named_format(format.name, known)}};
+    presets.push_back({format.name, "a kernel for " + format.summary, declaration.dump()});
+  }
+  return presets;
+}
+
+Settings format_options(const Settings& knobs, const std::vector<std::string>& option_names) {
+  Settings options;
+  for (const std::string& name : option_names)
+    options.set(name, knobs.at(name == "group" ? "group_size" : name));
+  return options;
+}
+
+void add_wide(const Settings& knobs, int64_t heads, int64_t key_dim, uint64_t seed,
+              TensorMap& inputs) {
+  if (knobs.text("wide") == "none") return;
+  Tensor& wide = inputs["wide"] =
+      Tensor(DType::boolean, knobs.text("wide") == "rows" ? Shape{heads, key_dim} : Shape{heads});
+  // One of every four, at no fixed place among them.
+  for (int64_t first = 0; first < wide.size(); first += 4) {
+    const int64_t left = std::min<int64_t>(4, wide.size() - first);
+    wide.set(first + Random(seed)["wide"][first].below(left), 1);
+  }
+}
+
+Settings describe_format(const StateFormat& format) {
+  Settings knobs = format.quantizer.options();
+  knobs.set("group_size", format.quantizer.group);
+  knobs.erase("group");
+  knobs.set("wide_bits", int64_t{format.wide_bits});
+  knobs.set("wide", "none"s);
+  if (!format.wide_heads.empty()) knobs.set("wide", "heads"s);
+  if (!format.wide_rows.empty()) knobs.set("wide", "rows"s);
+  return knobs;
+}
+
+std::string phrase_format(const StateFormat& format) {
+  const Settings knobs = describe_format(format);
+  std::string phrase = fmt::format("int{} {}", format.quantizer.bits, knobs.text("grid"));
+  if (format.quantizer.grid != Grid::dsq)
+    phrase += fmt::format(" in groups of {} along the {} axis", format.quantizer.group,
+                          knobs.text("axis"));
+  if (knobs.text("wide") != "none")
+    phrase += fmt::format(", some {} of {} bits", knobs.text("wide"), format.wide_bits);
+  for (const char* flag : {"rotate", "fp32_scales", "free_range"}) {
+    if (knobs.flag(flag)) phrase += ", "s + flag;
+  }
+  return phrase;
+}
+
+std::map<std::string, std::vector<std::string>> format_words() {
+  return {{"axis", kAxisNames}, {"grid", kGridNames}};
+}
+
+void require_types(const TensorMap& inputs, const TensorTypes& types) {
+  for (const auto& [name, type] : types) {
+    if (!inputs.contains(name) || inputs.at(name).dtype() == type.first) continue;
+    reject("{} has type {}, but must be {}", name, name_of(inputs.at(name).dtype()),
+           name_of(type.first));
+  }
+}
+
+std::optional<Complaint> first_complaint(
+    int64_t count, const std::function<std::optional<Complaint>(int64_t)>& judge) {
+  std::vector<std::optional<Complaint>> complaints(count);
+  parallel_for(count, [&](int64_t index) { complaints[index] = judge(index); });
+  const auto found = std::ranges::find_if(complaints, [](const auto& c) { return c.has_value(); });
+  return found == complaints.end() ? std::nullopt : *found;
+}
+
+Complaint placed(Complaint complaint, const std::string& place) {
+  complaint.summary = complaint.tensor + " " + complaint.summary;
+  complaint.where = fmt::format("starts in {}{}{}", place, complaint.where.empty() ? "" : ", at ",
+                                complaint.where);
+  return complaint;
+}
+
+}  // namespace assay::pace
