@@ -3,6 +3,7 @@ assay_library(cli
           bench_command.cpp
           check_command.cpp
           command_line.cpp
+          drift_command.cpp
           fuzz_command.cpp
           golden_command.cpp
           isolation_arguments.cpp
@@ -12,7 +13,7 @@ assay_library(cli
           probe_command.cpp
           reference_command.cpp
           run_arguments.cpp
-  PUBLIC assay::bench assay::properties
+  PUBLIC assay::bench assay::pace_analysis assay::properties
   PRIVATE assay::campaign assay::golden_stored assay::power assay::worker CLI11::CLI11)
 target_compile_definitions(assay_cli PRIVATE ASSAY_VERSION="${PROJECT_VERSION}")
 # CLI11 compiles slowly, and parses once.

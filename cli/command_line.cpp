@@ -23,6 +23,7 @@ void add_commands(const Parser& program) {
   add_fuzz_commands(program);
   add_golden_commands(program);
   add_bench_commands(program);
+  add_drift_commands(program);
   add_reference_command(program);
   add_list_command(program);
 }

@@ -11,6 +11,7 @@ void add_power_command(const Parser& program);
 void add_fuzz_commands(const Parser& program);
 void add_golden_commands(const Parser& program);
 void add_bench_commands(const Parser& program);
+void add_drift_commands(const Parser& program);
 void add_reference_command(const Parser& program);
 void add_list_command(const Parser& program);
 

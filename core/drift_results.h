@@ -91,7 +91,7 @@ struct AxisResult {
 };
 
 // One of the paper's claims, and by which measures the capture bears it out.
-struct Finding {
+struct PaperFinding {
   std::string claim;
   std::vector<std::string> schemes;  // From the one that should drift least.
   bool frobenius = true;
@@ -104,7 +104,7 @@ struct DriftStudy {
   int64_t prompt = 0;
   std::vector<SchemeResult> schemes{};
   AxisResult axis{};
-  std::vector<Finding> findings{};
+  std::vector<PaperFinding> findings{};
   std::vector<std::string> notes{};
 };
 

@@ -127,6 +127,7 @@ NB_MODULE(_native, module) {
   module.def("require_writable", assay::require_writable);
   module.def("is_native_address", assay::is_native_address);
   module.def("run_command", run_command);
+  define_head_choice(module);
   define_launch(module);
   define_theory(module);
 }

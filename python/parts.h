@@ -5,6 +5,7 @@
 
 namespace assay::python {
 
+void define_head_choice(nanobind::module_& module);
 void define_launch(nanobind::module_& module);
 void define_theory(nanobind::module_& module);
 

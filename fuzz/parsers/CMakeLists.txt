@@ -14,7 +14,7 @@ set(sanitized_sources
   bench/timing_file.cpp
   cli/arguments.cpp
   core/dtype.cpp core/files.cpp core/safetensors.cpp core/settings.cpp core/stored_type.cpp
-  core/tensor.cpp
+  core/tensor.cpp core/tensor_reader.cpp
   fuzz/parsers/fuzzer.cpp fuzz/parsers/targets.cpp
   golden/vector.cpp
   properties/delta/decode_calls.cpp properties/delta/decode_inputs.cpp
@@ -24,6 +24,8 @@ set(sanitized_sources
   properties/engine/domain.cpp properties/engine/layout.cpp
   properties/worker/messages.cpp
   reference/delta/decode_problem.cpp reference/delta/prefill_problem.cpp reference/input_checks.cpp
+  reference/pace/analysis/capture.cpp reference/pace/analysis/capture_file.cpp
+  reference/pace/analysis/head_choice.cpp reference/pace/analysis/scheme.cpp
   report/json.cpp)
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 set(includes "$<TARGET_PROPERTY:assay_parser_targets,INCLUDE_DIRECTORIES>")
@@ -46,7 +48,7 @@ foreach(source ${sanitized_sources})
 endforeach()
 
 set(libraries assay_cli assay_bench assay_worker assay_golden assay_properties assay_engine
-              assay_report assay_pace_reference assay_reference assay_core)
+              assay_report assay_pace_analysis assay_pace_reference assay_reference assay_core)
 foreach(library ${libraries} benchmark::benchmark)
   list(APPEND archives $<TARGET_FILE:${library}>)
 endforeach()

@@ -16,6 +16,9 @@
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/case_file.h"
 #include "assay/properties/worker/messages.h"
+#include "assay/reference/pace/analysis/capture.h"
+#include "assay/reference/pace/analysis/head_choice.h"
+#include "assay/reference/pace/analysis/scheme.h"
 #include "assay/report/json.h"
 
 namespace assay::fuzz {
@@ -223,6 +226,38 @@ Texts report_seeds() {
   return {reports_to_json({report})};
 }
 
+void parse_capture(const std::string& input) {
+  pace::analysis::Capture::open(saved(framed(input)));
+}
+
+Texts capture_seeds() {
+  const Tensor vectors(DType::bf16, {2, 1, 2});
+  const Tensor gates(DType::fp32, {2, 1});
+  const Call call{.inputs = {{"q", vectors},
+                             {"k", vectors},
+                             {"v", vectors},
+                             {"beta", gates},
+                             {"g", gates},
+                             {"cu_seqlens", Tensor(DType::int32, {3}, {0, 1, 2})}}};
+  return {loosened(file_of_calls("assay-capture", "delta.prefill", {call, call}))};
+}
+
+void parse_head_choice(const std::string& input) { pace::analysis::read_head_choice(saved(input)); }
+
+Texts head_choice_seeds() {
+  return {pace::analysis::head_choice_to_json({.capture = {"capture", {1, 1, 2, 32, 32}, 1, 8, 8},
+                                               .layers = {{{1}, {{-1, 2, 3, 4}, {-0.5, 1, 2}}}}})};
+}
+
+void parse_scheme(const std::string& input) {
+  pace::analysis::Scheme::parse(input).require_fit({1, 2, 4, 128, 128});
+}
+
+Texts scheme_seeds() {
+  return {"pace-4-8:ranking=authors,rotate_wide=true,period=32", "damp-4:wide_count=8,group=64",
+          "int4:state=bf16,key_bits=16"};
+}
+
 // A kernel that has trampled its worker's memory can send anything.
 class Connection {
  public:
@@ -272,6 +307,9 @@ const std::vector<ParserTarget>& parser_targets() {
       {"text", parse_text, text_seeds},
       {"timings", parse_timings, timing_seeds},
       {"report", parse_report, report_seeds},
+      {"capture", parse_capture, capture_seeds},
+      {"heads", parse_head_choice, head_choice_seeds},
+      {"scheme", parse_scheme, scheme_seeds},
       {"reply", parse_reply, reply_seeds}};
   return all;
 }

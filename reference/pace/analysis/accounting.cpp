@@ -2,7 +2,7 @@
 
 #include "assay/reference/pace/layout.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 namespace {
 
 constexpr double kGateBits = 32;
@@ -91,4 +91,4 @@ double memory_share(const ResidentBits& bits, const ModelShape& model, int64_t s
   return states / (states + weight_bytes);
 }
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

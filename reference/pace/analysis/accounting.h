@@ -3,7 +3,7 @@
 
 #include "assay/reference/pace/analysis/scheme.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 
 // The scheme must fit the model.
 ResidentBits resident_bits(const Scheme& scheme, const ModelShape& model);
@@ -12,4 +12,4 @@ ResidentBits resident_bits(const Scheme& scheme, const ModelShape& model);
 double memory_share(const ResidentBits& bits, const ModelShape& model, int64_t sequences,
                     double weight_bytes);
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

@@ -9,7 +9,7 @@
 #include "assay/core/random.h"
 #include "assay/reference/pace/analysis/head_run.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 namespace {
 
 constexpr int64_t kLargestGroup = 128;
@@ -148,4 +148,4 @@ AxisResult summarise(const std::vector<AxisResult>& layers) {
   return result;
 }
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

@@ -7,7 +7,7 @@
 
 #include "assay/reference/pace/analysis/capture.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 
 // For one layer, whose number only seeds the shuffles. The head that it keeps has the median ratio.
 AxisResult measure_axis(const Layer& layer, int64_t number);
@@ -15,4 +15,4 @@ AxisResult measure_axis(const Layer& layer, int64_t number);
 // Medians over the layers. It keeps the head of the layer that has the median ratio.
 AxisResult summarise(const std::vector<AxisResult>& layers);
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

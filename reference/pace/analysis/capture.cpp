@@ -7,7 +7,7 @@
 #include "assay/core/limits.h"
 #include "assay/core/parallel.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 namespace {
 
 using delta::PrefillProblem;
@@ -163,4 +163,4 @@ Layer Capture::layer(int64_t index) const try {
   reject("{}: {}", summary_.file, error.what());
 }
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

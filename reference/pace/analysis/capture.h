@@ -9,7 +9,7 @@
 #include "assay/core/drift_results.h"
 #include "assay/reference/delta/prefill_problem.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 
 struct Sequence {
   int64_t length() const { return call->length(index); }
@@ -58,4 +58,4 @@ class Capture {
   std::vector<std::vector<double>> log_decays_;
 };
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

@@ -6,7 +6,7 @@
 #include "assay/core/tensor_reader.h"
 #include "assay/reference/pace/analysis/capture.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 namespace {
 
 class CaptureFile {
@@ -73,4 +73,4 @@ std::optional<Capture> Capture::open(const std::filesystem::path& path, int64_t 
   return Capture(path.string(), file->calls(), load, layers);
 }
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

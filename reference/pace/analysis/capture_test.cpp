@@ -4,7 +4,7 @@
 #include "assay/core/scratch_folder.h"
 #include "assay/reference/pace/analysis/testing.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 namespace {
 
 class CaptureTest : public ::testing::Test {
@@ -76,4 +76,4 @@ TEST_F(CaptureTest, OtherFilesAreToldApart) {
 }
 
 }  // namespace
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

@@ -7,7 +7,7 @@
 #include "assay/core/median.h"
 #include "assay/core/parallel.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 namespace {
 
 // Stands for a column that is zero in both runs, and so says nothing.
@@ -119,4 +119,4 @@ void summarise(const std::vector<LayerDrift>& layers, int64_t prompt, SchemeResu
                   median_of(layers, &LayerDrift::output)};
 }
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

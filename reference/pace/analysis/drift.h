@@ -3,7 +3,7 @@
 
 #include "assay/reference/pace/analysis/head_run.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 
 // A token's drift takes all heads of all the sequences that reach it as one. A run that is not
 // finite has infinite drift.
@@ -17,4 +17,4 @@ LayerDrift measure_drift(const Layer& layer, const Emulation& emulation);
 // Medians over the layers, and means over the decoded tokens. Fills in only the drifts.
 void summarise(const std::vector<LayerDrift>& layers, int64_t prompt, SchemeResult& result);
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

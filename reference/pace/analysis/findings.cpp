@@ -4,18 +4,18 @@
 
 #include "assay/reference/pace/analysis/scheme.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 
-std::vector<Finding> findings_among(const std::vector<SchemeResult>& results) {
-  static const std::vector<Finding> claims{
+std::vector<PaperFinding> findings_among(const std::vector<SchemeResult>& results) {
+  static const std::vector<PaperFinding> claims{
       {"drift falls as the period grows", {"int4:period=32", "int4", "int4:period=1"}},
       {"the key axis beats the value axis", {"int4", "int4:axis=value"}},
       {"pace-4 beats dsq", {"pace-4", "dsq"}},
       {"int4 keys with bf16 values beat the reverse",
        {"pace-4-8", "pace-4-8:key_bits=16,value_bits=4"}},
       {"the ranked heads beat the least ranked", {"pace-4-8", "pace-4-8:ranking=reversed"}}};
-  std::vector<Finding> findings;
-  for (Finding finding : claims) {
+  std::vector<PaperFinding> findings;
+  for (PaperFinding finding : claims) {
     std::vector<Drift> drifts;
     for (const std::string& name : finding.schemes) {
       const auto found =
@@ -33,4 +33,4 @@ std::vector<Finding> findings_among(const std::vector<SchemeResult>& results) {
   return findings;
 }
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

@@ -5,9 +5,9 @@
 
 #include "assay/core/drift_results.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 
 // Those for which every scheme has a result.
-std::vector<Finding> findings_among(const std::vector<SchemeResult>& results);
+std::vector<PaperFinding> findings_among(const std::vector<SchemeResult>& results);
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

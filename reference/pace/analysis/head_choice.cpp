@@ -10,7 +10,7 @@
 #include "assay/core/files.h"
 #include "assay/core/median.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 namespace {
 
 using Json = nlohmann::json;
@@ -175,4 +175,4 @@ void require_same_gates(const std::vector<std::vector<double>>& calibrated,
   }
 }
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

@@ -8,7 +8,7 @@
 
 #include "assay/core/drift_results.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 
 std::string head_choice_to_json(const HeadChoice& choice);
 HeadChoice read_head_choice(const std::filesystem::path& path);
@@ -24,4 +24,4 @@ std::vector<Integers> wide_heads_for(const std::filesystem::path& path, const Se
 void require_same_gates(const std::vector<std::vector<double>>& calibrated,
                         const std::vector<std::vector<double>>& found);
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

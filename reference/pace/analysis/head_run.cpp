@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 namespace {
 
 double squared_length(std::span<const double> x) {
@@ -130,4 +130,4 @@ void HeadRun::round_state() {
   }
 }
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

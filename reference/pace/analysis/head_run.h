@@ -7,7 +7,7 @@
 #include "assay/reference/pace/analysis/capture.h"
 #include "assay/reference/pace/analysis/scheme.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 
 // A scheme as one layer uses it. With nothing set, it rounds nothing.
 struct Emulation {
@@ -57,4 +57,4 @@ class HeadRun {
 std::vector<float> round_trip(std::span<const double> state, const StateShape& shape,
                               const Quantizer& quantizer, std::span<const int> row_bits = {});
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

@@ -3,7 +3,7 @@
 #include "assay/reference/delta/prefill.h"
 #include "assay/reference/pace/analysis/testing.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 namespace {
 
 using delta::PrefillProblem;
@@ -143,4 +143,4 @@ TEST(HeadRun, AKeyThatTheModelNormalisedKeepsItsLength) {
 }
 
 }  // namespace
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

@@ -5,7 +5,7 @@
 #include "assay/reference/pace/analysis/ranking.h"
 #include "assay/reference/pace/analysis/testing.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 namespace {
 
 using ::testing::DoubleNear;
@@ -160,4 +160,4 @@ TEST(AxisStatistic, OnlyPermutingUDestroysAnOutlierColumn) {
 }
 
 }  // namespace
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

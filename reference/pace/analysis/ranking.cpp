@@ -7,7 +7,7 @@
 #include "assay/core/error.h"
 #include "assay/core/parallel.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 namespace {
 
 // Keeps a head that never forgets from having infinite error.
@@ -130,4 +130,4 @@ StateFormat ranked_format(const Scheme& scheme, const ModelShape& model,
   return format;
 }
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

@@ -3,7 +3,7 @@
 
 #include "assay/reference/pace/analysis/head_run.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 
 // The rounding whose error is weighed.
 struct Ranker {
@@ -36,4 +36,4 @@ StateFormat format_with_heads(const Scheme& scheme, const ModelShape& model, con
 // With the top heads or rows wide, whichever the scheme has.
 StateFormat ranked_format(const Scheme& scheme, const ModelShape& model, const LayerScores& scores);
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

@@ -10,7 +10,7 @@
 #include "assay/core/error.h"
 #include "assay/reference/input_checks.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -207,4 +207,4 @@ int64_t quarter_of(int64_t count) {
   return std::max<int64_t>(1, std::llrint(static_cast<double>(count) / 4));
 }
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

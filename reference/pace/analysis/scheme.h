@@ -8,7 +8,7 @@
 #include "assay/core/drift_results.h"
 #include "assay/reference/pace/format.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 
 enum class StateType : uint8_t { fp64, fp32, bf16, integer };
 // What gets more bits than the rest.
@@ -60,4 +60,4 @@ std::optional<double> printed_bits(const Scheme& scheme);
 // At least 1. A tie rounds to even.
 int64_t quarter_of(int64_t count);
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

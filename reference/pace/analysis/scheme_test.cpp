@@ -3,7 +3,7 @@
 #include "assay/core/testing.h"
 #include "assay/reference/pace/analysis/accounting.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 namespace {
 
 constexpr ModelShape kQwen4B{24, 16, 32, 128, 128};
@@ -94,4 +94,4 @@ TEST(Accounting, TheShareOfMemoryCountsEverySequence) {
 }
 
 }  // namespace
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

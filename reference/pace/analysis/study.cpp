@@ -11,7 +11,7 @@
 #include "assay/reference/pace/analysis/head_choice.h"
 #include "assay/reference/pace/analysis/ranking.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 namespace {
 
 using Schemes = std::vector<Scheme>;
@@ -183,4 +183,4 @@ HeadChoice calibrate(const Capture& capture, const Scheme& scheme, const Progres
   return choice;
 }
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

@@ -9,7 +9,7 @@
 #include "assay/reference/pace/analysis/capture.h"
 #include "assay/reference/pace/analysis/scheme.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 
 using Progress = std::function<void(int64_t done, int64_t total, std::string_view activity)>;
 
@@ -31,4 +31,4 @@ DriftStudy study_drift(const Capture& capture, const StudyPlan& plan,
 
 HeadChoice calibrate(const Capture& capture, const Scheme& scheme, const Progress& progress = {});
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

@@ -6,7 +6,7 @@
 #include "assay/reference/pace/analysis/head_choice.h"
 #include "assay/reference/pace/analysis/testing.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 namespace {
 
 using ::testing::Contains;
@@ -96,7 +96,7 @@ TEST(Findings, AreJudgedByEachMeasureAndNeedAllTheirSchemes) {
   const auto result = [](const char* text, const Drift& drift) {
     return SchemeResult{.parts = Scheme::parse(text).parts(), .drift = drift};
   };
-  const std::vector<Finding> findings = findings_among(
+  const std::vector<PaperFinding> findings = findings_among(
       {result("dsq", {1, 2, 2}), result("int4:group=64", {2, 1, 2}), result("int4", {})});
   ASSERT_EQ(findings.size(), 1);
   EXPECT_EQ(findings[0].claim, "pace-4 beats dsq");
@@ -106,4 +106,4 @@ TEST(Findings, AreJudgedByEachMeasureAndNeedAllTheirSchemes) {
 }
 
 }  // namespace
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis

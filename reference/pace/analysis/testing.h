@@ -7,7 +7,7 @@
 #include "assay/core/testing.h"
 #include "assay/reference/pace/analysis/capture.h"
 
-namespace assay::pace {
+namespace assay::pace::analysis {
 
 struct Synthetic {
   TensorMap inputs(uint64_t seed) const {
@@ -42,4 +42,4 @@ struct Synthetic {
   double outlier = 1;  // The size of one channel of v.
 };
 
-}  // namespace assay::pace
+}  // namespace assay::pace::analysis
