@@ -71,6 +71,14 @@ TEST(Model, EveryOptionChangesTheLossAndEveryWeightIsUsed) {
   }
 }
 
+TEST(Model, GenericWeightsKeepTheStatesModestAtFullDepth) {
+  const Model model = toy::model({{"encoder_layers", int64_t{16}},
+                                  {"concept_layers", int64_t{8}},
+                                  {"decoder_layers", int64_t{16}}});
+  const Tensor last = evaluate(model, {{toy::tokens(24)}}).outputs.at("decoder.15");
+  EXPECT_LT(toy::distance(last, {DType::fp64, last.shape()}), 1e3);
+}
+
 TEST(Model, IrcStartsAsTheIdentity) {
   const Batch batch{toy::tokens(9)};
   const Model plain = toy::model({{"routing", std::string("none")}}, Draw::training);

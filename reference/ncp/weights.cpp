@@ -15,12 +15,19 @@ namespace {
 constexpr const char* kFormat = "assay-ncp-model";
 constexpr const char* kVersion = "1";
 
+double spread_of(const Parameter& parameter, Draw draw) {
+  const auto inputs = static_cast<double>(parameter.shape.back());
+  if (parameter.start.empty()) return 1 / std::sqrt(inputs);
+  if (draw == Draw::training) return 0;
+  // IRC's weights grow with the state that they multiply, so larger ones square it in each layer.
+  if (parameter.name.ends_with(".irc.w2")) return 0.05 / inputs;
+  return parameter.name.ends_with(".irc.bias") ? 0.3 / inputs : 0.3;
+}
+
 Tensor drawn(const Parameter& parameter, const Random& random, Draw draw) {
   Tensor weight(DType::fp32, parameter.shape);
   const std::vector<double>& start = parameter.start;
-  const double generic_spread = draw == Draw::generic ? 0.3 : 0;
-  const double spread =
-      start.empty() ? 1 / std::sqrt(static_cast<double>(parameter.shape.back())) : generic_spread;
+  const double spread = spread_of(parameter, draw);
   for (int64_t i = 0; i < weight.size(); ++i) {
     const double centre = start.empty() ? 0 : (i + 1 == weight.size() ? start[0] : start.back());
     weight.set(i, centre + spread * random[i].normal());
