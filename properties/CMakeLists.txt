@@ -38,3 +38,4 @@ assay_test(delta
 assay_test(dialect SOURCES delta/prefill_dialect_test.cpp LIBRARIES assay::properties)
 
 add_subdirectory(pace)
+add_subdirectory(ncp)
