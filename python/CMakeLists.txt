@@ -7,5 +7,7 @@ nanobind_add_module(_native NB_SUPPRESS_WARNINGS arrays.cpp kernel.cpp launch.cp
                     head_choice.cpp theory.cpp)
 assay_configure(_native)
 target_link_libraries(_native PRIVATE assay::cli)
+target_sources(_native PRIVATE ncp_checks.cpp ncp_model.cpp)
+target_link_libraries(_native PRIVATE assay::ncp_checks)
 
 install(TARGETS _native assay_gpu LIBRARY DESTINATION assay)

@@ -129,5 +129,7 @@ NB_MODULE(_native, module) {
   module.def("run_command", run_command);
   define_head_choice(module);
   define_launch(module);
+  define_ncp_checks(module);
+  define_ncp_model(module);
   define_theory(module);
 }

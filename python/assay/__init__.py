@@ -3,12 +3,22 @@
 import importlib
 from types import ModuleType
 
-from assay import pace, reference, tasks
+from assay import ncp, pace, reference, tasks
 from assay._capture import capture
 from assay._check import Failure, Report, check
 from assay._native import InputError
 
-__all__ = ["Failure", "InputError", "Report", "capture", "check", "pace", "reference", "tasks"]
+__all__ = [
+    "Failure",
+    "InputError",
+    "Report",
+    "capture",
+    "check",
+    "ncp",
+    "pace",
+    "reference",
+    "tasks",
+]
 
 
 def __getattr__(name: str) -> ModuleType:
