@@ -13,6 +13,18 @@ namespace {
 
 constexpr double kHugeBytes = 256e6;
 constexpr int kAttempts = 32;
+constexpr int kRelaxedAttempts = 96;
+constexpr const char* kOutside = " is outside the kernel's domain";
+
+// A domain may allow each of a batch's lengths, and not their number or their sum. A kernel that
+// takes one sequence would then miss a family that merely prefers three.
+Family without_preferred_lists(const Family& family) {
+  Family relaxed = family;
+  for (const auto& [name, value] : family.prefers) {
+    if (std::holds_alternative<Integers>(value)) relaxed.prefers.erase(name);
+  }
+  return relaxed;
+}
 
 bool agrees(const Settings& variant, const Settings& fixed) {
   return std::ranges::all_of(fixed, [&](const auto& item) {
@@ -93,7 +105,7 @@ const Settings* RecipeSource::variant_for(const Settings& fixed, int64_t turn) c
 std::optional<std::string> RecipeSource::objection(const Settings& knobs) const {
   try {
     if (const auto outside = declaration_.domain.first_outside(contract_.with_traits(knobs))) {
-      return fmt::format("{} is outside the kernel's domain", *outside);
+      return *outside + kOutside;
     }
   } catch (const InputError& error) {
     // A huge family on a kernel of tiny heads, say.
@@ -108,11 +120,15 @@ std::optional<std::string> RecipeSource::objection(const Settings& knobs) const 
 
 Drawn RecipeSource::draw(const Family& family, int64_t index) const {
   std::string reason;
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+  Family relaxed;
+  for (int attempt = 0; attempt < kAttempts + kRelaxedAttempts; ++attempt) {
+    if (attempt == kAttempts && !reason.ends_with(kOutside)) break;
+    if (attempt == kAttempts) relaxed = without_preferred_lists(family);
     const Random random = Random(options_.seed)[family.name][index][attempt];
     // Early attempts keep the place in the sweeps; later ones try any.
     const bool early = attempt < kAttempts / 2;
-    Settings fixed = family_knobs(family, early ? index : random["place"].below(1 << 20));
+    Settings fixed = family_knobs(attempt < kAttempts ? family : relaxed,
+ early ? index : random["place"].below(1 << 20));
     if (keeps_variants()) {
       for (const auto& [name, value] : knobs_costing(contract_, fixed, KnobCost::variant)) {
         fixed.erase(name);
