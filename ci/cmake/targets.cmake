@@ -1,11 +1,22 @@
 # How a folder declares its library and its tests.
 
 # Headers are included as "assay/<folder>/<name>.h", here as after installation.
-set(ASSAY_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+if(NOT ASSAY_INCLUDE_DIR)
+  set(ASSAY_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+endif()
 file(MAKE_DIRECTORY ${ASSAY_INCLUDE_DIR}/assay)
 foreach(folder core reference report properties gpu fuzz golden bench cli python)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${ASSAY_INCLUDE_DIR}/assay/${folder} SYMBOLIC)
 endforeach()
+
+# All that a plugin needs: #include "plugin.h".
+add_library(assay_plugin INTERFACE)
+add_library(assay::plugin ALIAS assay_plugin)
+set_target_properties(assay_plugin PROPERTIES EXPORT_NAME plugin)
+file(MAKE_DIRECTORY ${ASSAY_INCLUDE_DIR}/assay/plugin)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/core/plugin.h ${ASSAY_INCLUDE_DIR}/assay/plugin/plugin.h SYMBOLIC)
+target_include_directories(assay_plugin INTERFACE $<BUILD_INTERFACE:${ASSAY_INCLUDE_DIR}/assay/plugin>
+                                                  $<INSTALL_INTERFACE:include/assay/plugin>)
 
 function(assay_configure target)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${ASSAY_INCLUDE_DIR}>)
@@ -20,10 +31,35 @@ function(assay_library name)
     add_library(assay_${name} MODULE ${ARG_SOURCES})
   else()
     add_library(assay_${name} STATIC ${ARG_SOURCES})
-    add_library(assay::${name} ALIAS assay_${name})
+    target_compile_features(assay_${name} INTERFACE cxx_std_20)
   endif()
+  add_library(assay::${name} ALIAS assay_${name})
+  set_target_properties(assay_${name} PROPERTIES EXPORT_NAME ${name})
+  # No public header includes these, so the user of an installed assay does without them.
+  foreach(list ARG_PUBLIC ARG_PRIVATE)
+    list(TRANSFORM ${list} REPLACE "^(Eigen3|Boost)::.*" "$<BUILD_INTERFACE:\\0>")
+  endforeach()
   assay_configure(assay_${name})
   target_link_libraries(assay_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# Appends `target`, and each of our libraries that it links to, to the list `found`.
+function(assay_collect target)
+  get_target_property(aliased ${target} ALIASED_TARGET)
+  if(aliased)
+    set(target ${aliased})
+  endif()
+  if(NOT target MATCHES "^assay_" OR target IN_LIST found)
+    return()
+  endif()
+  list(APPEND found ${target})
+  get_target_property(libraries ${target} LINK_LIBRARIES)
+  foreach(library ${libraries})
+    if(TARGET ${library})
+      assay_collect(${library})
+    endif()
+  endforeach()
+  set(found ${found} PARENT_SCOPE)
 endfunction()
 
 # assay_test(<name> SOURCES ... [LIBRARIES ...] [PLUGINS ...]) makes the program <name>_test.
