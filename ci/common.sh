@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build_packages=(g++ cmake ninja-build ccache libeigen3-dev libboost-dev libcli11-dev
   nlohmann-json3-dev libfmt-dev libbenchmark-dev)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev git python3-dev
-  python3-venv)
+  python3-venv chromium chromium-driver)
 
 install_missing() {
   local package missing=() root=()

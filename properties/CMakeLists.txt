@@ -5,7 +5,8 @@ assay_library(engine
           engine/given_outputs.cpp engine/guarded_buffer.cpp engine/heat_map.cpp engine/horizon.cpp
           engine/judge.cpp engine/known_failures.cpp engine/layout.cpp
           engine/plan.cpp engine/probing.cpp engine/property.cpp engine/rerun_properties.cpp engine/runner.cpp
-          engine/shrink.cpp engine/tally.cpp engine/warm_up.cpp
+          engine/shrink.cpp engine/tally.cpp engine/user_contract.cpp engine/user_operation.cpp
+          engine/warm_up.cpp
   PUBLIC assay::reference assay::report)
 
 assay_library(properties
@@ -29,8 +30,10 @@ if(ASSAY_TESTS)
 endif()
 assay_test(engine
   SOURCES engine/budget_test.cpp engine/case_file_test.cpp engine/check_test.cpp
-          engine/declaration_test.cpp engine/guarded_buffer_test.cpp engine/toy_contracts.cpp
+          engine/declaration_test.cpp engine/guarded_buffer_test.cpp
+          engine/known_failures_test.cpp engine/toy_contracts.cpp
   LIBRARIES assay::properties)
+assay_test(assertion SOURCES assertion_test.cpp LIBRARIES assay::checker)
 assay_test(delta
   SOURCES delta/backward_contract_test.cpp delta/decode_contract_test.cpp
           delta/prefill_contract_test.cpp delta/theory_test.cpp

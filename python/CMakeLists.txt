@@ -4,10 +4,22 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS arrays.cpp kernel.cpp launch.cpp module.cpp
-                    head_choice.cpp theory.cpp)
+                    head_choice.cpp operation.cpp theory.cpp)
 assay_configure(_native)
 target_link_libraries(_native PRIVATE assay::cli)
 target_sources(_native PRIVATE ncp_checks.cpp ncp_model.cpp)
 target_link_libraries(_native PRIVATE assay::ncp_checks)
 
+if(NOT SKBUILD)
+  return()
+endif()
 install(TARGETS _native assay_gpu LIBRARY DESTINATION assay)
+install(FILES ${PROJECT_SOURCE_DIR}/core/plugin.h DESTINATION assay/include)
+# The wheel carries its one shared library, so that it runs on a machine that could not build it.
+get_target_property(kind benchmark::benchmark TYPE)
+if(kind STREQUAL "SHARED_LIBRARY")
+  set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN)
+  get_target_property(library benchmark::benchmark LOCATION)
+  file(REAL_PATH ${library} library)
+  install(FILES ${library} DESTINATION assay RENAME $<TARGET_SONAME_FILE_NAME:benchmark::benchmark>)
+endif()

@@ -1,7 +1,9 @@
 #include "assay/python/arrays.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <array>
@@ -9,6 +11,7 @@
 #include <vector>
 
 #include "assay/core/error.h"
+#include "assay/python/parts.h"
 
 namespace assay::python {
 namespace {
@@ -25,24 +28,59 @@ nb::dlpack::dtype dlpack_type(DType dtype) {
           static_cast<uint8_t>(8 * size_of(dtype)), 1};
 }
 
-}  // namespace
-
-Tensor to_tensor(const std::string& name, nb::handle array) {
-  nb::ndarray<nb::ro, nb::device::cpu> view;
-  if (!nb::try_cast(array, view)) {
-    reject("{} is a {}, but must be an array in host memory", name, nb::inst_name(array).c_str());
-  }
+DType type_from(const std::string& name, nb::dlpack::dtype type) {
   for (size_t index = 0; index < kCodes.size(); ++index) {
-    const auto dtype = static_cast<DType>(index);
-    if (view.dtype() != dlpack_type(dtype)) continue;
-    const Shape shape(view.shape_ptr(), view.shape_ptr() + view.ndim());
-    Tensor tensor(dtype, shape);
-    copy_strided(shape, size_of(dtype), static_cast<const std::byte*>(view.data()),
-                 Shape(view.stride_ptr(), view.stride_ptr() + view.ndim()), tensor.bytes().data(),
-                 contiguous_strides(shape));
-    return tensor;
+    if (type == dlpack_type(static_cast<DType>(index))) return static_cast<DType>(index);
   }
   reject("{} has an element type that assay does not read", name);
+}
+
+template <class View>
+Shape shape_of(const View& view) {
+  return {view.shape_ptr(), view.shape_ptr() + view.ndim()};
+}
+
+template <class View>
+Shape strides_of(const View& view) {
+  return {view.stride_ptr(), view.stride_ptr() + view.ndim()};
+}
+
+// ml_dtypes adds this type to NumPy, which cannot pass it on by DLPack.
+bool is_numpy_bf16(nb::handle array) {
+  return nb::hasattr(array, "__array_finalize__") &&
+         nb::cast<std::string>(array.attr("dtype").attr("name")) == "bfloat16";
+}
+
+std::pair<std::string, Shape> type_of(const nb::ndarray<nb::ro>& view) {
+  return {std::string(name_of(type_from("the view", view.dtype()))), shape_of(view)};
+}
+
+void store(const nb::ndarray<nb::device::cpu>& view, nb::handle array) {
+  const Tensor tensor = to_tensor("the result", array).to(type_from("the view", view.dtype()));
+  if (tensor.shape() != shape_of(view)) reject("the result has another shape than it says");
+  copy_strided(tensor.shape(), size_of(tensor.dtype()), tensor.bytes().data(),
+               contiguous_strides(tensor.shape()), static_cast<std::byte*>(view.data()),
+               strides_of(view));
+}
+
+}  // namespace
+
+void define_arrays(nanobind::module_& module) {
+  module.def("type_of", type_of);
+  module.def("read", [](nb::handle view) { return to_numpy(to_tensor("the view", view)); });
+  module.def("store", store);
+}
+
+Tensor to_tensor(const std::string& name, nb::handle array) {
+  const bool as_bits = is_numpy_bf16(array);
+  nb::ndarray<nb::ro, nb::device::cpu> view;
+  if (!nb::try_cast(as_bits ? array.attr("view")("int16") : nb::borrow(array), view)) {
+    reject("{} is a {}, but must be an array in host memory", name, nb::inst_name(array).c_str());
+  }
+  Tensor tensor(as_bits ? DType::bf16 : type_from(name, view.dtype()), shape_of(view));
+  copy_strided(tensor.shape(), size_of(tensor.dtype()), static_cast<const std::byte*>(view.data()),
+               strides_of(view), tensor.bytes().data(), contiguous_strides(tensor.shape()));
+  return tensor;
 }
 
 nb::object to_numpy(const Tensor& tensor) {

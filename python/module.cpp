@@ -15,9 +15,11 @@
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/case_file.h"
 #include "assay/properties/engine/check.h"
+#include "assay/properties/engine/given_outputs.h"
 #include "assay/python/arrays.h"
 #include "assay/python/kernel.h"
 #include "assay/python/parts.h"
+#include "assay/report/files.h"
 #include "assay/report/json.h"
 #include "assay/report/terminal.h"
 #include "assay/report/text.h"
@@ -37,13 +39,52 @@ nb::dict reference(const std::string& op, const nb::dict& inputs, const std::str
                    const std::string& conventions) {
   const Contract& contract = find_contract(op, contracts());
   Call call = call_of(inputs, options);
+  for (const auto& [name, value] : call.options) {
+    if (contract.tensor(name) != nullptr && std::holds_alternative<std::string>(value))
+      reject("{} is a str, but must be an array", name);
+  }
   call.conventions = settings_of(conventions);
   return to_numpy(contract.reference({call}).front());
 }
 
-// What Python needs of a declaration, once presets and defaults are applied.
-std::string resolve(const std::string& declaration) {
+Words operations() {
+  Words names;
+  for (const Contract* contract : contracts()) names.push_back(contract->name());
+  return names;
+}
+
+// Empty if the outputs pass.
+std::string objection_to_outputs(const std::string& declaration, const nb::dict& inputs,
+                                 const std::string& options, const nb::dict& outputs) {
   const Declaration declared = parse_declaration({declaration}, contracts());
+  return objection_to(declared,
+                      judge_given_outputs(declared, call_of(inputs, options), to_tensors(outputs)));
+}
+
+Kernel only_kernel(const std::string& address) {
+  const std::vector<Kernel> kernels = load_kernels(address);
+  if (kernels.size() > 1)
+    reject("the plugin has several kernels: name one, as in {}", kernels[0].address);
+  return kernels.front();
+}
+
+// Options reach a kernel as numbers. These tell what each stands for.
+nlohmann::json choices_of(const Contract& contract) {
+  nlohmann::json choices = nlohmann::json::object();
+  for (const Knob& knob : contract.outline().knobs) {
+    for (const Value& choice : knob.choices) choices[knob.name].push_back(value_to_json(choice));
+  }
+  return choices;
+}
+
+// What Python needs of a declaration, once presets and defaults are applied.
+std::string resolve(const std::string& declaration, const std::string& native_address) {
+  const std::string own =
+      native_address.empty() ? "{}" : only_kernel(native_address).functions.declaration;
+  const Declaration declared = parse_declaration({own, declaration}, contracts());
+  Words families;
+  for (const Family& family : declared.contract->outline().families)
+    families.push_back(family.name);
   Words outputs;
   Words in_outs;
   for (const TensorSpec& spec : declared.contract->outline().tensors) {
@@ -53,6 +94,9 @@ std::string resolve(const std::string& declaration) {
   return nlohmann::json{{"op", declared.contract->name()},
                         {"like", declared.like},
                         {"device", declared.device},
+                        {"families", families},
+                        {"choices", choices_of(*declared.contract)},
+                        {"words", declared.contract->outline().words},
                         {"outputs", outputs},
                         {"in_outs", in_outs}}
       .dump();
@@ -63,21 +107,25 @@ std::pair<std::string, std::string> check_one(nb::handle source, const std::stri
                                               const Words& flags, const std::string& settings,
                                               const Words& families,
                                               const std::vector<Path>& inputs,
+                                              const std::map<std::string, std::string>& known,
                                               const Words& launcher) {
-  const std::vector<Kernel> kernels = nb::isinstance<nb::str>(source)
-                                          ? load_kernels(nb::cast<std::string>(source))
-                                          : std::vector{to_kernel(source)};
-  if (kernels.size() > 1)
-    reject("the plugin has several kernels: name one, as in {}", kernels[0].address);
-  Target target = make_target(kernels.front(), declaration);
+  const Kernel kernel = nb::isinstance<nb::str>(source) ? only_kernel(nb::cast<std::string>(source))
+                                                        : to_kernel(source);
+  Target target = make_target(kernel, declaration);
   target.flags = flags;
 
   const Settings chosen = settings_of(settings);
+  const auto path_of = [&](const char* form) { return chosen.has(form) ? chosen.text(form) : ""; };
+  const ReportFiles files{.junit = path_of("junit"), .html = path_of("html")};
+  files.require_usable();
+  if (chosen.integer("seed") < 0) reject("the seed must not be negative");
   CheckOptions options{.seed = static_cast<uint64_t>(chosen.integer("seed")),
                        .families = families,
                        .huge = chosen.flag("huge"),
                        .failure_folder = chosen.text("failures"),
-                       .launcher = launcher};
+                       .launcher = launcher,
+                       .known = known,
+                       .heat_maps = !files.html.empty()};
   if (chosen.has("seconds")) options.seconds = chosen.number("seconds");
   for (const Path& path : inputs) {
     for (const Case& input : read_cases(path, &target.contract(), contracts()))
@@ -90,6 +138,7 @@ std::pair<std::string, std::string> check_one(nb::handle source, const std::stri
   };
   const Report report = check(target, options);
   const bool strict = chosen.flag("strict");
+  files.write({report}, strict);
   return {reports_to_json({report}, strict), to_text(report, {.strict = strict})};
 }
 
@@ -121,12 +170,17 @@ NB_MODULE(_native, module) {
   using namespace assay::python;
   const nanobind::exception<assay::InputError> input_error(module, "InputError", PyExc_ValueError);
   module.def("reference", reference);
-  module.def("resolve", resolve);
+  module.def("resolve", resolve, nanobind::arg("declaration"),
+             nanobind::arg("native_address") = "");
+  module.def("operations", operations);
+  module.def("objection_to_outputs", objection_to_outputs);
   module.def("check", check_one);
   module.def("save_capture", save_capture);
   module.def("require_writable", assay::require_writable);
   module.def("is_native_address", assay::is_native_address);
   module.def("run_command", run_command);
+  define_arrays(module);
+  define_operation(module);
   define_head_choice(module);
   define_launch(module);
   define_ncp_checks(module);

@@ -5,6 +5,8 @@
 
 namespace assay::python {
 
+void define_arrays(nanobind::module_& module);
+void define_operation(nanobind::module_& module);
 void define_head_choice(nanobind::module_& module);
 void define_launch(nanobind::module_& module);
 void define_ncp_checks(nanobind::module_& module);

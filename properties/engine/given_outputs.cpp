@@ -76,4 +76,15 @@ Judgement judge_given_outputs(const Declaration& declaration, const Call& given,
   return Judge(contract, calls).judge({results}, declaration.precision);
 }
 
+std::string objection_to(const Declaration& declaration, const Judgement& judgement) {
+  const std::string subject = fmt::format("{}, class {}", declaration.contract->name(),
+                                          name_of(declaration.precision.level));
+  if (const auto& finding = judgement.finding) {
+    return fmt::format("{}: {}{}{}", subject, finding->summary,
+                       finding->where.empty() ? "" : "\n  ", finding->where);
+  }
+  if (judgement.conclusive) return "";
+  return subject + ": inconclusive: the truth is empty or not finite, or rounding could swamp it";
+}
+
 }  // namespace assay

@@ -11,5 +11,7 @@ namespace assay {
 // InputError.
 Judgement judge_given_outputs(const Declaration& declaration, const Call& given,
                               const TensorMap& outputs);
+// The message of a failed assertion. Empty for a pass.
+std::string objection_to(const Declaration& declaration, const Judgement& judgement);
 
 }  // namespace assay

@@ -1,11 +1,12 @@
 """The `assay` command: the C++ command line, with a loader for Python targets."""
 
+import os
 import signal
 import sys
 
 from assay import _native
 from assay._npz import as_safetensors
-from assay._target import LAUNCHER, load
+from assay._target import LAUNCHER, import_source, load
 
 
 def main() -> int:
@@ -14,6 +15,9 @@ def main() -> int:
     # What a target prints must not mix with the report, which the C++ code writes.
     sys.stdout = sys.stderr
     try:
+        # Workers inherit the variable, and so get the user's operations too.
+        for source in filter(None, os.environ.get("ASSAY_IMPORT", "").split(os.pathsep)):
+            import_source(source)
         with as_safetensors(sys.argv[1:]) as words:
             return _native.run_command(words, LAUNCHER, load)
     except _native.InputError as error:

@@ -19,7 +19,7 @@ PathLike = str | os.PathLike[str]
 class Failure:
     family: str
     check: str
-    """"verdict", "guard", "error", or a property's name."""
+    """"verdict", "guard", "error", "known" for one that has gone, or a property's name."""
     tensor: str
     summary: str
     budgets: float
@@ -53,7 +53,7 @@ class Report:
 
 
 def _flags(declaration: Mapping[str, Any]) -> list[str]:
-    plain = ("op", "like", "precision", "device")
+    plain = ("op", "like", "precision", "device", "arrays")
     flags = [word for key in plain if key in declaration for word in (f"--{key}", declaration[key])]
     rest = {key: value for key, value in declaration.items() if key not in plain}
     return [*flags, "--declaration", json.dumps(rest)] if rest else flags
@@ -76,6 +76,66 @@ def _probed(source: PythonKernel | str, overrides: str) -> str:
         return found.read_text()
 
 
+def as_json(declaration: Mapping[str, Any]) -> str:
+    try:
+        return json.dumps({k: x for k, x in declaration.items() if x is not None}, default=sorted)
+    except TypeError as error:
+        raise _native.InputError(f"the declaration must be plain data: {error}") from error
+
+
+class Kernel:
+    """A function or a TARGET, loaded once for any number of checks."""
+
+    def __init__(
+        self, kernel: Callable[..., Any] | PathLike, declaration: Mapping[str, Any]
+    ) -> None:
+        self._overrides = as_json(declaration)
+        self._source: PythonKernel | str
+        if callable(kernel):
+            self._source = PythonKernel(kernel, self._overrides, address_of(kernel))
+        elif _native.is_native_address(address := os.fspath(kernel)):
+            self._source = address
+        else:
+            self._source = load(address, self._overrides)
+        if declaration.get("like") == "auto":
+            self._overrides = _probed(self._source, self._overrides)
+
+    def families(self) -> list[str]:
+        if isinstance(self._source, PythonKernel):
+            return self._source.families
+        return list(json.loads(_native.resolve(self._overrides, self._source))["families"])
+
+    def check(
+        self,
+        settings: Mapping[str, Any],
+        families: Sequence[str],
+        *,
+        known: Mapping[str, str],
+        inputs: Sequence[PathLike] = (),
+        warm_up: bool = True,
+    ) -> Report:
+        if not all(isinstance(text, str) for item in known.items() for text in item):
+            raise _native.InputError("known must map the name of a family or property to a reason")
+        given = {name: value for name, value in settings.items() if value is not None}
+        with as_safetensors(inputs) as files:
+            document, text = _native.check(
+                self._source,
+                self._overrides,
+                _flags(json.loads(self._overrides)),
+                json.dumps(given, default=os.fspath),
+                families,
+                files,
+                dict(known),
+                LAUNCHER if warm_up else [],
+            )
+        details = json.loads(document)["reports"][0]
+        found = [
+            Failure(**{part.name: failure[part.name] for part in fields(Failure)})
+            for failure in details["failures"]
+        ]
+        return Report(details["status"], found, details, text)
+
+
 def check(
     kernel: Callable[..., Any] | PathLike,
     *,
@@ -86,49 +146,22 @@ def check(
     huge: bool = False,
     strict: bool = False,
     failures: PathLike | None = "failures",
+    known: Mapping[str, str] | None = None,
+    html: PathLike | None = None,
+    junit: PathLike | None = None,
     **declaration: Any,
 ) -> Report:
     """Judges a function, or any TARGET that the command takes.
 
     `declaration` says what the kernel is: `op` or `like`, and any of `precision`, `device`,
-    `domain`, `conventions`, `promises`, `rounds`, `chunk_rows` and `variants`. `like="auto"` finds
-    the conventions by probing. The other arguments are the flags of `assay check`;
-    `failures=None` saves nothing.
+    `domain`, `conventions`, `promises`, `rounds`, `chunk_rows`, `variants` and `arrays`.
+    `like="auto"` finds the conventions by probing. The other arguments are the flags of
+    `assay check`; `failures=None` saves nothing.
 
     Raises InputError for bad input. An exception in the kernel is a failure in the report.
     """
-    declaration = {key: value for key, value in declaration.items() if value is not None}
-    try:
-        overrides = json.dumps(declaration, default=sorted)
-    except TypeError as error:
-        raise _native.InputError(f"the declaration must be plain data: {error}") from error
-    source: PythonKernel | str
-    if callable(kernel):
-        source = PythonKernel(kernel, overrides, address_of(kernel))
-    elif _native.is_native_address(address := os.fspath(kernel)):
-        source = address
-    else:
-        source = load(address, overrides)
-
-    if declaration.get("like") == "auto":
-        overrides = _probed(source, overrides)
-
-    settings = {"seed": seed, "huge": huge, "strict": strict, "failures": os.fspath(failures or "")}
-    if seconds is not None:
-        settings["seconds"] = seconds
-    with as_safetensors(_as_list(inputs)) as files:
-        document, text = _native.check(
-            source,
-            overrides,
-            _flags(json.loads(overrides)),
-            json.dumps(settings),
-            _as_list(families),
-            files,
-            LAUNCHER,
-        )
-    details = json.loads(document)["reports"][0]
-    found = [
-        Failure(**{known.name: failure[known.name] for known in fields(Failure)})
-        for failure in details["failures"]
-    ]
-    return Report(details["status"], found, details, text)
+    settings = {"seed": seed, "seconds": seconds, "huge": huge, "strict": strict}
+    files = {"failures": failures or "", "html": html, "junit": junit}
+    return Kernel(kernel, declaration).check(
+        settings | files, _as_list(families), known=known or {}, inputs=_as_list(inputs)
+    )

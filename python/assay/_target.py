@@ -6,14 +6,13 @@ import inspect
 import json
 import os
 import sys
-import traceback
 from collections.abc import Callable
 from functools import partial, reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from assay import _decode, _delta, _native
+from assay import _call, _decode, _delta, _frameworks, _native
 from assay._native import InputError
 
 LAUNCHER = [sys.executable, "-m", "assay"]
@@ -41,32 +40,31 @@ class PythonKernel:
         if resolved["op"] == "delta.decode":
             own["domain"] = _decode.domain_of(resolved["like"], function)
         self.declaration = json.dumps(own)
-        try:
-            import torch
-        except ImportError as error:
-            raise InputError(f"a Python target needs PyTorch: {error}") from error
-        on_gpu = resolved["device"] == "cuda" and torch.cuda.is_available()
-        self.gpu_index = torch.cuda.current_device() if on_gpu else 0
-        self._outputs: list[str] = resolved["outputs"]
-        self._in_outs: list[str] = resolved["in_outs"]
+        self.families: list[str] = resolved["families"]
+        self._resolved = resolved
         self._function = _adapted(function, resolved["op"], resolved["like"])
+        needs_torch = f"the preset {resolved['like']}" if resolved["like"] else ""
+        if _takes_autograd(function, resolved["op"], resolved["like"]):
+            needs_torch = "autograd"
+        self._framework = _frameworks.choose(stated.get("arrays"), resolved["device"], needs_torch)
+        self.gpu_index = self._framework.gpu_index() if resolved["device"] == "cuda" else 0
 
     def run(self, views: dict[str, Any], options: dict[str, float], stream: int) -> None:
-        from assay import _torch_call
-
         timing = bool(options.pop("timing", False))
-        typed = {name: bool(x) if name in _delta.FLAGS else x for name, x in options.items()}
-        with _torch_call.on_stream(stream):
-            _torch_call.call(self._function, views, typed, self._outputs, self._in_outs, timing)
+        typed = {name: self._typed(name, number) for name, number in options.items()}
+        outputs, in_outs = self._resolved["outputs"], self._resolved["in_outs"]
+        with self._framework.working_on(stream):
+            _call.call(self._framework, self._function, views, typed, outputs, in_outs, timing)
 
-    @staticmethod
-    def explain(error: Exception) -> str:
-        from assay._torch_call import WrongResultError
+    def _typed(self, option: str, number: float) -> Any:
+        if option in self._resolved["words"]:
+            return self._resolved["words"][option][int(number)]
+        if option in _delta.FLAGS:
+            return bool(number)
+        kinds = {type(choice) for choice in self._resolved["choices"].get(option, ())}
+        return kinds.pop()(number) if kinds in ({bool}, {int}) else number
 
-        if isinstance(error, NotImplementedError | WrongResultError):
-            return str(error)
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        return f"{type(error).__name__}: {error} ({Path(place.filename).name}:{place.lineno})"
+    explain = staticmethod(_call.explain)
 
 
 def _guess_declaration(function: Callable[..., Any]) -> dict[str, str]:
@@ -92,11 +90,17 @@ def _call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> An
     return function(**arguments)
 
 
+def _takes_autograd(function: Callable[..., Any], op: str, like: str) -> bool:
+    return op == "delta.backward" and bool(
+        like or "d_o" not in inspect.signature(function).parameters
+    )
+
+
 def _adapted(function: Callable[..., Any], op: str, like: str) -> Callable[[dict[str, Any]], Any]:
     """The function, taking the operation's tensors and options in one dictionary."""
     adapters = _decode.ADAPTERS if op == "delta.decode" else _delta.ADAPTERS
     call = partial(adapters.get(like, _call_by_name), function)
-    if op == "delta.backward" and (like or "d_o" not in inspect.signature(function).parameters):
+    if _takes_autograd(function, op, like):
         return partial(_delta.by_autograd, call)
     return call
 
@@ -120,19 +124,26 @@ def _import(source: str) -> ModuleType:
     return module
 
 
+def import_source(source: str) -> ModuleType:
+    """From "package.module" or "file.py"."""
+    try:
+        return _import(source)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"cannot import {source}: {type(error).__name__}: {error}") from error
+
+
 def load(address: str, overrides: str) -> PythonKernel:
     """From "package.module:function" or "file.py:function"."""
-    if json.loads(overrides).get("like") != "auto":
+    stated = json.loads(overrides)
+    may_bring_its_op = "op" in stated and stated["op"] not in _native.operations()
+    if stated.get("like") != "auto" and not may_bring_its_op:
         _native.resolve(overrides)  # A mistake here should not wait for a slow import.
     source, _, name = address.rpartition(":")
     if not source or not name:
         raise InputError(
             f"'{address}' names no function: write module:function or file.py:function"
         )
-    try:
-        module = _import(source)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"cannot import {source}: {type(error).__name__}: {error}") from error
+    module = import_source(source)
     try:
         function = reduce(getattr, name.split("."), module)
     except AttributeError as error:

@@ -1,0 +1,133 @@
+"""How each array library takes the engine's buffers, and gives results back."""
+
+import importlib
+import importlib.util
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from typing import Any
+
+import numpy as np
+
+from assay import _native
+from assay._arrays import on_host
+from assay._native import InputError
+
+
+class Framework:
+    """The library is NumPy, unless a subclass says otherwise."""
+
+    module = "numpy"
+    takes_gpu_buffers = False
+    copies = True
+    """Whether `take` may return a copy."""
+
+    def __init__(self) -> None:
+        try:
+            self.library: Any = importlib.import_module(self.module)
+        except ImportError as error:
+            raise InputError(f"the function's arrays need {self.module}: {error}") from error
+
+    def gpu_index(self) -> int:
+        return 0
+
+    def working_on(self, stream: int) -> AbstractContextManager[Any]:
+        """A context in which the library uses this CUDA stream. 0 is the CPU."""
+        return nullcontext()
+
+    def take(self, view: Any) -> Any:
+        if _native.type_of(view)[0] == "bf16":  # NumPy lacks it, and fp32 holds every value.
+            return _native.read(view).astype(np.float32)
+        return np.from_dlpack(view)
+
+    def store(self, view: Any, result: Any) -> None:
+        _native.store(view, on_host(result))
+
+    def wait_for(self, results: Any) -> None:
+        """For work that the engine cannot wait for, since it is on no stream of its own."""
+
+    def poison_allocator(self, outputs: Mapping[str, Any]) -> None:
+        """Leaves NaN in the blocks that the function's own outputs are most likely to get.
+
+        Otherwise an element that it never writes could still hold the right value from a rerun.
+        """
+        blocks = [self._poisoned_like(view) for view in outputs.values() for _ in range(3)]
+        del blocks
+
+    def _poisoned_like(self, view: Any) -> Any:
+        return self.library.full(self.take(view).nbytes, 0xFF, dtype=self.library.uint8)
+
+
+class Jax(Framework):
+    """JAX takes no strided views, so it gets copies, on its default device."""
+
+    module = "jax"
+
+    def take(self, view: Any) -> Any:
+        dtype = self.library.numpy.bfloat16 if _native.type_of(view)[0] == "bf16" else None
+        return self.library.numpy.asarray(np.array(super().take(view), dtype=dtype))
+
+    def wait_for(self, results: Any) -> None:
+        self.library.block_until_ready(results)
+
+    def poison_allocator(self, outputs: Mapping[str, Any]) -> None:
+        """XLA's allocator is out of reach."""
+
+
+class CuPy(Framework):
+    module = "cupy"
+    takes_gpu_buffers = True
+    copies = False
+
+    def gpu_index(self) -> int:
+        return int(self.library.cuda.runtime.getDevice())
+
+    def working_on(self, stream: int) -> AbstractContextManager[Any]:
+        context: AbstractContextManager[Any] = self.library.cuda.ExternalStream(stream)
+        return context
+
+    def take(self, view: Any) -> Any:
+        return self.library.from_dlpack(view)
+
+    def store(self, view: Any, result: Any) -> None:
+        self.take(view)[...] = result
+
+
+class Torch(Framework):
+    module = "torch"
+    takes_gpu_buffers = True
+    copies = False
+
+    def gpu_index(self) -> int:
+        cuda = self.library.cuda
+        return int(cuda.current_device()) if cuda.is_available() else 0
+
+    def working_on(self, stream: int) -> AbstractContextManager[Any]:
+        stack = ExitStack()
+        stack.enter_context(self.library.no_grad())
+        if stream:
+            stack.enter_context(self.library.cuda.stream(self.library.cuda.ExternalStream(stream)))
+        return stack
+
+    def take(self, view: Any) -> Any:
+        return self.library.from_dlpack(view)
+
+    def store(self, view: Any, result: Any) -> None:
+        self.take(view).copy_(self.library.as_tensor(result))
+
+    def _poisoned_like(self, view: Any) -> Any:
+        output = self.take(view)
+        return output.new_full([output.nbytes], 0xFF, dtype=self.library.uint8)
+
+
+def choose(arrays: str | None, device: str, needs_torch: str) -> Framework:
+    """`needs_torch` names what works only with PyTorch's tensors, or is empty."""
+    if arrays is None:
+        arrays = "torch" if needs_torch or importlib.util.find_spec("torch") else "numpy"
+    if needs_torch and arrays != "torch":
+        raise InputError(f"{needs_torch} needs PyTorch's tensors, not arrays={arrays}")
+    kind = {each.module: each for each in (Framework, Jax, CuPy, Torch)}[arrays]
+    if device == "cuda" and not kind.takes_gpu_buffers:
+        raise InputError(f"arrays={arrays} starts from host memory: declare the device cpu")
+    if device == "cpu" and kind is CuPy:
+        raise InputError("arrays=cupy needs the device cuda")
+    return kind()
