@@ -11,7 +11,12 @@ QUICK = ["options", "updates", "empty", "head-groups"]
 
 def test_passes_autograd_through_transformers():
     report = assay.check(
-        qwen.torch_chunk_gated_delta_rule, op="delta.backward", like="transformers", strict=True
+        qwen.torch_chunk_gated_delta_rule,
+        op="delta.backward",
+        like="transformers",
+        # Batches that pass a GPU's grid limit would take most of the time. ci/audit has them.
+        domain={"sequences": {"max": 1000}},
+        strict=True,
     )
     assert report, str(report)
 
