@@ -1,6 +1,6 @@
 /* The gated delta rule on the CPU, as a plugin.
  *
- *   cc -O2 -shared -fPIC -Icore docs/examples/plugin.c -o libexample.so -lm
+ *   cc -O2 -shared -fPIC -iquote core docs/examples/plugin.c -o libexample.so -lm
  *   assay check libexample.so
  */
 #include "plugin.h"

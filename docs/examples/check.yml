@@ -1,0 +1,23 @@
+# Checks a kernel on every pull request, on a runner that has assay installed.
+name: kernel
+on: pull_request
+
+jobs:
+  check:
+    runs-on: [self-hosted, gpu]
+    env:
+      KERNEL: mykernels.py:prefill --like fla
+    steps:
+      - uses: actions/checkout@v4
+      - run: |
+          read -ra kernel <<<"$KERNEL"
+          assay check "${kernel[@]}" --strict --failures assay-results/failures \
+            --html assay-results/report.html --junit assay-results/report.xml \
+            --markdown assay-results/summary.md
+      - if: always()
+        run: cat assay-results/summary.md >>"$GITHUB_STEP_SUMMARY"
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: assay-results
+          path: assay-results

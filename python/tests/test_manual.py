@@ -1,0 +1,98 @@
+"""The manual's examples, as a reader would type them."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+ROOT = Path(__file__).parents[2]
+DOCS = ROOT / "docs"
+
+
+@pytest.fixture(autouse=True)
+def _as_in_a_checkout(_in_scratch_folder, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p assay.pytest_plugin")
+    for folder in ("core", "docs"):
+        Path(folder).symlink_to(ROOT / folder)
+
+
+def bash(script, **variables):
+    words = ["bash", "-euc", script]
+    return subprocess.run(words, capture_output=True, text=True, env=os.environ | variables)
+
+
+@pytest.mark.parametrize("page", ["quickstart", "testing", "own-operation", "reports"])
+def test_a_pages_examples_run(page):
+    """Python and JSON blocks are files, `sh` blocks run, and `text` blocks are output."""
+    text = (DOCS / f"{page}.md").read_text()
+    script, shown = "", []
+    for block in re.finditer(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        language, code = block.groups()
+        if language == "python":
+            Path(code.splitlines()[0].removeprefix("# ")).write_text(code)
+        elif language == "json":
+            Path(re.search(r"`(\w+\.json)`", text[block.end() :])[1]).write_text(code)
+        elif language == "sh":
+            script += code.replace("  # Exits with 1.", " && exit 9 || test $? = 1")
+        elif language == "text":
+            shown += code.splitlines()
+    assert script
+    run = bash('pytest() { python -m pytest "$@"; }\n' + script)
+    assert run.returncode == 0, run.stdout + run.stderr
+    for line in shown:
+        assert f"\n{line}" in run.stdout
+
+
+def test_the_cuda_example_compiles_and_declares_itself(command):
+    if not shutil.which("nvcc"):
+        pytest.skip("there is no nvcc")
+    (line,) = re.findall(r"^\$ (.*nvcc .*)", (DOCS / "quickstart.md").read_text(), re.MULTILINE)
+    build = bash(line.replace("-arch=native", "-arch=sm_80"))
+    assert build.returncode == 0, build.stderr
+    run = command("check", "libmine.so", "--family", "tails")
+    assert "PASSED example-cuda" in run.stdout or "example-cuda: no CUDA device" in run.stderr
+
+
+def test_the_workflow_leaves_a_summary_and_a_failing_case_to_upload():
+    steps = yaml.safe_load((DOCS / "examples/check.yml").read_text())["jobs"]["check"]["steps"]
+    wrong = "delta-prefill-cpu-recurrent --convention gate=linear --family options"
+    runs = [
+        bash(x["run"], KERNEL=wrong, GITHUB_STEP_SUMMARY="summary") for x in steps if "run" in x
+    ]
+    assert [run.returncode for run in runs] == [1, 0]
+    assert "**FAILED**" in Path("summary").read_text()
+    uploaded = {path.suffix for path in Path(steps[-1]["with"]["path"]).rglob("*.*")}
+    assert uploaded == {".html", ".xml", ".md", ".safetensors"}
+
+
+@pytest.mark.skipif("GGML" not in os.environ, reason="GGML names no installation of llama.cpp")
+def test_the_ggml_plugin_passes_with_its_conventions_and_no_others(command):
+    source = (DOCS / "examples/ggml/plugin.c").read_text()
+    lines = re.findall(r"^ \*   (.*)", source, re.MULTILINE)
+    run = bash("\n".join(lines))
+    assert run.returncode == 0, run.stdout + run.stderr
+    words = ["libggml_plugin.so:cpu", "--family", "head-groups", "--convention", "heads=grouped"]
+    assert "passes with --convention heads=tiled" in command("check", *words).stdout
+
+
+def test_the_audits_findings_hold_without_assay():
+    subprocess.run([sys.executable, DOCS / "examples/transformers_findings.py"], check=True)
+
+
+def test_every_link_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    for page in [ROOT / "README.md", *DOCS.glob("*.md")]:
+        prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+        for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", prose):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {path}#{anchor}"
