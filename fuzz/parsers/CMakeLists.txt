@@ -47,14 +47,14 @@ foreach(source ${sanitized_sources})
   list(APPEND objects ${object})
 endforeach()
 
-set(libraries assay_cli assay_bench assay_worker assay_golden assay_properties assay_engine
-              assay_report assay_pace_analysis assay_pace_reference assay_reference assay_core)
+assay_collect(assay_cli)
+set(libraries ${found})
 foreach(library ${libraries} benchmark::benchmark)
   list(APPEND archives $<TARGET_FILE:${library}>)
 endforeach()
 set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/assay_parser_fuzzer)
 add_custom_command(OUTPUT ${program}
-  COMMAND clang++ ${sanitizers} ${objects} ${archives} -o ${program}
+  COMMAND clang++ ${sanitizers} ${objects} -Wl,--start-group ${archives} -Wl,--end-group -o ${program}
   DEPENDS ${objects} ${libraries}
   VERBATIM)
 add_custom_target(parser_fuzzer DEPENDS ${program})
