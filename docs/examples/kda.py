@@ -36,7 +36,7 @@ def generate(
     }
 
 
-def reference(
+def by_tokens(
     round: assay.Rounding, q: Array, k: Array, v: Array, g: Array, beta: Array, initial_state: Array
 ) -> tuple[Array, Array]:
     state, o = initial_state, np.empty_like(v)
@@ -46,6 +46,27 @@ def reference(
         correction = beta[t][:, None, None] * (v[t][:, None, :] - key @ round(state))
         state = round.state(state + key.swapaxes(1, 2) @ round(correction))
         o[t] = (round(q[t][:, None, :]) @ round(state))[:, 0]
+    return o, state
+
+
+def in_chunks(
+    round: assay.Rounding, q: Array, k: Array, v: Array, g: Array, beta: Array, initial_state: Array
+) -> tuple[Array, Array]:
+    """A chunked kernel rounds other operands, so the honest models need this form too."""
+    state, o = initial_state, np.empty_like(v)
+    for start in range(0, len(q), CHUNK):
+        rows = slice(start, start + CHUNK)
+        query, key, value, gate, b = (x[rows].swapaxes(0, 1) for x in (q, k, v, g, beta[..., None]))
+        total = gate.cumsum(1)
+        faded = key[:, None] * round.exp(np.minimum(total[:, :, None] - total[:, None], 0))
+        overlaps, scores = (np.einsum("hic,hijc->hij", x, faded) for x in (key, query))
+        missing = b * (value - round(key * round.exp(total)) @ round(state))
+        system = np.eye(total.shape[1], dtype=q.dtype) + b * np.tril(overlaps, -1)
+        written = round(np.linalg.solve(system, missing))
+        read = round(query * round.exp(total)) @ round(state) + round(np.tril(scores)) @ written
+        o[rows] = read.swapaxes(0, 1)
+        kept = round.exp(total[:, -1, :, None]) * state
+        state = round.state(kept + round(faded[:, -1].swapaxes(1, 2)) @ written)
     return o, state
 
 
@@ -72,14 +93,14 @@ assay.register(
         "slow-decay": partial(generate, decay=(0.99, 1)),
         "strong-decay": partial(generate, decay=(1e-9, 1e-2)),
     },
-    reference=reference,
+    reference=[by_tokens, in_chunks],
 )
 
 
 # --- Two kernels to check. They round matrix operands to the input type, as tensor cores do.
 
 
-def by_chunks(
+def kernel(
     decays: Callable[[Array], Array],
     q: Array,
     k: Array,
@@ -108,9 +129,9 @@ def by_chunks(
 
 
 def chunked(**tensors: Array) -> tuple[Array, Array]:
-    return by_chunks(lambda total: (total[:, :, None] - total[:, None]).exp(), **tensors)
+    return kernel(lambda total: (total[:, :, None] - total[:, None]).exp(), **tensors)
 
 
 def factored(**tensors: Array) -> tuple[Array, Array]:
     """Saves most of the exponentials, and overflows once a chunk's gates sum to less than −88."""
-    return by_chunks(lambda total: total.exp()[:, :, None] * (-total).exp()[:, None], **tensors)
+    return kernel(lambda total: total.exp()[:, :, None] * (-total).exp()[:, None], **tensors)

@@ -144,10 +144,12 @@ class Diagnosis {
   }
 
   std::string options_needed() const {
+    // A cut may have gone past the recipe, to a size that would otherwise pass for a cure.
+    const Settings shown = contract_.describe(failing_.test_case.calls.front());
     Names cures;
     for (const Knob& knob : contract_.outline().knobs) {
       const auto value = recipe_.knobs.has(knob.name) ? plainer_value(knob) : std::nullopt;
-      if (!value) continue;
+      if (!value || (shown.has(knob.name) && same_value(shown.at(knob.name), *value))) continue;
       Recipe recipe = recipe_;
       recipe.knobs.set(knob.name, *value);
       const auto other = variation(recipe);

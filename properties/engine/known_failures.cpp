@@ -50,7 +50,8 @@ void KnownFailures::add_with_those_gone(Report& report, bool every_family) const
     const FamilyResult* family = find_named(report.families, known.name);
     const PropertyResult* property = find_named(report.properties, known.name);
     const bool has_held = every_family && property != nullptr && property->held > 0;
-    if (known.cases > 0 || !(has_held || (family != nullptr && family->passed > 0))) continue;
+    const bool was_looked_for = has_held || (family != nullptr && family->passed > 0);
+    if (known.cases > 0 || !was_looked_for) continue;
     report.failures.push_back({.family = known.name,
                                .check = "known",
                                .summary = "this known failure has gone: take it off the list",

@@ -91,6 +91,16 @@ class UserContract : public Contract {
     return {call};
   }
 
+  // A campaign tries sizes between those that the user lists, and must not go past them.
+  Settings with_traits(const Settings& knobs) const override {
+    for (const auto& size : operation_.sizes) {
+      const Value& value = knobs.at(size.name);
+      if (value >= size.choices.front() && value <= size.choices.back()) continue;
+      reject("{}={} is outside the operation's sizes", size.name, to_string(value));
+    }
+    return knobs;
+  }
+
   double bytes(const Settings& knobs) const override {
     double total = 0;
     for (const UserTensor& tensor : operation_.tensors) {
@@ -150,12 +160,20 @@ class UserContract : public Contract {
     return candidates;
   }
 
-  Results reference(const Calls& calls) const override { return solve(calls, nullptr); }
+  Results reference(const Calls& calls) const override {
+    Results results;
+    for (const Call& call : calls) results.push_back(solve(call, nullptr));
+    return results;
+  }
 
   Results model(const Calls& calls, const Precision& precision, int index) const override {
-    const UserModel user_model{index, precision.level,
-                               Rounding(precision.level, operation_.input_type(calls[0]), index)};
-    return solve(calls, &user_model);
+    Results results;
+    for (const Call& call : calls) {
+      const UserModel user_model{index, precision.level,
+                                 Rounding(precision.level, operation_.input_type(call), index)};
+      results.push_back(solve(call, &user_model));
+    }
+    return results;
   }
 
   JudgeKind judge_kind(const Call& /*call*/, const std::string& tensor,
@@ -186,13 +204,10 @@ class UserContract : public Contract {
     return *std::ranges::find(operation_.tensors, name, &UserTensor::name);
   }
 
-  Results solve(const Calls& calls, const UserModel* user_model) const {
-    Results results;
-    for (const Call& call : calls) {
-      const Settings sizes = operation_.sizes_of(call);
-      operation_.require_tensors(results.emplace_back(functions_.solve(call, user_model)),
-                                 Role::output, sizes, "the reference");
-    }
+  TensorMap solve(const Call& call, const UserModel* user_model) const {
+    const Settings sizes = operation_.sizes_of(call);
+    TensorMap results = functions_.solve(call, user_model);
+    operation_.require_tensors(results, Role::output, sizes, "the reference");
     return results;
   }
 

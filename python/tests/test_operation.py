@@ -1,5 +1,6 @@
 """Operations that a user registers."""
 
+import runpy
 import shlex
 import subprocess
 from pathlib import Path
@@ -136,6 +137,20 @@ def test_the_kda_example_passes_a_chunked_kernel():
     assert report, str(report)
 
 
+def test_the_kda_examples_forms_agree():
+    kda = runpy.run_path(str(KDA))
+    inputs = kda["generate"](np.random.default_rng(0), 37, 2, 5, 3, decay=(0.5, 1))
+    forms = [kda[form](assay.Rounding(), **inputs) for form in ("by_tokens", "in_chunks")]
+    for first, second in zip(*forms, strict=True):
+        np.testing.assert_allclose(first, second, rtol=0, atol=1e-13)
+
+
+def test_a_campaign_keeps_to_the_sizes_and_rounds_each_call_by_its_type(command):
+    words = ["--op", "kda", "--count", "100", "--family", "slow-decay", "--in-process"]
+    run = command("fuzz", f"{KDA}:chunked", *words)
+    assert run.returncode == 0, run.stdout + run.stderr
+
+
 def test_the_command_finds_the_overflow_in_the_kda_example_and_replays_it(command):
     flags = ["--op", "kda", "--family", "slow-decay", "--family", "strong-decay"]
     run = command("check", f"{KDA}:factored", *flags)
@@ -143,6 +158,7 @@ def test_the_command_finds_the_overflow_in_the_kda_example_and_replays_it(comman
     assert "slow-decay         ok" in run.stdout
     assert "FAIL kda  strong-decay" in run.stdout
     assert "is not finite" in run.stdout
+    assert "with value_dim=4" not in run.stdout
     replay = next(line for line in run.stdout.splitlines() if "assay replay" in line)
     assert command(*shlex.split(replay)[1:], "--in-process").returncode == 1
 
