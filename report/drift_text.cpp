@@ -22,7 +22,7 @@ std::string table(const std::vector<Row>& rows) {
   for (const Row& row : rows) {
     text += fmt::format("{:<{}}", row[0], widths[0]);
     for (size_t i = 1; i < row.size(); ++i) text += fmt::format("  {:>{}}", row[i], widths[i]);
-    text += "\n";
+    text += '\n';
   }
   return text;
 }

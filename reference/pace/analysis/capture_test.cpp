@@ -53,7 +53,7 @@ TEST_F(CaptureTest, BadValuesAreFoundAtOnce) {
   EXPECT_REJECTED(open(), "real.safetensors: call 3: beta[0] holds -1");
   file.tensors["call2/g"].set(4, 0.9);
   EXPECT_REJECTED(open(), "call 2: g[1] holds 0.9, and must be the logarithm");
-  file.tensors["call1/v"].set(128 * 4, NAN);
+  file.tensors["call1/v"].set(512, NAN);
   EXPECT_REJECTED(open(), "call 1: v[4] holds nan");
 }
 
