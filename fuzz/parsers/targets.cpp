@@ -66,8 +66,31 @@ std::filesystem::path saved(const std::string& input) {
   return folder / "input";
 }
 
+bool is_small_and_sound(const Contract& contract, const Recipe& recipe) try {
+  if (contract.bytes(recipe.knobs) >= kMemoryLimit / 2) return false;
+  for (const Call& call : contract.generate(recipe)) contract.describe(call);
+  return true;
+} catch (const InputError&) {
+  return false;
+}
+
+// The simplest choices need not suit each other, as when a group must divide an axis. One other
+// choice then mends that.
+std::optional<Recipe> mended(const Contract& contract, const Recipe& recipe) {
+  if (is_small_and_sound(contract, recipe)) return recipe;
+  for (const Knob& knob : contract.outline().knobs) {
+    if (contract.family(recipe.family)->needs.has(knob.name)) continue;
+    for (const Value& choice : knob.choices) {
+      Recipe other = recipe;
+      other.knobs.set(knob.name, choice);
+      if (is_small_and_sound(contract, other)) return other;
+    }
+  }
+  return std::nullopt;
+}
+
 // A tiny recipe of every family that can have one.
-std::vector<Recipe> small_recipes() {
+std::vector<Recipe> find_small_recipes() {
   std::vector<Recipe> recipes;
   for (const Contract* contract : contracts()) {
     for (const Family& family : contract->outline().families) {
@@ -78,18 +101,23 @@ std::vector<Recipe> small_recipes() {
            next = contract->smaller(knobs)) {
         knobs = next.front();
       }
-      if (contract->bytes(knobs) < kMemoryLimit / 2) {
-        recipes.push_back({contract->name(), family.name, 1, knobs});
-      }
+      if (const auto recipe = mended(*contract, {contract->name(), family.name, 1, knobs}))
+        recipes.push_back(*recipe);
     }
   }
   return recipes;
 }
 
+const std::vector<Recipe>& small_recipes() {
+  static const std::vector<Recipe> recipes = find_small_recipes();
+  return recipes;
+}
+
 Case small_case(const Contract& contract = *contracts().front()) {
-  const std::vector<Recipe> recipes = small_recipes();
-  const Recipe& recipe = *std::ranges::find(recipes, contract.name(), &Recipe::op);
-  return {.recipe = recipe, .calls = contract.generate(recipe)};
+  const auto recipe = std::ranges::find(small_recipes(), contract.name(), &Recipe::op);
+  if (recipe == small_recipes().end())
+    throw std::logic_error(contract.name() + " has no small case");
+  return {.recipe = *recipe, .calls = contract.generate(*recipe)};
 }
 
 void parse_safetensors(const std::string& input) {
