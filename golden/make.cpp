@@ -23,17 +23,22 @@ struct Operation {
 // As the verdict has them once every model has run.
 Results budgets_for(const Vector& vector, const Precision& precision) {
   const Contract& contract = find_contract(vector.op, contracts());
+  if (contract.outline().judged_stepwise && vector.calls.size() > 1) {
+    throw std::logic_error(
+        fmt::format("{} has several calls, but the later ones have no one answer", vector.name));
+  }
   std::map<std::pair<size_t, std::string>, Budgets> outputs;
   for (size_t index = 0; index < vector.calls.size(); ++index) {
     const Call& call = vector.calls[index];
     const auto types = contract.outputs(call);
     for (const auto& [name, truth] : vector.expected[index]) {
+      if (contract.judge_kind(call, name, vector.expected[index]) != JudgeKind::budget) continue;
       const DType type = types.contains(name) ? types.at(name).dtype : call.inputs.at(name).dtype();
       outputs.try_emplace({index, name}, truth, type, contract.blocks(call, name, truth.shape()),
                           largest_finite_input(vector.calls));
     }
   }
-  for (int model = 0; model < contract.outline().models; ++model) {
+  for (int model = 0; !outputs.empty() && model < contract.outline().models; ++model) {
     const Results results = contract.model(vector.calls, precision, model);
     for (auto& [key, budgets] : outputs) budgets.add_model(results[key.first].at(key.second));
   }

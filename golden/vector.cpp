@@ -1,6 +1,9 @@
 #include "assay/golden/vector.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <set>
 
 #include "assay/core/error.h"
 #include "assay/properties/engine/budget.h"
@@ -8,6 +11,9 @@
 
 namespace assay::golden {
 namespace {
+
+// Lists outputs with a space between them. A file whose outputs all have budgets leaves it out.
+constexpr const char* kUnbudgeted = "unbudgeted";
 
 std::string budget_group(PrecisionClass level) { return fmt::format("budget/{}", name_of(level)); }
 
@@ -28,14 +34,20 @@ Results take(const TensorFile& file, const std::string& group, size_t calls) {
   return std::ranges::all_of(results, &TensorMap::empty) ? Results{} : results;
 }
 
-void require_a_budget_for_each_row(const Results& expected, const Results& budgets) {
+bool lists_as_unbudgeted(const TensorFile& file, const std::string& output) {
+  return file.metadata.contains(kUnbudgeted) &&
+         (" " + file.metadata.at(kUnbudgeted) + " ").find(" " + output + " ") != std::string::npos;
+}
+
+void require_a_budget_for_each_row(const TensorFile& file, const Results& expected,
+                                   const Results& budgets) {
   for (size_t call = 0; call < expected.size(); ++call) {
     for (const auto& [name, tensor] : expected[call]) {
+      if (!budgets[call].contains(name) && lists_as_unbudgeted(file, name)) continue;
       Shape rows = tensor.shape();
       if (!rows.empty()) rows.pop_back();
-      if (budgets.empty() || !budgets[call].contains(name) ||
-          (budgets[call].at(name).shape() != rows &&
-           budgets[call].at(name).shape() != tensor.shape())) {
+      if (!budgets[call].contains(name) || (budgets[call].at(name).shape() != rows &&
+                                            budgets[call].at(name).shape() != tensor.shape())) {
         reject("{} lacks a budget of shape {}", name, to_string(rows));
       }
     }
@@ -43,6 +55,10 @@ void require_a_budget_for_each_row(const Results& expected, const Results& budge
 }
 
 }  // namespace
+
+bool has_budgets(const Vector& vector, size_t call, const std::string& output) {
+  return !vector.budgets.empty() && vector.budgets.begin()->second.at(call).contains(output);
+}
 
 Precision stored_precision(PrecisionClass level) {
   const bool narrow_operands = level >= PrecisionClass::tensor_core;
@@ -62,6 +78,14 @@ TensorFile to_file(const Vector& vector) {
   put(file, "by_hand", vector.by_hand);
   put(file, "expected", vector.expected);
   for (const auto& [level, budgets] : vector.budgets) put(file, budget_group(level), budgets);
+  std::set<std::string> unbudgeted;
+  for (size_t call = 0; call < vector.expected.size(); ++call) {
+    for (const auto& [name, tensor] : vector.expected[call]) {
+      if (!has_budgets(vector, call, name)) unbudgeted.insert(name);
+    }
+  }
+  if (!unbudgeted.empty())
+    file.metadata[kUnbudgeted] = fmt::format("{}", fmt::join(unbudgeted, " "));
   return file;
 }
 
@@ -77,7 +101,8 @@ Vector from_file(const TensorFile& file) {
   if (vector.expected.empty()) reject("it has no expected outputs");
   for (const PrecisionClass level : kClasses) {
     vector.budgets[level] = take(file, budget_group(level), vector.calls.size());
-    require_a_budget_for_each_row(vector.expected, vector.budgets[level]);
+    vector.budgets[level].resize(vector.calls.size());
+    require_a_budget_for_each_row(file, vector.expected, vector.budgets[level]);
   }
   return vector;
 }

@@ -24,8 +24,11 @@ struct Vector {
   Results by_hand{};   // Empty unless the answer is known without any reference.
   Results expected{};  // At 50 digits, rounded to fp64.
   // For each output, a budget for each row along its last axis. Infinite where anything will do.
+  // An output that must be exact, or that the contract judges itself, has none.
   std::map<PrecisionClass, Results> budgets{};
 };
+
+bool has_budgets(const Vector& vector, size_t call, const std::string& output);
 
 // What the stored budgets of a class allow a kernel to round.
 Precision stored_precision(PrecisionClass level);

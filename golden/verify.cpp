@@ -78,8 +78,51 @@ void judge_rows(const Contract& contract, const Vector& vector, size_t call,
   verdict.budgets = std::max(verdict.budgets, worst);
 }
 
+std::optional<Complaint> inexact(const Contract& contract, const Call& call,
+                                 const std::string& name, const Tensor& result,
+                                 const Tensor& expected) {
+  const auto index = first_difference(result, expected);
+  if (!index) return std::nullopt;
+  return Complaint{name, name + " is wrong where nothing is rounded",
+                   fmt::format("starts at {}: {:.6g}, not {:.6g}",
+                               contract.locate(call, name, expected.shape(), *index),
+                               result.get(*index), expected.get(*index))};
+}
+
+// The outputs that have no budgets.
+std::optional<Finding> judge_others(const Contract& contract, const Vector& vector,
+                                    const Results& results, PrecisionClass level) {
+  const auto finding = [](const char* check, const Complaint& fault) {
+    return Finding{
+        .check = check, .tensor = fault.tensor, .summary = fault.summary, .where = fault.where};
+  };
+  bool any_custom = false;
+  for (size_t index = 0; index < vector.calls.size(); ++index) {
+    const Call& call = vector.calls[index];
+    bool is_custom = false;
+    for (const auto& [name, expected] : vector.expected[index]) {
+      if (has_budgets(vector, index, name)) continue;
+      if (contract.judge_kind(call, name, vector.expected[index]) == JudgeKind::custom) {
+        is_custom = true;
+      } else if (const auto fault =
+                     inexact(contract, call, name, results.at(index).at(name), expected)) {
+        return finding("verdict", *fault);
+      }
+    }
+    if (!is_custom) continue;
+    any_custom = true;
+    if (const auto fault = contract.judge_custom(call, results.at(index), stored_precision(level)))
+      return finding("verdict", *fault);
+  }
+  // Elsewhere the stored answers cover what must stay as it is.
+  const auto stray = any_custom ? contract.stray_write(vector.calls, results) : std::nullopt;
+  return stray ? std::optional(finding("guard", *stray)) : std::nullopt;
+}
+
 Verdict judge(const Contract& contract, const Vector& vector, const Results& results,
               PrecisionClass level) {
+  if (const auto finding = judge_others(contract, vector, results, level))
+    return {.outcome = Outcome::failed, .finding = *finding};
   Verdict verdict;
   for (size_t call = 0; call < vector.calls.size(); ++call) {
     for (const auto& [name, budgets] : vector.budgets.at(level)[call]) {
