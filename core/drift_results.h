@@ -90,13 +90,19 @@ struct AxisResult {
   WithControls<Tensor> states{};
 };
 
+// The count tells a clear result from a tie.
+struct Agreement {
+  bool holds = false;  // For the whole model.
+  int64_t layers = 0;  // In which it holds.
+};
+
 // One of the paper's claims, and by which measures the capture bears it out.
 struct PaperFinding {
   std::string claim;
   std::vector<std::string> schemes;  // From the one that should drift least.
-  bool frobenius = true;
-  bool column = true;
-  bool output = true;
+  Agreement frobenius{};
+  Agreement column{};
+  Agreement output{};
 };
 
 struct DriftStudy {

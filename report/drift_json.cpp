@@ -24,12 +24,16 @@ Json json_of(const WithControls<double>& ratios) {
   return json;
 }
 
+Json json_of(const Agreement& agreement) {
+  return {{"holds", agreement.holds}, {"layers", agreement.layers}};
+}
+
 Json json_of(const PaperFinding& finding) {
   return {{"claim", finding.claim},
           {"schemes", finding.schemes},
-          {"frobenius", finding.frobenius},
-          {"column", finding.column},
-          {"output", finding.output}};
+          {"frobenius", json_of(finding.frobenius)},
+          {"column", json_of(finding.column)},
+          {"output", json_of(finding.output)}};
 }
 
 Json json_of(const SchemeResult& scheme);

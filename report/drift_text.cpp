@@ -61,8 +61,11 @@ std::string scheme_table(const DriftStudy& study) {
 }
 
 std::string finding_table(const std::vector<PaperFinding>& findings) {
-  const auto word = [](bool holds) { return holds ? "yes" : "no"; };
-  std::vector<Row> rows{{"the paper's findings, by each measure", "frobenius", "column", "output"}};
+  const auto word = [](const Agreement& agreement) {
+    return fmt::format("{} ({})", agreement.holds ? "yes" : "no", agreement.layers);
+  };
+  std::vector<Row> rows{
+      {"the paper's findings (layers that agree)", "frobenius", "column", "output"}};
   for (const PaperFinding& finding : findings)
     rows.push_back(
         {finding.claim, word(finding.frobenius), word(finding.column), word(finding.output)});

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
+#include <numbers>
 
 #include "assay/report/figure.h"
 #include "assay/report/svg_canvas.h"
@@ -91,6 +93,33 @@ void draw_dot(SvgCanvas& canvas, double x, double y, size_t series) {
               R"(text-anchor="middle" font-size="9" font-weight="bold" fill="white")");
 }
 
+// Marks each point, and puts its numbered dot at the nearest place where it hides nothing.
+void draw_dots(SvgCanvas& canvas, const std::map<size_t, ChartPoint>& pixels) {
+  constexpr int kDirections = 8;
+  constexpr double kRoom = 14;
+  std::vector<ChartPoint> taken;
+  taken.reserve(2 * pixels.size());
+  for (const auto& [series, pixel] : pixels) taken.push_back(pixel);
+  for (const auto& [series, pixel] : pixels) {
+    ChartPoint place = pixel;
+    const auto is_near = [&](const ChartPoint& other) {
+      return std::hypot(other.x - place.x, other.y - place.y) < kRoom;
+    };
+    for (int attempt = 0; std::ranges::any_of(taken, is_near); ++attempt) {
+      const int ring = 1 + attempt / kDirections;
+      const double angle = 2 * std::numbers::pi * (attempt + 3) / kDirections;
+      place = {pixel.x + ring * (kRoom + 1) * std::cos(angle),
+               pixel.y + ring * (kRoom + 1) * std::sin(angle)};
+    }
+    taken.push_back(place);
+    canvas.add(R"(<path d="M{:.1f} {:.1f}L{:.1f} {:.1f}" stroke="{}"/>)", pixel.x, pixel.y, place.x,
+               place.y, colour_of(series));
+    canvas.add(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.5" fill="{}"/>)", pixel.x, pixel.y,
+               colour_of(series));
+    draw_dot(canvas, place.x, place.y, series);
+  }
+}
+
 void draw_line(SvgCanvas& canvas, const std::string& path, size_t series) {
   constexpr std::array kDashes{"none", "6 3", "2 2"};
   canvas.add(R"(<path d="{}" fill="none" stroke="{}" stroke-width="1.6" stroke-dasharray="{}"/>)",
@@ -114,13 +143,14 @@ void draw_chart(SvgCanvas& canvas, const Chart& chart, double left, double width
   canvas.text(left, kTop - 9, chart.title, SvgCanvas::kHeading);
   canvas.text(left + width / 2, kBottom + 35, chart.x_label, SvgCanvas::kCentred);
 
+  std::map<size_t, ChartPoint> dots;
   for (size_t series = 0; series < chart.series.size(); ++series) {
     const std::vector<ChartPoint>& points = chart.series[series];
     std::string path;
     bool joined = false;
     for (const ChartPoint& point : points) {
       if (is_shown(point) && points.size() == 1) {
-        draw_dot(canvas, x.pixel(point.x), y.pixel(point.y), series);
+        dots[series] = {x.pixel(point.x), y.pixel(point.y)};
       } else if (is_shown(point)) {
         path +=
             fmt::format("{}{:.1f} {:.1f}", joined ? 'L' : 'M', x.pixel(point.x), y.pixel(point.y));
@@ -129,6 +159,7 @@ void draw_chart(SvgCanvas& canvas, const Chart& chart, double left, double width
     }
     if (!path.empty()) draw_line(canvas, path, series);
   }
+  draw_dots(canvas, dots);
 }
 
 }  // namespace

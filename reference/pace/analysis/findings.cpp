@@ -5,6 +5,22 @@
 #include "assay/reference/pace/analysis/scheme.h"
 
 namespace assay::pace::analysis {
+namespace {
+
+Agreement agreement_of(const std::vector<const SchemeResult*>& order, double Drift::* measure) {
+  const auto rises = [&](const auto& drift_of) {
+    const auto stays_or_falls = [&](const SchemeResult* a, const SchemeResult* b) {
+      return drift_of(*a).*measure >= drift_of(*b).*measure;
+    };
+    return std::ranges::adjacent_find(order, stays_or_falls) == order.end();
+  };
+  Agreement agreement{rises([](const SchemeResult& x) { return x.drift; })};
+  for (size_t layer = 0; layer < order.front()->by_layer.size(); ++layer)
+    agreement.layers += rises([&](const SchemeResult& x) { return x.by_layer[layer]; }) ? 1 : 0;
+  return agreement;
+}
+
+}  // namespace
 
 std::vector<PaperFinding> findings_among(const std::vector<SchemeResult>& results) {
   static const std::vector<PaperFinding> claims{
@@ -16,18 +32,16 @@ std::vector<PaperFinding> findings_among(const std::vector<SchemeResult>& result
       {"the ranked heads beat the least ranked", {"pace-4-8", "pace-4-8:ranking=reversed"}}};
   std::vector<PaperFinding> findings;
   for (PaperFinding finding : claims) {
-    std::vector<Drift> drifts;
+    std::vector<const SchemeResult*> order;
     for (const std::string& name : finding.schemes) {
       const auto found =
           std::ranges::find(results, Scheme::parse(name).parts(), &SchemeResult::parts);
-      if (found != results.end()) drifts.push_back(found->drift);
+      if (found != results.end()) order.push_back(&*found);
     }
-    if (drifts.size() < finding.schemes.size()) continue;
-    for (size_t i = 1; i < drifts.size(); ++i) {
-      finding.frobenius &= drifts[i - 1].frobenius < drifts[i].frobenius;
-      finding.column &= drifts[i - 1].column < drifts[i].column;
-      finding.output &= drifts[i - 1].output < drifts[i].output;
-    }
+    if (order.size() < finding.schemes.size()) continue;
+    finding.frobenius = agreement_of(order, &Drift::frobenius);
+    finding.column = agreement_of(order, &Drift::column);
+    finding.output = agreement_of(order, &Drift::output);
     findings.push_back(finding);
   }
   return findings;

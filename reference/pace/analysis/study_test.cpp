@@ -94,15 +94,18 @@ TEST(Study, LeavesOutAUsualSchemeThatDoesNotFitButNotOneThatIsAskedFor) {
 
 TEST(Findings, AreJudgedByEachMeasureAndNeedAllTheirSchemes) {
   const auto result = [](const char* text, const Drift& drift) {
-    return SchemeResult{.parts = Scheme::parse(text).parts(), .drift = drift};
+    return SchemeResult{
+        .parts = Scheme::parse(text).parts(), .drift = drift, .by_layer = {drift, {}, drift}};
   };
   const std::vector<PaperFinding> findings = findings_among(
       {result("dsq", {1, 2, 2}), result("int4:group=64", {2, 1, 2}), result("int4", {})});
   ASSERT_EQ(findings.size(), 1);
   EXPECT_EQ(findings[0].claim, "pace-4 beats dsq");
-  EXPECT_FALSE(findings[0].frobenius);
-  EXPECT_TRUE(findings[0].column);
-  EXPECT_FALSE(findings[0].output);
+  EXPECT_FALSE(findings[0].frobenius.holds);
+  EXPECT_EQ(findings[0].frobenius.layers, 0);
+  EXPECT_TRUE(findings[0].column.holds);
+  EXPECT_EQ(findings[0].column.layers, 2);
+  EXPECT_FALSE(findings[0].output.holds);
 }
 
 }  // namespace
