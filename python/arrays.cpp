@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -55,9 +56,17 @@ std::pair<std::string, Shape> type_of(const nb::ndarray<nb::ro>& view) {
   return {std::string(name_of(type_from("the view", view.dtype()))), shape_of(view)};
 }
 
-void store(const nb::ndarray<nb::device::cpu>& view, nb::handle array) {
+// With `keeps_nan`, a NaN does not replace a NaN.
+void store(nb::handle destination, nb::handle array, bool keeps_nan) {
+  const auto view = nb::cast<nb::ndarray<nb::device::cpu>>(destination);
   const Tensor tensor = to_tensor("the result", array).to(type_from("the view", view.dtype()));
   if (tensor.shape() != shape_of(view)) reject("the result has another shape than it says");
+  const Tensor before = keeps_nan ? to_tensor("the view", destination) : Tensor();
+  const size_t size = size_of(tensor.dtype());
+  for (int64_t i = 0; i < before.size(); ++i) {
+    if (!std::isnan(before.get(i)) || !std::isnan(tensor.get(i))) continue;
+    std::ranges::copy(before.bytes().subspan(i * size, size), &tensor.bytes()[i * size]);
+  }
   copy_strided(tensor.shape(), size_of(tensor.dtype()), tensor.bytes().data(),
                contiguous_strides(tensor.shape()), static_cast<std::byte*>(view.data()),
                strides_of(view));

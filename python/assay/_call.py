@@ -68,4 +68,4 @@ def call(
         # A narrower type than the operation's is judged by its values, like any rounding.
         if getattr(result, "shape", None) != tuple(shape):
             raise WrongResultError(f"{name} is {_describe(result)}, not {dtype} {shape}")
-        framework.store(view, result)
+        (framework.store_back if name in in_outs else framework.store)(view, result)

@@ -40,7 +40,14 @@ class Framework:
         return np.from_dlpack(view)
 
     def store(self, view: Any, result: Any) -> None:
-        _native.store(view, on_host(result))
+        _native.store(view, on_host(result), False)
+
+    def store_back(self, view: Any, result: Any) -> None:
+        """For an in-out tensor. A NaN from a copy has other bits, but is no write."""
+        if not self.copies:
+            self.store(view, result)
+        else:
+            _native.store(view, on_host(result), True)
 
     def wait_for(self, results: Any) -> None:
         """For work that the engine cannot wait for, since it is on no stream of its own."""

@@ -62,7 +62,9 @@ class PythonKernel:
         if option in _delta.FLAGS:
             return bool(number)
         kinds = {type(choice) for choice in self._resolved["choices"].get(option, ())}
-        return kinds.pop()(number) if kinds in ({bool}, {int}) else number
+        if kinds == {bool}:
+            return bool(number)
+        return int(number) if kinds <= {int} and number.is_integer() else number
 
     explain = staticmethod(_call.explain)
 

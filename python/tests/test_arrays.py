@@ -31,6 +31,26 @@ def test_numpy_inputs_are_guarded():
     assert "changed its input g" in report.failures[0].summary
 
 
+@pytest.mark.parametrize("op", ["delta.decode", "pace.dequantize", "pace.decode"])
+def test_the_reference_passes_as_a_numpy_kernel_with_its_options_and_state(op):
+    def kernel(**arguments):
+        # What it computes with must be in the types that the case has.
+        for name, x in arguments.items():
+            if getattr(x, "dtype", None) == np.float32 and name in (
+                "q",
+                "k",
+                "v",
+                "keys",
+                "values",
+            ):
+                arguments[name] = x.astype(jax.numpy.bfloat16)
+        return assay.reference.run(op, **arguments)
+
+    domain = {} if op == "pace.dequantize" else {"dtype": "bf16"}
+    report = assay.check(kernel, op=op, arrays="numpy", families="ordinary", domain=domain)
+    assert report, str(report)
+
+
 def test_jax_gets_its_own_arrays_in_bf16():
     def kernel(q, **rest):
         assert isinstance(q, jax.Array)
