@@ -5,6 +5,9 @@
 //
 //   d_q = S d_o        d_k = β (dS e − S x)
 //
+// Those have no feedback. They round each write exactly as the first two did, since any other error
+// would outlast a matrix that has since shrunk.
+//
 // Last, d_v = β x and d_β = x·e, and d_g sums q·d_q − v·d_v back from ⟨final_state, d_final_state⟩.
 #include "assay/gpu/delta/portable.cuh"
 
@@ -87,7 +90,7 @@ __global__ void __launch_bounds__(kThreads)
       state.scale(row.decay);
       const float d_k = -row.beta * state.dot(row.second);
       if (stores) element(p.buffers.d_k, row.row, item.head, line) = d_k;
-      state.add(row.beta * row.key[line], row.first);
+      state.add_transposed(row.key[line], row.beta, row.first);
       if (row.read_token < 0) return;
       const float d_q = a.scale * state.dot(row.d_o);
       if (stores) element(p.buffers.d_q, row.read_token, item.head, line) = d_q;
@@ -102,10 +105,10 @@ __global__ void __launch_bounds__(kThreads)
     LinePart<Length> d_state;
     d_state.template load<false>(a, item, a.d_final_state);
     sweep(a, item.sequence, true, staged, load, [&](const Row& row) {
-      if (row.read_token >= 0) d_state.add(a.scale * row.query[line], row.d_o);
+      if (row.read_token >= 0) d_state.add_transposed(row.query[line], a.scale, row.d_o);
       const float d_k = row.beta * d_state.dot(row.first);
       if (stores) element(p.buffers.d_k, row.row, item.head, line) += d_k;
-      d_state.add(-row.beta * row.key[line], row.second);
+      d_state.add_transposed(row.key[line], -row.beta, row.second);
       d_state.scale(row.decay);
     });
   });

@@ -85,11 +85,16 @@ class LinePart {
   }
 
   __device__ void add(float factor, const float (&x)[Length]) {
-    for_each([&](int at, float& element) { element += factor * x[at]; });
+    for_each([&](int at, float& element) { element = fmaf(factor, x[at], element); });
+  }
+
+  // With the roundings that add(factor · x[i], …) has on each line i of the transposed matrix.
+  __device__ void add_transposed(float entry, float factor, const float (&x)[Length]) {
+    for_each([&](int at, float& element) { element = fmaf(factor * x[at], entry, element); });
   }
 
   __device__ void scale(float factor) {
-    for_each([&](int, float& element) { element *= factor; });
+    for_each([&](int, float& element) { element = __fmul_rn(element, factor); });
   }
 
   // visit(element, its place in a tensor of states), for those that exist. With `Columns` the
