@@ -11,20 +11,22 @@ set(cuda_flags -lineinfo -Xfatbin=-compress-all -Xcompiler=-Wall,-Wextra
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 
 set(portable_sources delta/backward_gather.cu delta/backward_portable.cu delta/decode.cu
-                     delta/prefill_portable.cu)
+                     delta/prefill_portable.cu pace/decode.cu pace/packing.cu pace/plain.cu)
 set(hopper_sources
   delta/hopper/backward_gradients.cu delta/hopper/backward_sweeps.cu delta/hopper/chain.cu
-  delta/hopper/plan.cu delta/hopper/precise_pass.cu delta/hopper/prefill_passes.cu)
+  delta/hopper/plan.cu delta/hopper/precise_pass.cu delta/hopper/prefill_passes.cu
+  pace/decode_hopper.cu pace/rounding_pass.cu)
 assay_library(kernels
   SOURCES ${portable_sources} ${hopper_sources} delta/backward.cpp delta/hopper/prefill_launches.cpp
-          delta/prefill.cpp delta/requirements.cpp hopper/tensor_map.cpp
+          delta/prefill.cpp delta/requirements.cpp hopper/tensor_map.cpp pace/layout.cpp
+          pace/prefill.cpp
   PUBLIC CUDA::cudart_static)
 target_compile_options(assay_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
 set_source_files_properties(${portable_sources} PROPERTIES COMPILE_OPTIONS "${portable_code}")
 set_source_files_properties(${hopper_sources} hopper/hopper_test.cu
                             PROPERTIES COMPILE_OPTIONS "${hopper_code}")
 
-target_sources(assay_gpu PRIVATE delta/plugin.cpp)
+target_sources(assay_gpu PRIVATE delta/plugin.cpp pace/plugin.cpp)
 target_compile_definitions(assay_gpu PRIVATE ASSAY_HAS_KERNELS)
 target_link_libraries(assay_gpu PRIVATE assay::kernels)
 # A process may hold another CUDA runtime, such as PyTorch's. Ours must not stand in for it.

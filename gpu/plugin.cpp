@@ -1,19 +1,29 @@
 #include "assay/core/plugin.h"
 
-#include <span>
+#include <vector>
 
 #include "assay/gpu/cuda_device.h"
 
 #ifdef ASSAY_HAS_KERNELS
 #include "assay/gpu/delta/plugin.h"
+#include "assay/gpu/pace/plugin.h"
 #endif
 
-const assay_plugin* assay_plugin_entry() {
+namespace {
+
+std::vector<assay_kernel> all_kernels() {
+  std::vector<assay_kernel> kernels;
 #ifdef ASSAY_HAS_KERNELS
-  const std::span<const assay_kernel> kernels = assay::gpu::delta_kernels();
-#else
-  const std::span<const assay_kernel> kernels;
+  for (const auto& some : {assay::gpu::delta_kernels(), assay::gpu::pace_kernels()})
+    kernels.insert(kernels.end(), some.begin(), some.end());
 #endif
+  return kernels;
+}
+
+}  // namespace
+
+const assay_plugin* assay_plugin_entry() {
+  static const std::vector<assay_kernel> kernels = all_kernels();
   static const assay_plugin plugin{.version = ASSAY_PLUGIN_VERSION,
                                    .kernels = kernels.data(),
                                    .kernel_count = kernels.size(),

@@ -10,7 +10,6 @@
 #include "assay/gpu/delta/prefill.h"
 
 namespace assay::gpu {
-namespace {
 
 void bind_inputs(const assay_call& call, DeltaInputs& a) {
   const assay_tensor& q = *assay_find_tensor(&call, "q");
@@ -37,6 +36,8 @@ void bind_inputs(const assay_call& call, DeltaInputs& a) {
   a.scale = static_cast<float>(assay_find_option(&call, "scale", 1 / std::sqrt(a.key_dim)));
   a.l2norm = assay_find_option(&call, "l2norm", 0) != 0;
 }
+
+namespace {
 
 void bind_sequences(const assay_call& call, DeltaSequences& a) {
   bind_inputs(call, a);

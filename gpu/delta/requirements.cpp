@@ -61,7 +61,7 @@ const char* why_not_hopper(const DeltaInputs& a, bool views_fit) {
     return "the Hopper kernel needs each head's row of q, k, v and o, and of their gradients, "
            "contiguous and 16-byte aligned";
   }
-  return compute_major() == 9 ? nullptr : "the Hopper kernel needs a Hopper GPU";
+  return is_hopper() ? nullptr : "the Hopper kernel needs a Hopper GPU";
 }
 
 bool has_workspace(const DeltaSequences& a, size_t bytes) {
@@ -69,6 +69,8 @@ bool has_workspace(const DeltaSequences& a, size_t bytes) {
       a.workspace != nullptr && reinterpret_cast<uintptr_t>(a.workspace) % 256 == 0;
   return bytes <= (is_usable ? a.workspace_size : 0);
 }
+
+bool is_hopper() { return compute_major() == 9; }
 
 int multiprocessors() { return of_this_device(cudaDevAttrMultiProcessorCount); }
 

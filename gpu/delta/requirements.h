@@ -14,6 +14,7 @@ const char* why_not_portable();
 const char* why_not_hopper(const DeltaInputs& a, bool views_fit);
 bool has_workspace(const DeltaSequences& a, size_t bytes);
 int multiprocessors();
+bool is_hopper();
 
 // For the copy engine: a tensor of the shape of q, k, v or o.
 template <class Element>

@@ -140,25 +140,31 @@ __device__ __forceinline__ Fragment transposed(const Fragment& fragment) {
                ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"        \
                : "+f"(top.x), "+f"(top.y), "+f"(bottom.x), "+f"(bottom.y)                    \
                : "r"(a.quarter[0]), "r"(a.quarter[1]), "r"(a.quarter[2]), "r"(a.quarter[3]), \
-                 "r"(b.quarter[half]), "r"(b.quarter[half + 2]))
+                 "r"(left), "r"(right))
+
+// Adds A Bᵀ to two quarters, for a B of eight rows in a `left` and a `right` quarter.
+template <Narrow T>
+__device__ __forceinline__ void multiply_add_eight(const Fragment& a, uint32_t left, uint32_t right,
+                                                   float2& top, float2& bottom) {
+  if constexpr (std::is_same_v<T, Bf16>) {
+    ASSAY_MMA("bf16");
+  } else {
+    ASSAY_MMA("f16");
+  }
+}
+
+#undef ASSAY_MMA
 
 // sums + A Bᵀ
 template <Narrow T>
 __device__ __forceinline__ Sums multiply_add(const Fragment& a, const Fragment& b, Sums sums = {}) {
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
-    float2& top = sums.quarter[2 * half];
-    float2& bottom = sums.quarter[2 * half + 1];
-    if constexpr (std::is_same_v<T, Bf16>) {
-      ASSAY_MMA("bf16");
-    } else {
-      ASSAY_MMA("f16");
-    }
+    multiply_add_eight<T>(a, b.quarter[half], b.quarter[half + 2], sums.quarter[2 * half],
+                          sums.quarter[2 * half + 1]);
   }
   return sums;
 }
-
-#undef ASSAY_MMA
 
 // The same for operands in parts. The product of two second parts is too small to matter.
 template <Narrow T, int Parts>

@@ -27,6 +27,13 @@ __device__ __forceinline__ void prefetch_to_l2(const void* data, int bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(data), "r"(bytes));
 }
 
+// From global to shared memory. The addresses and the size must be multiples of 16.
+__device__ __forceinline__ void start_copy(void* to, const void* from, int bytes, PhaseBarrier& arrived) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(shared_address(to)),
+               "l"(from), "r"(bytes), "r"(arrived.address())
+               : "memory");
+}
+
 // Until this thread's stores have read their tiles.
 __device__ __forceinline__ void wait_for_stores() {
   asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");

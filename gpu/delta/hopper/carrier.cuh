@@ -40,8 +40,9 @@ class Carrier {
         warp_(warp) {}
 
   // advance(chunk) must leave products under way that move the state past the chunk.
-  template <class Advance>
-  __device__ void run(Advance advance) {
+  // Each of `between` is then called with the state, the number of chunks done, and the Work.
+  template <class Advance, class... Between>
+  __device__ void run(Advance advance, const Between&... between) {
     if (has_values() && is_leader()) load_values(0);
     load_state();
     const int chunks = uniform(work_.chunks);
@@ -50,6 +51,7 @@ class Carrier {
       wait_for_products();
       settle(state);
       shared_.consumed[chunk % kPrepareGroups].arrive();
+      (between(state, chunk + 1, work_), ...);
     }
     store_state();
     if (is_leader()) wait_for_stores();

@@ -43,12 +43,12 @@ __device__ void recall(Carrier<C>& carrier, const SharedMemory<C>& shared, int c
   if constexpr (C::kHasQueries) settle(outputs);
 }
 
-template <class C>
+template <class C, class... Between>
 __device__ void run_forwards(const Parameters& parameters, SharedMemory<C>& shared, int group,
-                             int warp) {
+                             int warp, const Between&... between) {
   using Left = typename Carrier<C>::template Left<4>;
   Carrier<C> carrier(parameters, shared, group, warp);
-  carrier.run([&](int chunk) {
+  const auto advance = [&](int chunk) {
     const KeysAndQueries<C>& inputs = shared.inputs[chunk % C::kStages];
     const PreparedMatrices<C>& matrices = shared.matrices[chunk % kPrepareGroups];
     const ChunkFactors& factors = shared.factors[chunk % kPrepareGroups];
@@ -94,7 +94,8 @@ __device__ void run_forwards(const Parameters& parameters, SharedMemory<C>& shar
         sync_group(group);  // The next load overwrites values that every warp has read by now.
       }
     }
-  });
+  };
+  carrier.run(advance, between...);
 }
 
 }  // namespace assay::gpu::hopper

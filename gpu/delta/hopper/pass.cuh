@@ -27,9 +27,10 @@ __device__ void set_up(const Parameters& parameters, SharedMemory<C>& shared) {
   publish_shared_writes();
 }
 
-template <class C>
+// `between` may change the state after each chunk of a pass that goes forwards.
+template <class C, class... Between>
 __global__ void __launch_bounds__(C::kThreads, 1)
-    delta_pass(const __grid_constant__ Parameters parameters) {
+    delta_pass(const __grid_constant__ Parameters parameters, Between... between) {
   extern __shared__ __align__(1024) unsigned char memory[];
   auto& shared = *reinterpret_cast<SharedMemory<C>*>(memory);
   if (C::kPass == Pass::links) let_next_kernel_start();
@@ -46,7 +47,7 @@ __global__ void __launch_bounds__(C::kThreads, 1)
     if constexpr (C::kPass == Pass::adjoint) {
       run_adjoint(parameters, shared, group, warp % 4);
     } else {
-      run_forwards(parameters, shared, group, warp % 4);
+      run_forwards(parameters, shared, group, warp % 4, between...);
     }
   } else {
     shrink_registers<C::kPrepareRegisters>();
@@ -55,10 +56,10 @@ __global__ void __launch_bounds__(C::kThreads, 1)
 }
 
 // `p` lacks only its maps.
-template <class C>
-cudaError_t launch_as(Parameters p, int blocks, cudaStream_t stream) {
+template <class C, class... Between>
+cudaError_t launch_as(Parameters p, int blocks, cudaStream_t stream, const Between&... between) {
   const DeltaPrefill& a = p.arguments;
-  const auto kernel = delta_pass<C>;
+  void (*const kernel)(Parameters, Between...) = delta_pass<C, Between...>;
   MapMaker maps(kernel, sizeof(SharedMemory<C>));
   const int chunk_tokens = kChunkRows / a.updates;
   maps.make(like_q(a, a.q), C::kQueryRows, p.q);
@@ -76,7 +77,7 @@ cudaError_t launch_as(Parameters p, int blocks, cudaStream_t stream) {
   if (maps.error() != cudaSuccess) return maps.error();
   const bool follows_plan = p.schedule.pieces != nullptr;
   return launch_overlapped(kernel,
-                           {blocks, C::kThreads, sizeof(SharedMemory<C>), stream, follows_plan}, p);
+                           {blocks, C::kThreads, sizeof(SharedMemory<C>), stream, follows_plan}, p, between...);
 }
 
 // The host does not know how many pieces a plan makes. Blocks past the last end at once.
