@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS arrays.cpp kernel.cpp launch.cpp module.cpp
-                    head_choice.cpp operation.cpp theory.cpp)
+                    head_choice.cpp operation.cpp packed_format.cpp theory.cpp)
 assay_configure(_native)
 target_link_libraries(_native PRIVATE assay::cli)
 target_sources(_native PRIVATE ncp_checks.cpp ncp_model.cpp)

@@ -185,5 +185,6 @@ NB_MODULE(_native, module) {
   define_launch(module);
   define_ncp_checks(module);
   define_ncp_model(module);
+  define_packed_format(module);
   define_theory(module);
 }

@@ -100,3 +100,12 @@ def ncp_compare(
     dtype: str,
     /,
 ) -> _Outcome: ...
+def packed_format(
+    scheme: str,
+    key_heads: int,
+    value_heads: int,
+    key_dim: int,
+    value_dim: int,
+    wide_heads: Sequence[int],
+    /,
+) -> tuple[dict[str, int], int, int]: ...

@@ -6,12 +6,18 @@ from assay.ops._fla import (
     chunk_gated_delta_rule,
     fused_recurrent_gated_delta_rule,
 )
+from assay.ops._pace import PaceFormat, pace_decode, pace_dequantize, pace_prefill, pace_quantize
 from assay.ops._product import delta_product
 
 __all__ = [
+    "PaceFormat",
     "chunk_gated_delta_product",
     "chunk_gated_delta_rule",
     "delta_decode",
     "delta_product",
     "fused_recurrent_gated_delta_rule",
+    "pace_decode",
+    "pace_dequantize",
+    "pace_prefill",
+    "pace_quantize",
 ]

@@ -17,6 +17,7 @@ _TYPES = {
     torch.bfloat16: "bf16",
     torch.int64: "int64",
     torch.int32: "int32",
+    torch.uint8: "uint8",
     torch.bool: "bool",
 }
 FLOATS = (torch.bfloat16, torch.float16, torch.float32)
@@ -67,12 +68,13 @@ def launch(
     gpu_kernel: str, cpu_kernel: str, tensors: Tensors, options: Mapping[str, float]
 ) -> None:
     present = {name: tensor for name, tensor in tensors.items() if tensor is not None}
-    device = present["q"].device
+    first = next(iter(present))
+    device = present[first].device
     if device.type not in ("cpu", "cuda"):
-        raise InputError(f"q is on {device}, but must be on a CPU or a CUDA device")
+        raise InputError(f"{first} is on {device}, but must be on a CPU or a CUDA device")
     for name, tensor in present.items():
         if tensor.device != device:
-            raise InputError(f"{name} is on {tensor.device}, but q is on {device}")
+            raise InputError(f"{name} is on {tensor.device}, but {first} is on {device}")
     # The kernels take no stride for a list.
     present = {name: x.contiguous() if x.dim() == 1 else x for name, x in present.items()}
     views = {

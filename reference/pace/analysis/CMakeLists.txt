@@ -1,6 +1,6 @@
 assay_library(pace_analysis
   SOURCES accounting.cpp axis.cpp capture.cpp capture_file.cpp drift.cpp findings.cpp
-          head_choice.cpp head_run.cpp ranking.cpp scheme.cpp study.cpp
+          head_choice.cpp head_run.cpp pool_format.cpp ranking.cpp scheme.cpp study.cpp
   PUBLIC assay::pace_reference)
 
 assay_test(pace_analysis
