@@ -24,7 +24,9 @@ def peak_bytes(function: Callable[..., Any], updates: int) -> int:
     for _ in range(2):
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
-        torch.autograd.grad(function(q, k, v, None, beta, updates)[0], [q, k, v, beta], d_o)
+        o, _state = function(q, k, v, None, beta, updates, output_final_state=True)
+        torch.autograd.grad(o, [q, k, v, beta], d_o)
+        del o, _state
     return int(torch.cuda.max_memory_allocated() - before)
 
 

@@ -31,8 +31,8 @@ fla-chunked fla.ops.gated_delta_rule:chunk_gated_delta_rule fla
 fla-recurrent fla.ops.gated_delta_rule:fused_recurrent_gated_delta_rule fla
 fla-product fla.ops.gated_delta_product:chunk_gated_delta_product fla-product
 KERNELS
-# Its gated backward pass refuses Hopper with Triton 3.6. Each variant compiles for minutes.
-judge fla-product-backward fla.ops.gated_delta_product:chunk_gated_delta_product --like fla-product \
+# Its gated backward pass refuses Hopper with Triton 3.6.
+judge fla-product-backward bench/fla_untuned.py:chunk_gated_delta_product --like fla-product \
   --op delta.backward --domain gate=false --variants 2 &
 jobs+=($!)
 judge fla-decode fla.ops.gated_delta_rule:fused_recurrent_gated_delta_rule --like fla --op delta.decode &

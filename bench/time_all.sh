@@ -25,7 +25,7 @@ time_on times-product "P2 P3" delta-prefill "${precise[@]}" "${flashinfer[@]}" -
 # A Python function is differentiated by autograd, so its time has the forward pass in it.
 training=(assay.ops:chunk_gated_delta_product --op delta.backward --like fla-product --peer delta-backward)
 time_on times-backward "B2 B3" "${training[@]}" --peer $product "$@"
-time_on times-gated "B2-gated B3-gated" "${training[@]}" "$@"
+time_on times-gated B2-gated "${training[@]}" "$@"
 time_on times-decode "D1 D2 D1-bf16" delta-decode \
   --peer fla.ops.gated_delta_rule:fused_recurrent_gated_delta_rule@fla "$@"
 time_on times-more "P1-packed P1-l2norm even long-tail head-256 64k 1m" delta-prefill \
