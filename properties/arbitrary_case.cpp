@@ -37,6 +37,16 @@ Case arbitrary_case(const Declaration& declaration, double most_bytes) {
   return {.recipe = recipe, .calls = contract.generate(recipe)};
 }
 
+Case case_of(const Declaration& declaration, const std::string& family, const Settings& knobs,
+             int64_t index, std::optional<uint64_t> seed) {
+  const Contract& contract = *declaration.contract;
+  Recipe recipe =
+      RecipeSource(declaration, {}).draw(*contract.family(family), index).recipe.value();
+  recipe.knobs = recipe.knobs.with(knobs);
+  recipe.seed = seed.value_or(recipe.seed);
+  return {.recipe = recipe, .calls = contract.generate(recipe)};
+}
+
 bool finds_counterexample(const std::function<void()>& property) {
   rc::detail::TestParams parameters;
   parameters.disableShrinking = true;

@@ -1,7 +1,8 @@
-// For tests only: RapidCheck's view of a contract.
+// For tests only: a contract's cases, and RapidCheck's view of them.
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "assay/properties/engine/target.h"
 
@@ -10,6 +11,10 @@ namespace assay {
 // Within a RapidCheck property: any case of any family, on ragged lengths of RapidCheck's choosing,
 // inside the declared domain and below `most_bytes`.
 Case arbitrary_case(const Declaration& declaration, double most_bytes);
+
+// A family's case of this index, with some knobs changed, and perhaps its seed.
+Case case_of(const Declaration& declaration, const std::string& family, const Settings& knobs = {},
+             int64_t index = 0, std::optional<uint64_t> seed = std::nullopt);
 
 // For a property that is meant to fail. It prints nothing, and draws the same cases every time.
 bool finds_counterexample(const std::function<void()>& property);

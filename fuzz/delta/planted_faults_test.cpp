@@ -24,14 +24,6 @@ Target target_of(const Emulation& emulation,
   return make_target(kernel_of(operation, "emulated", emulation), overrides);
 }
 
-Case case_of(const Target& target, const std::string& family, const Settings& knobs) {
-  const Contract& contract = target.contract();
-  const Drawn drawn = RecipeSource(target.declaration, {}).draw(*contract.family(family), 0);
-  Recipe recipe = drawn.recipe.value_or(Recipe{});
-  recipe.knobs = recipe.knobs.with(knobs);
-  return {.recipe = recipe, .calls = contract.generate(recipe)};
-}
-
 TEST(Emulation, PassesWithoutAFault) {
   for (const EmulatedOperation* operation :
        {&emulated_prefill(), &emulated_backward(), &emulated_decode()}) {
@@ -60,7 +52,7 @@ void expect_each_property_to_catch(const EmulatedOperation& operation, const Set
         target_of({.fault = faults.at(property.name), .precision = operation.precision}, operation);
     LocalRunner runner(target);
     const Case test_case = case_of(
-        target, "ordinary",
+        target.declaration, "ordinary",
         knobs.with(
             {{"updates", int64_t{1}}, {"packed", true}, {"gate", true}, {"dtype", "fp32"s}}));
     const Verdict verdict =

@@ -6,6 +6,7 @@
 #include "assay/properties/arbitrary_case.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/delta/facts.h"
+#include "assay/properties/delta/faded_gradient.h"
 #include "assay/properties/delta/handover.h"
 #include "assay/properties/engine/check.h"
 #include "assay/report/text.h"
@@ -32,6 +33,13 @@ INSTANTIATE_TEST_SUITE_P(, EveryKernel, testing::ValuesIn(built_in_kernels("cuda
                            std::ranges::replace(name, '-', '_');
                            return name;
                          });
+
+using PortableBackward = GpuTest;
+
+TEST_F(PortableBackward, KeepsAGradientThatHasFaded) {
+  const Verdict verdict = delta::on_faded_gradient(built_in("delta-backward-portable"));
+  EXPECT_EQ(verdict.outcome, Outcome::passed) << verdict.finding.summary;
+}
 
 class PrefillKernel : public GpuTest, public testing::WithParamInterface<const char*> {};
 

@@ -7,7 +7,7 @@
 #include "assay/core/testing.h"
 #include "assay/properties/arbitrary_case.h"
 #include "assay/properties/catalogue.h"
-#include "assay/properties/engine/check.h"
+#include "assay/properties/delta/faded_gradient.h"
 #include "assay/properties/engine/draw.h"
 #include "assay/reference/delta/backward.h"
 
@@ -100,30 +100,8 @@ TEST(BackwardContract, RefusesWhatHasNoGradient) {
 }
 
 TEST(BackwardKernel, OnTheCpuKeepsAGradientThatHasFaded) {
-  const std::vector<Kernel> kernels = load_kernels("delta-backward-cpu");
-  const Target target = make_target(kernels.front());
-  Recipe recipe = RecipeSource(target.declaration, {})
-                      .draw(*target.contract().family("late-upstream"), 0)
-                      .recipe.value_or(Recipe{});
-  recipe.seed = 4477460555556100;
-  recipe.knobs = recipe.knobs.with({{"lengths", Integers{0, 0, 145}},
-                                    {"packed", true},
-                                    {"key_dim", int64_t{16}},
-                                    {"value_dim", int64_t{16}},
-                                    {"key_heads", int64_t{1}},
-                                    {"group", int64_t{1}},
-                                    {"updates", int64_t{2}},
-                                    {"gate", false},
-                                    {"l2norm", false},
-                                    {"scale", std::string("default")},
-                                    {"dtype", std::string("fp16")},
-                                    {"beta_type", std::string("fp32")},
-                                    {"d_final_state", true},
-                                    {"initial_state", true}});
-  LocalRunner runner(target);
   const Verdict verdict =
-      Examiner(target, runner)
-          .examine({.recipe = recipe, .calls = target.contract().generate(recipe)}, {});
+      on_faded_gradient(make_target(load_kernels("delta-backward-cpu").front()));
   EXPECT_EQ(verdict.outcome, Outcome::passed) << verdict.finding.summary;
 }
 

@@ -24,12 +24,7 @@ Declaration declared(const std::string& json = "{}") {
 }
 
 Case case_of(const std::string& family, int64_t index, const Settings& knobs = {}) {
-  const Declaration declaration = declared();
-  Recipe recipe = RecipeSource(declaration, {})
-                      .draw(*prefill_contract().family(family), index)
-                      .recipe.value_or(Recipe{});
-  recipe.knobs = recipe.knobs.with(knobs);
-  return {.recipe = recipe, .calls = prefill_contract().generate(recipe)};
+  return assay::case_of(declared(), family, knobs, index);
 }
 
 Schedule arbitrary_schedule() {
