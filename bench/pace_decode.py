@@ -1,6 +1,6 @@
 """Times a decode step from 1 to 512 sequences: PACE, beside our bf16 pool and FLA's fp32 states.
 
-    python bench/pace_decode.py times-pace-curve.json
+    python bench/pace_decode.py pace-curve.json
 
 Needs a GPU, the assay package and fla-core. Each figure is the mean step of a CUDA graph that runs
 a whole period on each of several sets of states. Together the sets are several times larger than

@@ -28,5 +28,10 @@ time_on times-backward "B2 B3" "${training[@]}" --peer $product "$@"
 time_on times-gated B2-gated "${training[@]}" "$@"
 time_on times-decode "D1 D2 D1-bf16" delta-decode \
   --peer fla.ops.gated_delta_rule:fused_recurrent_gated_delta_rule@fla "$@"
+time_on times-pace-decode "D1-pace-4 D1-pace-4-8 D2-pace-4 D2-pace-4-8" pace-decode "$@"
+time_on times-pace-prefill "P1-pace-4 P1-pace-4-8" pace-prefill "$@"
+time_on times-pace-pack "Q-pace-4 Q-pace-4-8" pace-pack --peer pace-quantize "$@"
+time_on times-pace-unpack "Q-pace-4 Q-pace-4-8" pace-unpack --peer pace-dequantize "$@"
+python3 "$(dirname "$0")/pace_decode.py" "$results/pace-curve.json"
 time_on times-more "P1-packed P1-l2norm even long-tail head-256 64k 1m" delta-prefill \
   "${flashinfer[@]}" "$@"
