@@ -128,7 +128,7 @@ Drawn RecipeSource::draw(const Family& family, int64_t index) const {
     // Early attempts keep the place in the sweeps; later ones try any.
     const bool early = attempt < kAttempts / 2;
     Settings fixed = family_knobs(attempt < kAttempts ? family : relaxed,
- early ? index : random["place"].below(1 << 20));
+                                  early ? index : random["place"].below(1 << 20));
     if (keeps_variants()) {
       for (const auto& [name, value] : knobs_costing(contract_, fixed, KnobCost::variant)) {
         fixed.erase(name);
