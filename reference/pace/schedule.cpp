@@ -22,10 +22,32 @@ struct ModelMath {
     return x;
   }
   size_t first_term(size_t terms) const { return terms * model / kModels; }
+  bool folds_first() const { return model >= kModels * 5 / 8; }
+  Vector<float> state_product(const Vector<float>& state, const Vector<float>& x) const {
+    Vector<float> matrix = operand(state);
+    if (offsets.empty()) return product(matrix, x, *this);
+    add_scaled(matrix.data(), 1.0F, offsets.data(), matrix.size());
+    Vector<float> sum = product(matrix, x, *this);
+    add_scaled(sum.data(), -1.0F, product(offsets, x, *this).data(), sum.size());
+    return sum;
+  }
 
   Rounding rounding;
   int model;
+  Vector<float> offsets{};  // Empty, or K × V.
 };
+
+// A kernel may multiply by the codes as they are stored, and take the zero points off afterwards:
+// Σ c·x − z·Σ x. Even an entry of 0 then adds an error. `stretch` moves the grid.
+Vector<float> offsets_of(QuantizedState state, const StateFormat& format, int64_t head,
+                         float stretch) {
+  const Quantizer q = format.of_head(head);
+  for (float& zero_point : state.zero_points)
+    zero_point =
+        -stretch * (q.grid == Grid::affine ? zero_point : static_cast<float>(q.largest_code() + 1));
+  std::ranges::fill(state.codes, 0);
+  return format.dequantize(state, head);
+}
 
 ModelMath math_of(const PoolProblem& problem, const Solver& solver) {
   return {Rounding(solver.precision.level, problem.tokens.v.dtype(), solver.model), solver.model};
@@ -40,7 +62,12 @@ HeadOutcome decode_one(const PoolProblem& problem, int64_t sequence, int64_t hea
   if (solver.kind == Solver::Kind::precise) return decode_head_precise(problem, sequence, head);
   HeadOutcome truth = decode_head(problem, sequence, head, ExactMath<double>{});
   if (solver.kind == Solver::Kind::reference) return truth;
-  const ModelMath math = math_of(problem, solver);
+  ModelMath math = math_of(problem, solver);
+  if (solver.model >= kModels / 4) {
+    math.offsets =
+        offsets_of(problem.given_pool().read(problem.slots[sequence], head, 0).state,
+                   problem.format.states, head, 0.6F + static_cast<float>(solver.model) / 29);
+  }
   const auto narrow = [&](Vector<double>& wide) {
     Vector<float> x = converted<float>(wide);
     math.rounding.to_input_type(x);

@@ -34,6 +34,24 @@ struct Token {
   Real beta, g, scale;
 };
 
+template <class Real>
+void add_scaled(Real* to, const Real& factor, const Real* x, size_t count) {
+  for (size_t i = 0; i < count; ++i) to[i] += factor * x[i];
+}
+
+// Mᵀx
+template <class Math, class Real = typename Math::Real>
+Vector<Real> product(const Vector<Real>& matrix, const Vector<Real>& x, const Math& math) {
+  const size_t columns = matrix.size() / x.size();
+  const size_t first = math.first_term(x.size());
+  Vector<Real> sum(columns);
+  for (size_t i = 0; i < x.size(); ++i) {
+    const size_t row = (first + i) % x.size();
+    add_scaled(sum.data(), x[row], &matrix[row * columns], columns);
+  }
+  return sum;
+}
+
 // An honest model has the same members, and errs in them.
 template <class Scalar>
 struct ExactMath {
@@ -48,9 +66,14 @@ struct ExactMath {
     using std::sqrt;
     return 1 / Real(sqrt(x));
   }
-  const Vector<Real>& operand(const Vector<Real>& x) const { return x; }
+  Vector<Real> operand(Vector<Real> x) const { return x; }
   // Where a sum of so many terms starts.
   size_t first_term(size_t /*terms*/) const { return 0; }
+  // Whether the updates are written into a copy of the state before that is read.
+  bool folds_first() const { return false; }
+  Vector<Real> state_product(const Vector<Real>& state, const Vector<Real>& x) const {
+    return product(state, x, *this);
+  }
 };
 
 template <class Math, class Real = typename Math::Real>
@@ -63,34 +86,9 @@ Real dot(const Vector<Real>& a, const Vector<Real>& b, const Math& math) {
 }
 
 template <class Real>
-void add_scaled(Real* to, const Real& factor, const Real* x, size_t count) {
-  for (size_t i = 0; i < count; ++i) to[i] += factor * x[i];
-}
-
-template <class Real>
 Vector<Real> times(Vector<Real> x, const Real& factor) {
   for (Real& entry : x) entry *= factor;
   return x;
-}
-
-// Sᵀx
-template <class Math, class Real = typename Math::Real>
-Vector<Real> recall(const Buffered<Real>& head, const Vector<Real>& unrounded, const Math& math) {
-  const auto& x = math.operand(unrounded);
-  const auto& state = math.operand(head.state);
-  const size_t columns = state.size() / x.size();
-  const size_t first = math.first_term(x.size());
-  Vector<Real> sum(columns);
-  for (size_t i = 0; i < x.size(); ++i) {
-    const size_t row = (first + i) % x.size();
-    add_scaled(sum.data(), x[row], &state[row * columns], columns);
-  }
-  sum = times(sum, math.decay(head.gate()));
-  for (const auto& [key, value, gate] : head.updates) {
-    const Real weight = math.decay(head.gate(), gate) * dot(math.operand(key), x, math);
-    add_scaled(sum.data(), weight, math.operand(value).data(), columns);
-  }
-  return sum;
 }
 
 // S itself.
@@ -104,6 +102,19 @@ Vector<Real> folded(const Buffered<Real>& head, const Math& math) {
       add_scaled(&state[row * across.size()], down[row], across.data(), across.size());
   }
   return state;
+}
+
+// Sᵀx
+template <class Math, class Real = typename Math::Real>
+Vector<Real> recall(const Buffered<Real>& head, const Vector<Real>& unrounded, const Math& math) {
+  const Vector<Real> x = math.operand(unrounded);
+  if (math.folds_first()) return math.state_product(folded(head, math), x);
+  Vector<Real> sum = times(math.state_product(head.state, x), math.decay(head.gate()));
+  for (const auto& [key, value, gate] : head.updates) {
+    const Real weight = math.decay(head.gate(), gate) * dot(math.operand(key), x, math);
+    add_scaled(sum.data(), weight, math.operand(value).data(), sum.size());
+  }
+  return sum;
 }
 
 // Returns the output. `keeper` rounds what is stored: its key, value and state take the exact
