@@ -5,4 +5,8 @@ assay_library(pace_reference
   PRIVATE Boost::headers)
 set_source_files_properties(decode_precise.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
+assay_test(pace_reference
+  SOURCES layout_test.cpp schedule_test.cpp state_problem_test.cpp step_test.cpp
+  LIBRARIES assay::pace_reference)
+
 add_subdirectory(analysis)
