@@ -28,8 +28,7 @@ Status write_reference(const ReferenceArguments& arguments) {
   }
 
   Results results;
-  for (Case& test_case : read_unrounded_cases(arguments.inputs, contract)) {
-    for (Call& call : test_case.calls) call.options = call.options.with(options);
+  for (const Case& test_case : read_unrounded_cases(arguments.inputs, contract, options)) {
     for (const TensorMap& outputs : contract.reference(test_case.calls)) results.push_back(outputs);
   }
   TensorFile file{

@@ -188,12 +188,15 @@ std::vector<Case> read_cases(const std::filesystem::path& path, const Contract* 
   }
 }
 
-std::vector<Case> read_unrounded_cases(const std::filesystem::path& path,
-                                       const Contract& contract) {
+std::vector<Case> read_unrounded_cases(const std::filesystem::path& path, const Contract& contract,
+                                       const Settings& options) {
   const TensorFile file = read_safetensors(path);
   try {
     std::vector<Case> cases =
         cases_in(file, contract_for(file, &contract, {}), case_memory_limit());
+    for (Case& test_case : cases) {
+      for (Call& call : test_case.calls) call.options = call.options.with(options);
+    }
     const auto& to_kernel_types = contract.outline().dialect.to_kernel_types;
     if (is_plain(file) && to_kernel_types) {
       Call& call = cases.front().calls.front();

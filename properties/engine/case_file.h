@@ -22,7 +22,9 @@ std::string file_name(const Case& test_case);
 std::vector<Case> read_cases(const std::filesystem::path& path, const Contract* contract,
                              const std::vector<const Contract*>& contracts);
 // The same, for the reference: floating-point inputs keep their type, though no kernel takes it.
-std::vector<Case> read_unrounded_cases(const std::filesystem::path& path, const Contract& contract);
+// `options` override each call's own.
+std::vector<Case> read_unrounded_cases(const std::filesystem::path& path, const Contract& contract,
+                                       const Settings& options = {});
 // What read_cases makes of a file's contents. `memory_limit` is in bytes.
 std::vector<Case> cases_of_file(const TensorFile& file, const Contract* contract,
                                 const std::vector<const Contract*>& contracts, double memory_limit);
