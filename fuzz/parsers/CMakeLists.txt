@@ -22,10 +22,13 @@ set(sanitized_sources
   properties/delta/prefill_sizes.cpp properties/delta/stream.cpp properties/delta/swaps.cpp
   properties/engine/case_file.cpp properties/engine/declaration.cpp properties/engine/dialect.cpp
   properties/engine/domain.cpp properties/engine/layout.cpp
+  properties/pace/formats.cpp properties/pace/pool_inputs.cpp properties/pace/state_cases.cpp
   properties/worker/messages.cpp
   reference/delta/decode_problem.cpp reference/delta/prefill_problem.cpp reference/input_checks.cpp
   reference/pace/analysis/capture.cpp reference/pace/analysis/capture_file.cpp
   reference/pace/analysis/head_choice.cpp reference/pace/analysis/scheme.cpp
+  reference/pace/format.cpp reference/pace/pool.cpp reference/pace/pool_problem.cpp
+  reference/pace/state_problem.cpp reference/pace/state_store.cpp
   report/json.cpp)
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 set(includes "$<TARGET_PROPERTY:assay_parser_targets,INCLUDE_DIRECTORIES>")

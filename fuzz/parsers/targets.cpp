@@ -187,6 +187,7 @@ Texts golden_seeds() {
   for (const PrecisionClass level : golden::kClasses) {
     vector.budgets[level] = {{{"y", Tensor(DType::fp32, {1})}}};
   }
+  vector.expected[0]["z"] = Tensor(DType::int8, {1});  // With no budget.
   return {loosened(golden::to_file(vector))};
 }
 

@@ -119,6 +119,13 @@ std::map<std::string, std::vector<std::string>> format_words() {
   return {{"axis", kAxisNames}, {"grid", kGridNames}};
 }
 
+void convert_state_inputs(Call& call) {
+  for (auto& [name, tensor] : call.inputs) {
+    if (name == "state" && is_floating(tensor.dtype())) tensor = tensor.to(DType::fp32);
+    if (name == "wide" && !is_floating(tensor.dtype())) tensor = tensor.to(DType::boolean);
+  }
+}
+
 void require_types(const TensorMap& inputs, const TensorTypes& types) {
   for (const auto& [name, type] : types) {
     if (!inputs.contains(name) || inputs.at(name).dtype() == type.first) continue;

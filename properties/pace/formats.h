@@ -38,6 +38,8 @@ Settings describe_format(const StateFormat& format);
 std::string phrase_format(const StateFormat& format);
 std::map<std::string, std::vector<std::string>> format_words();
 
+// Converts `state` and `wide` to the types in which a kernel gets them.
+void convert_state_inputs(Call& call);
 // Throws InputError unless each of these inputs has the type in which a kernel gets it.
 void require_types(const TensorMap& inputs, const TensorTypes& types);
 // Runs `judge` on every index below `count`, side by side, and returns the first complaint.

@@ -42,6 +42,21 @@ Call stream_part(Call call) {
   return call;
 }
 
+Dialect dialect_of(Phase phase) {
+  const Dialect& plain = delta::prefill_contract().outline().dialect;
+  const auto to_kernel_types = [&plain](Call& call) {
+    Call stream = stream_part(call);
+    plain.to_kernel_types(stream);
+    for (const auto& [name, tensor] : stream.inputs) call.inputs[name] = tensor;
+    convert_state_inputs(call);
+  };
+  const auto check_knobs = [&plain, phase](const Settings& knobs) {
+    plain.check_knobs(stream_knobs(phase, knobs));
+    pool_format_of(phase, knobs);
+  };
+  return {.to_kernel_types = to_kernel_types, .check_knobs = check_knobs};
+}
+
 class PoolContract : public Contract {
  public:
   PoolContract(Phase phase, const char* name, const char* summary)
@@ -56,6 +71,7 @@ class PoolContract : public Contract {
                   .variants = pool_variants(),
                   .presets = format_presets(pool_knobs(phase), true),
                   .workloads = pool_workloads(phase),
+                  .dialect = dialect_of(phase),
                   .models = kModels,
                   .words = format_words(),
                   .judged_stepwise = true}),

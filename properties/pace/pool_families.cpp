@@ -76,6 +76,12 @@ std::vector<Family> format_families(Phase phase) {
         .summary = "a pool of zeros, and tokens whose k or v is zero",
         .sweeps = {grids},
         .follows = {{"key_bits", sizes({8, 8, 4})}}},
+       {.name = "one-sided",
+        .summary = "states whose affine groups are all positive",
+        .cases = 1,
+        .needs = {{"grid", "affine"s}},
+        .prefers = small_heads().with({{"lengths", Integers{3}}, {"fresh", false}}),
+        .has_properties = false},
        {.name = "tiny-values",
         .summary = "scales among fp16's subnormal numbers",
         .cases = 2,
@@ -116,7 +122,9 @@ std::vector<Family> batch_families() {
            .summary = "permuted slots in a larger, dirty pool",
            .cases = 2,
            .needs = {{"scattered", true}},
-           .prefers = three},
+           .prefers = three,
+           // The properties of equal bits see most in fp32.
+           .follows = {{"dtype", names({"fp32", "bf16"})}}},
           {.name = "padding",
            .summary = "some or all sequences have no slot",
            .cases = 2,
@@ -137,12 +145,14 @@ std::vector<Family> batch_families() {
            .summary = "one stride takes offsets past 32 bits",
            .cases = 8,
            .needs = {{"layout", "far"s}},
-           .prefers = small,
+           // The last slot is the farthest, so it must be in use.
+           .prefers = small.with({{"scattered", false}, {"padding", "none"s}}),
            .sweeps = {{"layout_of", tensors}},
            .has_properties = false}};
 }
 
 std::vector<Family> decode_families() {
+  const Values least = sizes({4, 16, 32, 64, 128});
   return {{.name = "periods",
            .summary = "periods from 1 to 32, with sequences at different points of them",
            .cases = 7,
@@ -165,9 +175,8 @@ std::vector<Family> decode_families() {
                      {"key_heads", int64_t{4}},
                      {"group", int64_t{2}},
                      {"calls", int64_t{1}}},
-           .prefers = {{"key_dim", int64_t{32}},
-                       {"value_dim", int64_t{32}},
-                       {"group_size", int64_t{32}}},
+           .prefers = {{"period", int64_t{2}}},
+           .sweeps = {{"key_dim", least}, {"value_dim", least}, {"group_size", least}},
            .has_properties = false},
           {.name = "long-run",
            .summary = "many steps of one sequence, which go on until drift shows",
@@ -260,12 +269,11 @@ std::vector<Settings> pool_variants() {
 std::vector<Family> pool_families(Phase phase) {
   const std::vector<Knob> knobs = pool_knobs(phase);
   std::vector<Family> families;
-  for (const auto& group :
-       {batch_families(), format_families(phase),
-        phase == Phase::decode ? decode_families() : prefill_families(), borrowed_families()}) {
+  for (const auto& group : {batch_families(), format_families(phase), borrowed_families(),
+                            phase == Phase::decode ? decode_families() : prefill_families()}) {
     for (Family family : group) {
       // The lists that both operations share name knobs of either.
-      for (const char* name : {"sequences", "lengths", "packed"}) {
+      for (const char* name : {"sequences", "lengths", "packed", "fresh"}) {
         if (std::ranges::count(knobs, name, &Knob::name) == 0) family.prefers.erase(name);
       }
       families.push_back(family);

@@ -28,7 +28,7 @@ std::vector<float> row_of(const Tensor& tensor, int64_t row, int64_t head) {
 
 // Every sequence's tokens for all calls, after `period` more that its buffer is made from.
 Call whole_stream(Phase phase, const Recipe& recipe) {
-  Settings knobs = stream_knobs(phase, recipe.knobs);
+  const Settings knobs = stream_knobs(phase, recipe.knobs);
   Integers lengths = knobs.integers("lengths");
   for (int64_t& length : lengths)
     length = knobs.integer("period") + length * knobs.integer("calls");
@@ -42,6 +42,10 @@ Call whole_stream(Phase phase, const Recipe& recipe) {
   for (const char* name : {"v", "initial_state"}) {
     if (amplitudes.contains(recipe.family))
       call.inputs[name] = delta::scaled(call.inputs[name], amplitudes.at(recipe.family));
+  }
+  if (recipe.family == "one-sided") {
+    Tensor& states = call.inputs["initial_state"];
+    for (int64_t i = 0; i < states.size(); ++i) states.set(i, states.get(i) + 30);
   }
   return call;
 }
@@ -61,7 +65,8 @@ void make_empty(const delta::PrefillProblem& stream, Call& call) {
 void make_exact(Random random, const delta::PrefillProblem& p, const StateFormat& format,
                 Call& call) {
   const int64_t group = format.quantizer.group;
-  if (group < 4) reject("exact-rounding needs groups of at least 4");
+  if (group < 4 || format.quantizer.axis != Axis::key)
+    reject("exact-rounding needs groups of at least 4 along the key axis");
   for (const char* name : {"q", "k"}) {
     Tensor& rows = call.inputs[name] = Tensor(p.q.dtype(), p.q.shape());
     for (int64_t i = 0; i < p.tokens * p.key_heads; ++i) {
@@ -171,7 +176,7 @@ class SlotPlan {
 }  // namespace
 
 Settings stream_knobs(Phase phase, const Settings& knobs) {
-  const Settings usual =
+  Settings usual =
       knobs.with({{"updates", int64_t{1}}, {"initial_state", false}, {"repeats", int64_t{1}}});
   if (phase == Phase::prefill) return usual;
   return usual.with(

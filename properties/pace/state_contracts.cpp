@@ -32,6 +32,7 @@ class StateContract : public Contract {
                   {{"heads", int64_t{2}}, {"key_dim", int64_t{64}}, {"value_dim", int64_t{128}}}},
              .presets = format_presets(state_knobs(), false),
              .workloads = state_workloads(),
+             .dialect = {.to_kernel_types = convert_state_inputs},
              .models = kStateModels,
              .words = format_words()}) {}
 

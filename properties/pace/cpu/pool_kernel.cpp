@@ -16,12 +16,6 @@ constexpr int kCoarseKeyBits = 4;
 // fp32 has no decay left below this, and sums of such gates stay finite.
 constexpr float kLeastGate = -128;
 
-const assay_tensor& pool_of(const assay_call& call) {
-  const assay_tensor* pool = assay_find_tensor(&call, "pool");
-  if (pool == nullptr) reject("the input pool is missing");
-  return *pool;
-}
-
 }  // namespace
 
 Floats times(Floats x, float factor) {
@@ -39,11 +33,11 @@ PoolKernel::PoolKernel(const assay_call& call)
       o(call, "o"),
       slots(call, "slots"),
       fresh(call, "fresh"),
-      pool(pool_of(call)),
+      pool(assay_find_tensor(&call, "pool")),
       boundaries(delta::cpu::boundaries_of(call)),
       l2norm(assay_find_option(&call, "l2norm", 0) != 0),
       scale(static_cast<float>(assay_find_option(&call, "scale", 1 / std::sqrt(format.key_dim)))) {
-  require_rows(pool);
+  if (pool != nullptr) require_rows(*pool);
 }
 
 void PoolKernel::for_each(int64_t count, const std::function<void(int64_t)>& work) const {
@@ -51,9 +45,10 @@ void PoolKernel::for_each(int64_t count, const std::function<void(int64_t)>& wor
 }
 
 std::optional<Bytes> PoolKernel::slot_of(int64_t sequence) const {
+  if (pool == nullptr) reject("the input pool is missing");
   const double slot = slots.load(sequence);
-  if (slot < 0 || slot >= static_cast<double>(pool.shape[0])) return std::nullopt;
-  return row_of(pool, static_cast<int64_t>(slot));
+  if (slot < 0 || slot >= static_cast<double>(pool->shape[0])) return std::nullopt;
+  return row_of(*pool, static_cast<int64_t>(slot));
 }
 
 Record PoolKernel::read_record(Bytes slot, int64_t head) const {

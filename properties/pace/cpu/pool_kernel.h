@@ -79,7 +79,7 @@ class PoolKernel : public Packer {
   virtual void finish(Bytes slot, int64_t head, const Floats& state) const;
 
   StridedView q, k, v, beta, g, o, slots, fresh;
-  const assay_tensor& pool;
+  const assay_tensor* pool;
   std::vector<int64_t> boundaries;
   bool l2norm;
   float scale;
