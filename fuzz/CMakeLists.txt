@@ -11,6 +11,7 @@ assay_library(power
   SOURCES delta/other_rules.cpp delta/suites.cpp false_alarms.cpp plain_caller.cpp power.cpp
           suite.cpp tolerances.cpp
   PUBLIC assay::faults assay::properties)
+add_subdirectory(pace)
 
 assay_test(fuzz SOURCES delta/planted_faults_test.cpp delta/diagnosis_test.cpp power_test.cpp
            LIBRARIES assay::arbitrary assay::power)

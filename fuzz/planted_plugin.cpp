@@ -4,6 +4,7 @@
 
 #include "assay/core/plugin.h"
 #include "assay/fuzz/delta/planted_faults.h"
+#include "assay/fuzz/pace/planted.h"
 
 const assay_plugin* assay_plugin_entry() {
   using namespace assay::fuzz;
@@ -22,6 +23,8 @@ const assay_plugin* assay_plugin_entry() {
       add("sound", Fault::none);
       for (const PlantedFault& planted : operation->faults) add(planted.name, planted.fault);
     }
+    static const std::vector<assay::Kernel> of_pace = assay::pace::planted::plugin_kernels();
+    for (const assay::Kernel& kernel : of_pace) all.push_back(kernel.functions);
     return all;
   }();
   static const assay_plugin plugin{ASSAY_PLUGIN_VERSION, kernels.data(), kernels.size(), nullptr};

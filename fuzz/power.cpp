@@ -22,12 +22,14 @@ bool passes(PlainCaller& caller, const RuleCase& rule_case, const TensorMap& tru
 }  // namespace
 
 std::optional<FailingCase> first_catch(const Suite& suite, const FaultyKernel& fault, uint64_t seed,
-                                       bool shrunk) {
+                                       bool shrunk, const std::string& first_family) {
   const Target target = make_target(fault.make(suite.precision));
   LocalRunner runner(target);
   const Examiner examiner(target, runner);
   const RecipeSource source(target.declaration, {.seed = seed});
-  const Plan plan = make_plan(source, select_families(target.contract(), {}));
+  Plan plan = make_plan(source, select_families(target.contract(), {}));
+  std::ranges::stable_partition(
+      plan.cases, [&](const auto& planned) { return planned.recipe.family == first_family; });
   for (const auto& [recipe, with_properties] : plan.cases) {
     const Case test_case{.recipe = recipe, .calls = target.contract().generate(recipe)};
     const Verdict verdict = examiner.examine(test_case, {.all_properties = with_properties});

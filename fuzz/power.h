@@ -9,9 +9,10 @@
 
 namespace assay::fuzz {
 
-// The first case of a default check that the faulty kernel fails, shrunk if so asked.
+// The first case of a default check that the faulty kernel fails, shrunk if so asked. The cases of
+// `first_family`, if one is named, come before the rest.
 std::optional<FailingCase> first_catch(const Suite& suite, const FaultyKernel& fault, uint64_t seed,
-                                       bool shrunk);
+                                       bool shrunk, const std::string& first_family = "");
 
 enum class Catch : uint8_t { caught, missed, left_out };
 

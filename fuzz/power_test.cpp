@@ -31,12 +31,18 @@ TEST(Power, EveryOperationHasASuiteWithTwoFaultsOfEachKind) {
 }
 
 TEST(Power, ADefaultCheckCatchesEveryFaultAndTheMedianCaseIsSmall) {
-  const std::map<std::string, int64_t> limits{{"tokens", 130}, {"value_heads", 2}};
+  const std::map<std::string, int64_t> limits{{"tokens", 130}, {"value_heads", 2}, {"heads", 2}};
   for (const Suite& suite : suites()) {
     std::vector<std::optional<FailingCase>> catches(suite.faults.size());
-    parallel_for(std::ssize(catches),
-                 [&](int64_t i) { catches[i] = first_catch(suite, suite.faults[i], 0, true); });
+    // Where checks are slow, the median is that of a sample.
+    const auto is_shrunk = [&](size_t i) { return suite.faults[i].family.empty() || i % 6 == 0; };
+    parallel_for(std::ssize(catches), [&](int64_t i) {
+      catches[i] = first_catch(suite, suite.faults[i], 0, is_shrunk(i), suite.faults[i].family);
+    });
     for (size_t i = 0; i < catches.size(); ++i) ASSERT_TRUE(catches[i]) << suite.faults[i].name;
+    for (size_t i = catches.size(); i-- > 0;) {
+      if (!is_shrunk(i)) catches.erase(catches.begin() + static_cast<int64_t>(i));
+    }
     for (const std::string& trait : suite.size_traits) {
       const auto small = std::ranges::count_if(catches, [&](const auto& failing) {
         return suite.contract->describe(failing->test_case.calls.front()).integer(trait) <=
@@ -83,11 +89,11 @@ TEST(FalseAlarms, NoCorrectKernelRaisesOne) {
   EXPECT_GE(prefill().correct_kernels.size(), 12U);
   for (const Suite& suite : suites()) {
     int64_t cases = 0;
-    for (const KernelRecord& record : seek_false_alarms(suite, 200, 0)) {
+    for (const KernelRecord& record : seek_false_alarms(suite, suite.cases_in_tests, 0)) {
       EXPECT_THAT(record.alarms, testing::IsEmpty()) << record.name;
       cases += record.passed + record.inconclusive;
     }
-    EXPECT_EQ(cases, 200);
+    EXPECT_EQ(cases, suite.cases_in_tests);
   }
 }
 

@@ -19,6 +19,8 @@ struct FaultyKernel {
   std::string summary;
   std::string needs;  // The feature that a kernel must have to have this fault. Empty: none.
   KernelMaker make;
+  // Where checks are slow, the family that is made for this fault. Tests try it first.
+  std::string family{};
 };
 
 struct RuleCase {
@@ -42,6 +44,7 @@ struct Suite {
   std::vector<std::function<Kernel()>> correct_kernels{};
   std::vector<TestRule> rules{};
   std::vector<std::string> size_traits;  // By which a shrunk case is measured.
+  int64_t cases_in_tests = 200;          // Of its correct kernels.
 };
 
 const std::vector<Suite>& suites();

@@ -1,0 +1,78 @@
+#include "assay/fuzz/pace/planted.h"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "assay/properties/catalogue.h"
+#include "assay/properties/engine/check.h"
+#include "assay/properties/engine/draw.h"
+#include "assay/properties/engine/examiner.h"
+
+namespace assay::pace::planted {
+namespace {
+
+using namespace std::string_literals;
+
+// The verdict passes the case, so the catch is the property's own. The sound kernel passes both.
+void expect_catch(
+    const std::string& property, const Operation& operation, const std::string& name,
+    const std::string& family, const Settings& knobs,
+    const std::function<void(Call&)>& edit = [](Call&) {}) {
+  const Fault& fault = *std::ranges::find(operation.faults, name, &Fault::name);
+  for (const Run run : {fault.run, operation.sound}) {
+    const Target target = make_target(kernel_of(operation, name, run, operation.precision));
+    Recipe recipe = RecipeSource(target.declaration, {})
+                        .draw(*target.contract().family(family), 0)
+                        .recipe.value();
+    recipe.knobs =
+        recipe.knobs.with({{"dtype", "fp32"s}, {"gate", true}, {"padding", "none"s}}).with(knobs);
+    Case test_case{.recipe = recipe, .calls = target.contract().generate(recipe)};
+    std::ranges::for_each(test_case.calls, edit);
+    LocalRunner runner(target);
+    const Verdict verdict = Examiner(target, runner).examine(test_case, {.property = property});
+    ASSERT_TRUE(verdict.properties.contains(property)) << name << ": " << verdict.finding.summary;
+    EXPECT_EQ(verdict.properties.at(property), run == operation.sound)
+        << operation.op << " " << name;
+  }
+}
+
+TEST(PaceProperties, ThoseOfEqualBitsEachCatchAFault) {
+  const Settings batch{{"calls", int64_t{1}}, {"scattered", true}};
+  for (const Operation* operation : {&prefill_operation(), &decode_operation()}) {
+    expect_catch("batch-invariant", *operation, "order-follows-batch", "slots", batch);
+    expect_catch("deterministic", *operation, "order-varies", "slots", batch);
+  }
+}
+
+// In bf16, a rounding to int8 that is left out hides among the operands' own errors.
+TEST(PaceProperties, IntervalInvarianceCatchesAPrefillThatNeverRounds) {
+  expect_catch("interval-invariant", prefill_operation(), "never-rounds", "int8",
+               {{"dtype", "bf16"s},
+                {"lengths", Integers{300}},
+                {"key_heads", int64_t{1}},
+                {"calls", int64_t{1}}});
+}
+
+// A kernel need not promise that property, so the verdict must see such faults too.
+TEST(PaceFamilies, ExactRoundingShowsEveryWrongIntervalInBf16) {
+  const Operation& operation = prefill_operation();
+  for (const std::string name :
+       {"rounds-late", "never-rounds", "rounds-once", "counts-from-batch", "interval-ignored"}) {
+    const auto run = std::ranges::find(operation.faults, name, &Fault::name)->run;
+    const Target target = make_target(kernel_of(operation, name, run, operation.precision),
+                                      R"({"promises": [], "domain": {"dtype": "bf16"}})");
+    const Report report =
+        check(target, {.families = {"exact-rounding"}, .stop_at_failure = true, .shrink = false});
+    ASSERT_EQ(report.failures.size(), 1U) << name;
+    EXPECT_EQ(report.failures[0].check, "verdict") << name;
+  }
+}
+
+TEST(PaceProperties, DriftCatchesADecayThatIsLeftOut) {
+  expect_catch("drift", decode_operation(), "weak-decay-skipped", "long-run",
+               {{"phases", "empty"s}}, [](Call& call) { call.inputs.at("g").set(0, -1); });
+}
+
+}  // namespace
+}  // namespace assay::pace::planted
