@@ -31,6 +31,7 @@ endif()
 assay_library(golden_maker
   SOURCES delta/backward_vectors.cpp delta/decode_vectors.cpp delta/design.cpp
           delta/prefill_by_hand.cpp delta/prefill_vectors.cpp make.cpp
+          pace/pool_by_hand.cpp pace/pool_vectors.cpp pace/state_vectors.cpp
   PUBLIC assay::golden)
 # Tables, which take longer to optimise than to run.
 target_compile_options(assay_golden_maker PRIVATE -O0)
@@ -39,6 +40,6 @@ assay_configure(assay_write_golden)
 target_link_libraries(assay_write_golden PRIVATE assay::golden_maker)
 
 assay_test(golden
-  SOURCES make_test.cpp verify_test.cpp
+  SOURCES make_test.cpp pace/vectors_test.cpp verify_test.cpp
   LIBRARIES assay::golden_maker assay::golden_stored
   PLUGINS planted)

@@ -6,6 +6,7 @@
 
 #include "assay/core/error.h"
 #include "assay/golden/delta/vectors.h"
+#include "assay/golden/pace/vectors.h"
 #include "assay/golden/verify.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/judge.h"
@@ -67,7 +68,11 @@ std::vector<Vector> make_vectors() {
   const std::vector<Operation> operations{{prefill_vectors, solve_prefill_precisely},
                                           {prefill_vectors_by_hand, solve_prefill_precisely},
                                           {backward_vectors, solve_backward_precisely},
-                                          {decode_vectors, solve_decode_precisely}};
+                                          {decode_vectors, solve_decode_precisely},
+                                          {pace_quantize_vectors, solve_pace_quantize},
+                                          {pace_dequantize_vectors, solve_pace_dequantize},
+                                          {pace_prefill_vectors, solve_pace_prefill_precisely},
+                                          {pace_decode_vectors, solve_pace_decode_precisely}};
   std::vector<Vector> vectors;
   for (const Operation& operation : operations) {
     for (Vector vector : operation.questions()) {

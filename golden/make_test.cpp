@@ -35,10 +35,13 @@ TEST(GoldenFiles, CoverEveryOperationInUnderFiveMegabytes) {
 }
 
 TEST(GoldenFiles, DifferByOneBitOfAnAnswerButNotOfABudget) {
-  const auto with_change = [](const std::string& name, double factor) {
-    TensorFile file = to_file(stored_vectors().back());
+  const std::vector<Vector> vectors = stored_vectors();
+  const Vector& vector = *std::ranges::find(vectors, "delta.prefill", &Vector::op);
+  const auto with_change = [&](const std::string& name, double factor) {
+    TensorFile file = to_file(vector);
+    file.tensors.at(name) = file.tensors.at(name).clone();
     file.tensors.at(name).set(0, file.tensors.at(name).get(0) * factor);
-    return difference(stored_vectors().back(), from_file(file));
+    return difference(vector, from_file(file));
   };
   EXPECT_EQ(with_change("expected/call0/o", 1 + 0x1p-52), "expected/call0/o");
   EXPECT_EQ(with_change("budget/fp32/call0/o", 1.1), std::nullopt);

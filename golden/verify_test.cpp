@@ -43,9 +43,16 @@ TEST(Verify, NoticesAReferenceThatIsSlightlyOff) {
   EXPECT_THAT(fault_with(1e-5), testing::EndsWith("-0.5 by hand"));
 }
 
-TEST(Verify, TheBuiltInKernelsPassEveryVector) {
+TEST(Verify, TheBuiltInKernelsPassEveryVectorInTheirDomains) {
   for (const Kernel& kernel : built_in_kernels("cpu")) {
-    const Report report = verified(kernel, stored_vectors());
+    const Target target = make_target(kernel);
+    const Contract& contract = target.contract();
+    std::vector<Vector> vectors = stored_vectors();
+    std::erase_if(vectors, [&](const Vector& vector) {
+      return vector.op != contract.name() ||
+             target.declaration.domain.first_outside(contract.describe(vector.calls.front()));
+    });
+    const Report report = verified(kernel, vectors);
     EXPECT_EQ(report.status(true), Status::passed) << to_text(report);
   }
 }
