@@ -35,6 +35,10 @@ def by_name(returned: Any, names: Sequence[str], in_outs: Sequence[str] = ()) ->
     raise WrongResultError(f"it returned {type(returned).__name__}, not ({', '.join(names)})")
 
 
+def _lengths(names: Sequence[str], in_outs: Sequence[str]) -> tuple[int, int]:
+    return len(names), len(names) + len(in_outs)
+
+
 def _describe(value: Any) -> str:
     if not hasattr(value, "shape"):
         return type(value).__name__
@@ -57,7 +61,13 @@ def call(
         framework.wait_for(function(inputs | dict(options)))
         return
     framework.poison_allocator(outputs)
-    results = dict(by_name(function(inputs | dict(options)), output_names, in_outs))
+    returned = function(inputs | dict(options))
+    # A tuple may leave out the tensors that this call does not have.
+    if not isinstance(returned, tuple | list) or len(returned) not in _lengths(
+        output_names, in_outs
+    ):
+        output_names, in_outs = list(outputs), [name for name in in_outs if name in inputs]
+    results = dict(by_name(returned, output_names, in_outs))
     for name in inputs.keys() & set(in_outs):
         if name in results or framework.copies:
             outputs[name] = views[name]
