@@ -48,9 +48,9 @@ const Words& part_names() {
 
 std::string part_of(const std::string& weight, const Parts& parts) {
   // Of the prefixes of one name, a longer one sorts later.
-  for (auto entry = parts.rbegin(); entry != parts.rend(); ++entry) {
-    if (weight.starts_with(entry->first)) return entry->second;
-  }
+  const auto fits = [&](const auto& entry) { return weight.starts_with(entry.first); };
+  const auto found = std::find_if(parts.rbegin(), parts.rend(), fits);
+  if (found != parts.rend()) return found->second;
   reject("no entry of parts is the start of the weight's name {}", weight);
 }
 

@@ -21,8 +21,10 @@ Var operator*(const Var& a, const Var& b) { return a.tape().multiply(fitted(a, b
 Var operator*(double factor, const Var& x) { return x.tape().scale(x, factor, 1); }
 Var operator/(const Var& x, double divisor) { return x.tape().scale(x, 1, divisor); }
 
-Var operator+(const Var& x, double term) {
-  return x + x.tape().input(Tensor(DType::fp64, {}, {term}), false);
+Var operator+(const Var& x, double term) { return x + constant(x.tape(), term); }
+
+Var constant(Tape& tape, double value) {
+  return tape.input(Tensor(DType::fp64, {}, {value}), false);
 }
 
 Var sum(const Var& x) {

@@ -20,6 +20,7 @@ inline Var stop_gradient(const Var& x) { return x.tape().stop_gradient(x); }
 inline Var stack(const Vars& parts) { return parts.front().tape().stack(parts); }
 inline Tensor value_of(const Var& x) { return x.tape().value(x); }
 Var sum(const Var& x);
+Var constant(Tape& tape, double value);
 
 Var with_columns(const Var& x, int64_t columns);
 Var transposed(const Var& x);

@@ -30,7 +30,7 @@ struct Array {
 };
 
 template <class Real, class Element>
-Array<Real> tabulate(int64_t rows, int64_t columns, Element element) {
+Array<Real> tabulate(int64_t rows, int64_t columns, const Element& element) {
   Array<Real> result(rows, columns);
   for (int64_t i = 0; i < rows; ++i) {
     for (int64_t j = 0; j < columns; ++j) result(i, j) = element(i, j);
@@ -48,8 +48,11 @@ template <class Scalar>
 struct Unrounded {
   using Real = Scalar;
 
+  Real load(double x) const { return x; }
   Array<Real> operand(Array<Real> x) const { return x; }
   void store(Array<Real>& /*x*/) const {}
+  // A sum that is about to cancel against an equal one, which a kernel finds in another way.
+  Real found_apart(const Real& x) const { return x; }
   std::optional<int64_t> first_term(int64_t /*terms*/) const {
     return std::is_arithmetic_v<Real> ? std::nullopt : std::optional<int64_t>(0);
   }

@@ -43,7 +43,7 @@ class Attention {
                 {keys_.rows, keys_.columns},
                 {values_.rows, values_.columns}};
     for_each_query([&](int64_t row, int64_t channel, const Matrix& weights) {
-      const Real mean = dot(d_out, row, out, row, channel);
+      const Real mean = math_.found_apart(dot(d_out, row, out, row, channel));
       const Matrix d_scores =
           math_.operand(tabulate<Real>(1, weights.columns, [&](int64_t, int64_t j) {
             const Real d_weight = dot(d_out, row, values_, visible_[row].begin + j, channel);

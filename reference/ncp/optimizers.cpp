@@ -28,18 +28,20 @@ Muon::State Muon::step(const State& state, const Var& gradient, double rate) con
 
 AdamW::State AdamW::step(const State& state, const Var& gradient, double rate,
                          int64_t number) const {
-  // By squaring, since the last bit of std::pow depends on the library.
-  const auto correction = [&](double beta) {
-    double power = 1;
-    for (int64_t left = number; left > 0; left /= 2, beta *= beta) {
-      if (left % 2 == 1) power *= beta;
+  // The betas go on the tape, because a kernel may round them before it takes them from 1.
+  const auto complement = [&](double beta, int64_t exponent) {
+    Var power = constant(gradient.tape(), 1);
+    for (Var factor = constant(gradient.tape(), beta); exponent > 0; exponent /= 2) {
+      if (exponent % 2 == 1) power = power * factor;
+      factor = factor * factor;
     }
-    return 1 - power;
+    return -1.0 * power + 1;
   };
-  const Var mean = beta1 * state.mean + (1 - beta1) * gradient;
-  const Var square = beta2 * state.square + (1 - beta2) * (gradient * gradient);
-  const Var spread = apply(Function::sqrt, square / correction(beta2)) + epsilon;
-  const Var direction = mean / correction(beta1) * apply(Function::reciprocal, spread);
+  const auto over = [](const Var& a, const Var& b) { return a * apply(Function::reciprocal, b); };
+  const Var mean = beta1 * state.mean + complement(beta1, 1) * gradient;
+  const Var square = beta2 * state.square + complement(beta2, 1) * gradient * gradient;
+  const Var spread = apply(Function::sqrt, over(square, complement(beta2, number))) + epsilon;
+  const Var direction = over(over(mean, complement(beta1, number)), spread);
   return {(1 - rate * decay) * state.weight - rate * direction, mean, square};
 }
 

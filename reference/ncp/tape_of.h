@@ -207,11 +207,11 @@ class TapeOf : public Tape {
     for (int64_t i = 0; i < result.size(); ++i) result[i] = element(i);
     return result;
   }
-  static Matrix matrix_of(const Tensor& tensor, int64_t rows, int64_t columns) {
+  Matrix matrix_of(const Tensor& tensor, int64_t rows, int64_t columns) const {
     require(tensor.size() == rows * columns);
     Matrix result(rows, columns);
     std::ranges::transform(tensor.values(), result.values.begin(),
-                           [](double x) { return static_cast<Real>(x); });
+                           [&](double x) { return math_.load(x); });
     return result;
   }
   static Tensor tensor_of(const Matrix& x) {
