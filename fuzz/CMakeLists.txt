@@ -15,3 +15,4 @@ add_subdirectory(pace)
 
 assay_test(fuzz SOURCES delta/planted_faults_test.cpp delta/diagnosis_test.cpp power_test.cpp
            LIBRARIES assay::arbitrary assay::power)
+add_subdirectory(ncp)

@@ -43,3 +43,4 @@ assay_test(golden
   SOURCES make_test.cpp pace/vectors_test.cpp verify_test.cpp
   LIBRARIES assay::golden_maker assay::golden_stored
   PLUGINS planted)
+add_subdirectory(ncp)

@@ -6,6 +6,7 @@
 
 #include "assay/core/error.h"
 #include "assay/golden/delta/vectors.h"
+#include "assay/golden/ncp/vectors.h"
 #include "assay/golden/pace/vectors.h"
 #include "assay/golden/verify.h"
 #include "assay/properties/catalogue.h"
@@ -69,6 +70,8 @@ std::vector<Vector> make_vectors() {
                                           {prefill_vectors_by_hand, solve_prefill_precisely},
                                           {backward_vectors, solve_backward_precisely},
                                           {decode_vectors, solve_decode_precisely},
+                                          {ncp_vectors, solve_ncp_precisely},
+                                          {ncp_vectors_by_hand, solve_ncp_precisely},
                                           {pace_quantize_vectors, solve_pace_quantize},
                                           {pace_dequantize_vectors, solve_pace_dequantize},
                                           {pace_prefill_vectors, solve_pace_prefill_precisely},

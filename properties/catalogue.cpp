@@ -11,6 +11,7 @@
 #include "assay/properties/delta/cpu/kernels.h"
 #include "assay/properties/delta/decode_contract.h"
 #include "assay/properties/delta/prefill_contract.h"
+#include "assay/properties/ncp/contracts.h"
 #include "assay/properties/pace/contracts.h"
 #include "assay/properties/pace/cpu/kernels.h"
 
@@ -39,11 +40,12 @@ std::vector<Kernel> only(const std::string& address, const std::vector<Kernel>& 
   reject("there is no kernel '{}'. There are: {}", address, fmt::join(known, ", "));
 }
 
-const std::vector<const Contract*>& built_in_contracts() {
-  static const std::vector<const Contract*> all{
-      &delta::prefill_contract(), &delta::backward_contract(),  &delta::decode_contract(),
-      &pace::quantize_contract(), &pace::dequantize_contract(), &pace::prefill_contract(),
-      &pace::decode_contract()};
+std::vector<const Contract*> built_in_contracts() {
+  std::vector<const Contract*> all{&delta::prefill_contract(),   &delta::backward_contract(),
+                                   &delta::decode_contract(),    &pace::quantize_contract(),
+                                   &pace::dequantize_contract(), &pace::prefill_contract(),
+                                   &pace::decode_contract()};
+  all.insert(all.end(), ncp::contracts().begin(), ncp::contracts().end());
   return all;
 }
 

@@ -4,4 +4,13 @@ assay_library(ncp_checks
 # Their time goes into the model under test.
 target_compile_options(assay_ncp_checks PRIVATE -O1)
 
-assay_test(ncp_checks SOURCES model_checks_test.cpp LIBRARIES assay::ncp_checks)
+assay_library(ncp_contracts
+  SOURCES assignment_judge.cpp cases.cpp causal_property.cpp contracts.cpp families.cpp operation.cpp
+          table.cpp
+  PUBLIC assay::engine assay::ncp_reference)
+target_compile_options(assay_ncp_contracts PRIVATE -O1)
+target_link_libraries(assay_properties PUBLIC assay::ncp_contracts)
+
+assay_test(ncp_checks
+  SOURCES contracts_test.cpp model_checks_test.cpp
+  LIBRARIES assay::ncp_checks assay::ncp_contracts)

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "assay/fuzz/suite.h"
+
+namespace assay::fuzz {
+
+// One for each of NCP's contracts.
+std::vector<Suite> ncp_suites();
+
+}  // namespace assay::fuzz

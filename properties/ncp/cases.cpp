@@ -1,0 +1,141 @@
+#include "assay/properties/ncp/cases.h"
+
+#include <cmath>
+
+#include "assay/core/error.h"
+#include "assay/core/random.h"
+
+namespace assay::ncp {
+namespace {
+
+constexpr int64_t kLargestExtent = 1 << 24;
+
+int64_t checked(const std::string& knob, int64_t extent, int64_t least) {
+  if (extent >= least && extent <= kLargestExtent) return extent;
+  reject("{} is {}, but must be from {} to {}", knob, extent, least, kLargestExtent);
+}
+
+class Drawer {
+ public:
+  Drawer(const Recipe& recipe, const Problem& problem)
+      : family_(recipe.family),
+        random_(recipe.seed),
+        dtype_(parse_dtype(recipe.knobs.text("dtype"))),
+        problem_(problem) {}
+
+  Tensor draw(const Input& input) const {
+    const Shape shape = problem_.shape_of(input.axes);
+    const Shape strides = contiguous_strides(shape);
+    const int64_t columns = shape.empty() ? 1 : shape.back();
+    std::vector<double> values(element_count(shape));
+    for (int64_t first = 0; first < std::ssize(values); first += columns) {
+      Random row = random_[input.name];
+      for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
+        row = row[first / strides[axis] % shape[axis]];
+      }
+      const double size = amplitude(input, row["amplitude"]);
+      for (int64_t j = 0; j < columns; ++j) {
+        values[first + j] = element(input, row[j], columns) * size;
+      }
+    }
+    return {type_of(input), shape, values};
+  }
+
+ private:
+  DType type_of(const Input& input) const {
+    if (is_integral(input.kind)) return input.kind == Kind::labels ? DType::int64 : DType::int32;
+    return is_updated(input.kind) || input.axes.empty() ? DType::fp32 : dtype_;
+  }
+
+  double amplitude(const Input& input, Random random) const {
+    if (input.kind == Kind::upstream) {
+      // Uneven, so that no row's gradient can stand in for another's.
+      return !input.axes.empty() && random.below(6) == 0 ? 0 : random["size"].log_uniform(0.1, 4);
+    }
+    const bool varies = input.kind == Kind::rows || input.kind == Kind::logits;
+    if (family_ != "amplitudes" || !varies) return 1;
+    return random.below(8) == 0 ? 0 : random["size"].log_uniform(1e-6, 10);
+  }
+
+  double element(const Input& input, Random random, int64_t columns) const {
+    const double normal = random.normal();
+    switch (input.kind) {
+      case Kind::rows:
+        if (family_ == "ties") return static_cast<double>(random.below(3) - 1);
+        // As large as leaves the values some bits of their own.
+        return normal + (family_ != "offset" ? 0 : (dtype_ == DType::fp32 ? 3000 : 24));
+      case Kind::logits:
+        // Beyond where exp leaves fp32's range.
+        return 2 * normal + (family_ == "offset" ? 100 : 0) - (family_ == "negative" ? 110 : 0);
+      case Kind::matrix:
+        return normal / std::sqrt(static_cast<double>(columns));
+      case Kind::gain:
+        return 1 + normal / 4;
+      case Kind::state:
+        return normal / 4;
+      case Kind::squares:
+        return normal * normal / 16;
+      case Kind::labels:
+        return static_cast<double>(is_ignored(random) ? kIgnoredLabel
+                                                      : random.below(problem_['V']));
+      case Kind::index:
+        return static_cast<double>(random.below(problem_['N']));
+      case Kind::upstream:
+        break;
+    }
+    return input.axes.empty() ? 1 : normal;
+  }
+
+  bool is_ignored(Random random) const {
+    if (family_ != "ignored") return random["ignored"].below(8) == 0;
+    return random_["all"].below(2) == 0 || random["ignored"].below(4) > 0;
+  }
+
+  std::string family_;
+  Random random_;
+  DType dtype_;
+  const Problem& problem_;
+};
+
+}  // namespace
+
+Problem sized(const Operation& operation, const Settings& knobs) {
+  Problem problem{};
+  std::map<char, int64_t>& sizes = problem.sizes;
+  for (const Option& option : operation.options) {
+    check_option(option, knobs);
+    problem.call.options.set(option.name, knobs.at(option.name));
+  }
+  for (const char axis : free_axes(operation)) {
+    sizes[axis] = checked(size_name(axis), knobs.integer(size_name(axis)), 1);
+  }
+  if (problem.call.options.has("base") && sizes['c'] % 2 != 0) reject("head_width must be even");
+  if (sizes.contains('w')) {
+    sizes['S'] = knobs.integer("segments");
+    sizes['d'] = checked("width", sizes['S'] * sizes['w'], 1);
+  }
+  if (operation.packing == Packing::none) return problem;
+
+  const Integers& lengths = knobs.integers("lengths");
+  int64_t tokens = 0;
+  for (const int64_t length : lengths) tokens += checked("a length", length, 0);
+  sizes['T'] = checked("tokens", tokens, 0);
+  const bool packed = operation.packing == Packing::required || knobs.flag("packed");
+  problem.documents = Documents(packed ? lengths : Integers{tokens});
+  if (packed)
+    problem.call.inputs["cu_seqlens"] = tensor_of(problem.documents.offsets(), DType::int32);
+  if (problem.call.options.has("span")) {
+    sizes['M'] = problem.documents.concepts(knobs.integer("span")).rows();
+  }
+  return problem;
+}
+
+Call draw_call(const Operation& operation, const Recipe& recipe) {
+  const Problem problem = sized(operation, recipe.knobs);
+  const Drawer drawer(recipe, problem);
+  Call call = problem.call;
+  for (const Input& input : operation.inputs) call.inputs[input.name] = drawer.draw(input);
+  return call;
+}
+
+}  // namespace assay::ncp

@@ -1,0 +1,172 @@
+#include <algorithm>
+
+#include "assay/properties/ncp/cases.h"
+
+namespace assay::ncp {
+namespace {
+
+using Values = std::vector<Value>;
+
+Values whole(const Integers& values) { return {values.begin(), values.end()}; }
+Values words(const std::vector<std::string>& values) { return {values.begin(), values.end()}; }
+Values lists(const std::vector<Integers>& values) { return {values.begin(), values.end()}; }
+
+struct Extents {
+  Integers usual;
+  Integers edges;  // Around the sizes of tiles, and the smallest.
+};
+
+const Extents& extents_of(char axis) {
+  static const Extents rows{{5, 12, 19}, {1, 2, 3, 4, 7, 15, 17, 31, 33, 63, 64, 65}};
+  static const Extents across{{8, 16, 24}, {129, 1, 3, 127, 64, 33, 7}};
+  static const std::map<char, Extents> all{{'T', rows},
+                                           {'M', rows},
+                                           {'R', {{4, 12, 16}, {1, 2, 7, 17, 33}}},
+                                           {'d', across},
+                                           {'C', across},
+                                           {'V', {{11, 32}, {257, 2, 127, 9, 129}}},
+                                           {'N', {{5, 16}, {129, 7, 1, 127, 9}}},
+                                           {'S', {{2, 3}, {1, 2, 4}}},
+                                           {'w', {{4, 8}, {3, 1, 16, 33}}},
+                                           {'J', {{2, 3, 5}, {1, 2, 9, 17, 3}}},
+                                           {'H', {{2, 3}, {1, 2, 4}}},
+                                           {'c', {{4, 8, 16}, {64, 2, 32, 6, 16}}}};
+  return all.at(axis);
+}
+
+bool is_row_axis(char axis) { return axis == 'T' || axis == 'M' || axis == 'R'; }
+
+// Sets the number of rows, under whichever knob the operation has for it.
+Settings with_rows(const Operation& operation, int64_t rows) {
+  if (operation.packing != Packing::none) return {{"lengths", Integers{rows}}};
+  const std::string axes = free_axes(operation);
+  return {{size_name(*std::ranges::find_if(axes, is_row_axis)), rows}};
+}
+
+// Chance covers an option of two values, but might miss one of several.
+std::vector<Family::Sweep> every_option(const Operation& operation) {
+  std::vector<Family::Sweep> sweeps;
+  for (const Option& option : operation.options) {
+    if (option.choices.size() > 2) sweeps.emplace_back(option.name, option.choices);
+  }
+  return sweeps;
+}
+
+Family tails(const Operation& operation) {
+  Family family{"tails", "the smallest sizes, and those next to a tile's", 12};
+  if (operation.packing != Packing::none) {
+    Values lengths;
+    for (const int64_t length : extents_of('T').edges) lengths.emplace_back(Integers{length});
+    family.follows.emplace_back("lengths", lengths);
+  }
+  for (const char axis : free_axes(operation)) {
+    family.follows.emplace_back(size_name(axis), whole(extents_of(axis).edges));
+  }
+  return family;
+}
+
+Family long_rows(const Operation& operation) {
+  // Attention takes the square of this.
+  const int64_t rows = operation.name.starts_with("ncp.attention") ? 130 : 700;
+  Family family{"long", "hundreds of rows, so that a narrow running sum shows", 2};
+  for (const char axis : free_axes(operation)) {
+    family.prefers.set(size_name(axis), extents_of(axis).usual.front());
+  }
+  family.prefers = family.prefers.with(with_rows(operation, rows));
+  family.follows = {{"dtype", words({"fp32", "bf16"})}};
+  family.has_properties = false;
+  return family;
+}
+
+Family own_family(const Operation& operation, const std::string& name) {
+  const std::vector<Family::Sweep> types{{"dtype", words({"fp32", "bf16"})}};
+  if (name == "offset") return {.name = name, .summary = "a large common offset", .follows = types};
+  if (name == "negative") {
+    return {
+        .name = name, .summary = "every logit far below 0, where padding wins", .follows = types};
+  }
+  if (name == "ignored") return {name, "most labels are ignored, or all", 6};
+  return {.name = name,
+          .summary = "small whole numbers and repeated codewords, up to 300 of them",
+          .prefers = with_rows(operation, 40),
+          .follows = {{"codewords", whole({16, 300})}}};
+}
+
+}  // namespace
+
+std::string free_axes(const Operation& operation) {
+  std::string axes;
+  for (const Input& input : operation.inputs) {
+    for (const char axis : input.axes) {
+      if (axes.find(axis) == std::string::npos) axes += axis;
+    }
+  }
+  const bool segments_are_an_option =
+      std::ranges::count(operation.options, "segments", &Option::name) > 0;
+  if (segments_are_an_option) axes += 'w';
+  if (axes.find('w') != std::string::npos) std::erase(axes, 'd');
+  if (operation.packing != Packing::none) std::erase_if(axes, is_row_axis);
+  return axes;
+}
+
+std::vector<Knob> knobs_of(const Operation& operation) {
+  std::vector<Knob> knobs{{"dtype", words({"fp32", "bf16", "fp16"}), {}, KnobCost::recompiles}};
+  if (operation.packing != Packing::none) {
+    knobs.push_back({"lengths", lists({{1}, {9}, {16}, {23}}), lists({{9}, {16}, {23}})});
+  }
+  if (operation.packing == Packing::optional) knobs.push_back({"packed", {false, true}});
+  for (const char axis : free_axes(operation)) {
+    const auto& [usual, edges] = extents_of(axis);
+    Integers all = usual;
+    all.insert(all.end(), edges.begin(), edges.end());
+    std::ranges::sort(all);
+    all.erase(std::unique(all.begin(), all.end()), all.end());
+    // Shrunk to 1, these would make two normalisations the same, and the diagnosis a guess.
+    if (axis == 'S' || axis == 'w') std::erase(all, 1);
+    knobs.push_back({size_name(axis), whole(all), whole(usual),
+                     is_row_axis(axis) ? KnobCost::free : KnobCost::recompiles});
+  }
+  for (const Option& option : operation.options) knobs.push_back({option.name, option.choices});
+  return knobs;
+}
+
+std::vector<Family> families_of(const Operation& operation) {
+  std::vector<Family> families{{.name = "ordinary",
+                                .summary = "normal values, with the options in turn",
+                                .cases = 12,
+                                .follows = every_option(operation)},
+                               tails(operation)};
+  if (operation.packing != Packing::none) {
+    families.push_back(
+        {.name = "packed",
+         .summary = "documents that are empty, shorter than a concept, or off the grid of chunks",
+         .cases = 8,
+         .needs = operation.packing == Packing::optional ? Settings{{"packed", true}} : Settings{},
+         .follows = {
+             {"lengths", lists({{9, 14, 8}, {0, 5, 0, 0, 11, 0}, {3, 1, 17, 2, 10}, {0, 0}})}}});
+  }
+  families.push_back({"amplitudes", "rows from 1e-6 to 10 in size, and rows of zeros", 6});
+  for (const std::string& name : operation.families)
+    families.push_back(own_family(operation, name));
+  families.push_back(long_rows(operation));
+  families.push_back(
+      {.name = "views",
+       .summary = "tensors with gaps, odd starts and swapped axes",
+       .sweeps = {{"layout", words({"padded", "unaligned", "interleaved", "permuted"})}}});
+  Values tensors;
+  for (const Input& input : operation.inputs) {
+    if (input.axes.size() > 1) tensors.emplace_back(input.name);
+  }
+  for (const Output& output : operation.outputs) {
+    if (output.axes.size() > 1) tensors.emplace_back(output.name);
+  }
+  families.push_back({.name = "far-strides",
+                      .summary = "one stride takes offsets past 32 bits",
+                      .cases = static_cast<int>(tensors.size()),
+                      .needs = {{"layout", std::string("far")}},
+                      .sweeps = {{"layout_of", tensors}},
+                      .has_properties = false});
+  return families;
+}
+
+}  // namespace assay::ncp

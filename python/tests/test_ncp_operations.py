@@ -1,0 +1,93 @@
+import assay
+import numpy as np
+import pytest
+import torch
+from test_ncp import _one_thread, ncp_operations  # noqa: F401
+
+FEW = ["ordinary", "amplitudes"]
+
+
+def check(function, op, families=FEW, precision="fp32", **declared):
+    return assay.check(
+        function, op=f"ncp.{op}", device="cpu", families=families, precision=precision, **declared
+    )
+
+
+def test_the_reference_takes_plain_arrays():
+    hidden, predicted = np.zeros((11, 2)), np.array([[1.0, 2], [3, 4]])
+    out = assay.reference.run("ncp.inject", hidden=hidden, predicted=predicted, span=4)["out"]
+    assert out[:, 0].tolist() == [0, 0, 0, 1, 1, 1, 1, 3, 3, 3, 3]
+    short = assay.reference.run("ncp.inject", hidden=hidden[:3], predicted=predicted[:0], span=4)
+    assert short["out"].shape == (3, 2)
+
+    pair = {"predicted": predicted, "concepts": predicted, "segments": 2}
+    assert assay.reference.run("ncp.concept_loss", **pair)["loss"] == 8
+    assert assay.reference.run("ncp.concept_loss", normalization="algorithm", **pair)["loss"] == 4
+    packed = assay.reference.run("ncp.concept_loss", span=4, cu_seqlens=[0, 5, 9], **pair)
+    assert float(packed["loss"]) == 0
+    slopes = assay.reference.run("ncp.concept_loss_backward", d_loss=0.5, **pair)
+    assert slopes["d_predicted"].tolist() == [[-2, -2], [0, 0]]
+
+
+@pytest.mark.parametrize("op", ["inject", "concept_loss", "cross_entropy", "assign"])
+def test_the_examples_operations_pass(op):
+    report = check(getattr(ncp_operations, op), op, families=[])
+    assert report.passed, report
+
+
+def test_a_wrong_normalisation_is_diagnosed():
+    def always_per_segment(normalization, **arguments):
+        return ncp_operations.concept_loss(normalization="algorithm", **arguments)
+
+    report = check(always_per_segment, "concept_loss")
+    assert "takes normalization as algorithm" in str(report), str(report)
+
+
+def test_pytorchs_attention_passes_forward_and_backward():
+    def backward(q, k, v, d_out, **options):
+        with torch.enable_grad():
+            inputs = [x.detach().requires_grad_() for x in (q, k, v)]
+            return torch.autograd.grad(ncp_operations.attention(*inputs, **options), inputs, d_out)
+
+    for function, op in [(ncp_operations.attention, "attention"), (backward, "attention_backward")]:
+        report = check(function, op, ["ordinary", "tails", "packed"])
+        assert report.passed, report
+
+
+def test_pytorchs_muon_passes_as_bf16_arithmetic():
+    def muon(weight, gradient, buffer, rate, decay, momentum, nesterov, update_scale, steps=5):
+        parameter = weight.clone()
+        parameter.grad = gradient.float()
+        # PyTorch fixes the scale at 0.2, and its buffer is ours times 1 - momentum.
+        ratio = update_scale / 0.2
+        optimizer = torch.optim.Muon(
+            [parameter],
+            lr=rate * ratio,
+            weight_decay=decay / ratio,
+            momentum=momentum,
+            nesterov=nesterov,
+            ns_steps=steps,
+            adjust_lr_fn="match_rms_adamw",
+        )
+        state = optimizer.state[parameter]
+        state["momentum_buffer"] = buffer * (1 - momentum)
+        optimizer.step()
+        return {"weight": parameter, "buffer": state["momentum_buffer"] / (1 - momentum)}
+
+    declared = {"precision": "narrow-state", "domain": {"dtype": "bf16"}}
+    report = check(muon, "muon", **declared)
+    assert report.passed, report
+    assert not check(lambda **given: muon(steps=4, **given), "muon", **declared).passed
+
+
+def test_pytorchs_adamw_passes():
+    def adamw(weight, gradient, mean, square, rate, decay, step, beta1, beta2, epsilon):
+        weight.grad = gradient.float()
+        optimizer = torch.optim.AdamW([weight], rate, (beta1, beta2), epsilon, decay)
+        done = torch.tensor(step - 1.0)
+        optimizer.state[weight] = {"step": done, "exp_avg": mean, "exp_avg_sq": square}
+        optimizer.step()
+        return {}
+
+    report = check(adamw, "adamw")
+    assert report.passed, report
