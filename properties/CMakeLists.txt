@@ -19,7 +19,7 @@ assay_library(properties
           delta/prefill_rivals.cpp delta/prefill_shrinking.cpp delta/prefill_sizes.cpp
           delta/prefill_workloads.cpp delta/programs.cpp delta/slices.cpp delta/stream.cpp
           delta/swaps.cpp delta/words.cpp
-  PUBLIC assay::engine assay::pace_reference)
+  PUBLIC assay::engine assay::pace_analysis)
 
 assay_library(checker SOURCES checker.cpp PUBLIC assay::properties)
 

@@ -6,25 +6,20 @@
 #include "assay/core/error.h"
 #include "assay/core/parallel.h"
 #include "assay/core/random.h"
+#include "assay/reference/pace/analysis/scheme.h"
 
 namespace assay::pace {
 namespace {
 
 using namespace std::string_literals;
 
-Settings state_knobs(int64_t bits, const char* grid, const char* axis, int64_t group_size) {
-  return {{"bits", bits},
-          {"grid", std::string(grid)},
-          {"axis", std::string(axis)},
-          {"group_size", group_size},
-          {"wide", "none"s},
-          {"wide_bits", int64_t{8}},
-          {"rotate", false},
-          {"fp32_scales", false},
-          {"free_range", false},
-          {"key_bits", int64_t{8}},
-          {"value_bits", int64_t{8}},
-          {"period", int64_t{8}}};
+// A part that has no effect on the scheme, such as the axis of dsq, takes its default.
+NamedFormat from_scheme(const char* name, const char* scheme, const char* summary) {
+  const analysis::Scheme parsed = analysis::Scheme::parse(scheme);
+  Settings knobs = parsed.quantizer.options().with({{"wide_bits", int64_t{parsed.wide_bits}}}).with(parsed.parts());
+  knobs.set("group_size", parsed.quantizer.group);
+  knobs.erase("group");
+  return {name, summary, knobs, parsed.quantizer.grid != Grid::dsq && parsed.wide != analysis::Wide::rows};
 }
 
 }  // namespace
@@ -34,21 +29,14 @@ Values names(const std::vector<std::string>& values) { return {values.begin(), v
 
 const std::vector<NamedFormat>& named_formats() {
   static const std::vector<NamedFormat> all{
-      {"pace-4", "int4 in groups of 64 along the key axis", state_knobs(4, "symmetric", "key", 64)},
-      {"pace-4-8", "affine int4 with some int8 heads, int4 keys and bf16 values",
-       state_knobs(4, "affine", "key", 32)
-           .with({{"wide", "heads"s}, {"key_bits", int64_t{4}}, {"value_bits", int64_t{16}}})},
-      {"int4", "int4 in groups of 32 along the value axis",
-       state_knobs(4, "symmetric", "value", 32)},
-      {"int8", "int8 in groups of 32 along the key axis", state_knobs(8, "symmetric", "key", 32)},
-      {"dsq", "int4 with a scale for each row and each column", state_knobs(4, "dsq", "key", 32),
-       false},
-      {"damp-8", "rotated int8 along the value axis, with some fp16 rows",
-       state_knobs(8, "affine", "value", 32)
-           .with({{"rotate", true}, {"wide", "rows"s}, {"wide_bits", int64_t{16}}}),
-       false},
-      {"damp-4", "int4 along the value axis, with some int8 rows",
-       state_knobs(4, "affine", "value", 32).with({{"wide", "rows"s}}), false}};
+      from_scheme("pace-4", "pace-4", "int4 in groups of 64 along the key axis"),
+      from_scheme("pace-4-8", "pace-4-8", "affine int4 with some int8 heads, int4 keys and bf16 values"),
+      from_scheme("int4", "int4", "int4 in groups of 32 along the key axis"),
+      from_scheme("int4-value", "int4:axis=value", "int4 in groups of 32 along the value axis"),
+      from_scheme("int8", "int8", "int8 in groups of 32 along the key axis"),
+      from_scheme("dsq", "dsq", "int4 with a scale for each row and each column"),
+      from_scheme("damp-8", "damp-8", "rotated int8 along the value axis, with some fp16 rows"),
+      from_scheme("damp-4", "damp-4", "int4 along the value axis, with some int8 rows")};
   return all;
 }
 
