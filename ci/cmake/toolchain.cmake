@@ -25,6 +25,8 @@ if(ASSAY_CCACHE)
     set(CMAKE_${language}_COMPILER_LAUNCHER
         ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${ASSAY_CCACHE})
   endforeach()
+  # Line information would otherwise tie each CUDA object to its build folder.
+  list(INSERT CMAKE_CUDA_COMPILER_LAUNCHER 3 CCACHE_NOHASHDIR=1)
 endif()
 
 # A fused multiply-add would make generated inputs depend on the processor.
