@@ -7,4 +7,4 @@ target_link_libraries(assay_planted PRIVATE assay::pace_faults)
 target_sources(assay_power PRIVATE suites.cpp)
 target_link_libraries(assay_power PUBLIC assay::pace_faults)
 
-assay_test(pace_faults SOURCES planted_test.cpp LIBRARIES assay::pace_faults)
+assay_test(pace_faults SOURCES planted_test.cpp LIBRARIES assay::arbitrary assay::pace_faults)

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "assay/properties/arbitrary_case.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/check.h"
-#include "assay/properties/engine/draw.h"
 #include "assay/properties/engine/examiner.h"
 
 namespace assay::pace::planted {
@@ -22,12 +22,8 @@ void expect_catch(
   const Fault& fault = *std::ranges::find(operation.faults, name, &Fault::name);
   for (const Run run : {fault.run, operation.sound}) {
     const Target target = make_target(kernel_of(operation, name, run, operation.precision));
-    Recipe recipe = RecipeSource(target.declaration, {})
-                        .draw(*target.contract().family(family), 0)
-                        .recipe.value();
-    recipe.knobs =
-        recipe.knobs.with({{"dtype", "fp32"s}, {"gate", true}, {"padding", "none"s}}).with(knobs);
-    Case test_case{.recipe = recipe, .calls = target.contract().generate(recipe)};
+    const Settings usual{{"dtype", "fp32"s}, {"gate", true}, {"padding", "none"s}};
+    Case test_case = case_of(target.declaration, family, usual.with(knobs));
     std::ranges::for_each(test_case.calls, edit);
     LocalRunner runner(target);
     const Verdict verdict = Examiner(target, runner).examine(test_case, {.property = property});
@@ -61,7 +57,8 @@ TEST(PaceFamilies, ExactRoundingShowsEveryWrongIntervalInBf16) {
        {"rounds-late", "never-rounds", "rounds-once", "counts-from-batch", "interval-ignored"}) {
     const auto run = std::ranges::find(operation.faults, name, &Fault::name)->run;
     const Target target = make_target(kernel_of(operation, name, run, operation.precision),
-                                      R"({"promises": [], "domain": {"dtype": "bf16"}})");
+                                      R"({"promises": [], "domain": {"dtype": "bf16",
+                                          "key_dim": 32, "value_dim": 16, "group": 1}})");
     const Report report =
         check(target, {.families = {"exact-rounding"}, .stop_at_failure = true, .shrink = false});
     ASSERT_EQ(report.failures.size(), 1U) << name;

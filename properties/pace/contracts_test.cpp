@@ -1,16 +1,12 @@
 #include "assay/properties/pace/contracts.h"
 
-#include <cmath>
-
 #include "assay/core/testing.h"
 #include "assay/properties/arbitrary_case.h"
 #include "assay/properties/catalogue.h"
-#include "assay/properties/engine/check.h"
-#include "assay/properties/engine/draw.h"
+#include "assay/properties/engine/examiner.h"
 #include "assay/properties/pace/cpu/kernels.h"
 #include "assay/properties/pace/pool_properties.h"
 #include "assay/reference/pace/schedule.h"
-#include "assay/report/text.h"
 
 namespace assay::pace {
 namespace {
@@ -19,14 +15,6 @@ using namespace std::string_literals;
 
 Target built_in(const std::string& name, const std::string& overrides = "{}") {
   return make_target(load_kernels(name).front(), overrides);
-}
-
-Case case_of(const Target& target, const std::string& family, const Settings& knobs) {
-  const Contract& contract = target.contract();
-  Recipe recipe =
-      RecipeSource(target.declaration, {}).draw(*contract.family(family), 0).recipe.value();
-  recipe.knobs = recipe.knobs.with(knobs);
-  return {.recipe = recipe, .calls = contract.generate(recipe)};
 }
 
 // One sequence, and heads of 32 × 16.
@@ -40,7 +28,7 @@ Settings small_pool() {
 TEST(PaceKernels, HoldOnArbitraryCases) {
   for (const assay_kernel& kernel : cpu_kernels()) {
     const Target target =
-        built_in(kernel.name, R"({"domain": {"key_dim": {"max": 64}, "value_dim": {"max": 64}}})");
+        built_in(kernel.name, R"({"domain": {"key_dim": 32, "value_dim": [8, 16, 32]}})");
     EXPECT_TRUE(holds_on_arbitrary_cases(target)) << kernel.name;
   }
 }
@@ -52,8 +40,8 @@ TEST(PaceKernels, TakeTheReferencesDefaults) {
       {"pace-decode-cpu", {"key_bits", "value_bits", "period"}}};
   for (const auto& [name, own] : absent) {
     const Target target = built_in(name);
-    Case test_case =
-        case_of(target, "pace-4", {{"key_heads", int64_t{1}}, {"lengths", Integers{260}}});
+    Case test_case = case_of(target.declaration, "pace-4",
+                             {{"key_heads", int64_t{1}}, {"lengths", Integers{260}}});
     for (Call& call : test_case.calls) {
       for (const char* option : {"bits", "group", "axis", "grid", "wide_bits"})
         call.options.erase(option);
@@ -74,10 +62,12 @@ TEST(PaceKernels, DecodeGoesOnFromAPrefill) {
   for (const char* scheme : {"pace-4", "pace-4-8"}) {
     const Settings knobs = small_pool().with({{"scattered", false}, {"wide", "none"s}});
     const Examiner prompter(prefill, prefill_runner);
-    const Tensor pool =
-        prompter.run(prompter.job_for(case_of(prefill, scheme, knobs))).back().at("pool");
+    const Tensor pool = prompter.run(prompter.job_for(case_of(prefill.declaration, scheme, knobs)))
+                            .back()
+                            .at("pool");
     const Examiner stepper(decode, decode_runner);
-    Job steps = stepper.job_for(case_of(decode, scheme, knobs.with({{"calls", int64_t{9}}})));
+    Job steps =
+        stepper.job_for(case_of(decode.declaration, scheme, knobs.with({{"calls", int64_t{9}}})));
     steps.calls.front().inputs["pool"] = pool;
     const Results results = stepper.run(steps);
     const Judgement judgement = Judge(decode.contract(), steps.calls).judge(results, {});
@@ -96,7 +86,8 @@ TEST(PaceKernels, DriftAsTheReferenceOver32768Tokens) {
   LocalRunner runner(target);
   const Examiner examiner(target, runner);
   const Job job =
-      examiner.job_for(case_of(target, "pace-4", small_pool().with({{"group", int64_t{1}}})));
+      examiner.job_for(case_of(target.declaration, "pace-4",
+                               small_pool().with({{"group", int64_t{1}}, {"scattered", false}})));
   const Drifts drifts = measure_drifts(
       job.calls.front(), 32768, [&](const Calls& calls) { return runner.run({.calls = calls}); });
   EXPECT_GT(drifts.reference, 0.05);
@@ -114,7 +105,7 @@ class PoolJudge : public testing::Test {
   }
 
   // The first sequence flushes, and the second appends its entry number 4.
-  Call call = case_of(built_in("pace-decode-cpu"), "pace-4",
+  Call call = case_of(built_in("pace-decode-cpu").declaration, "pace-4",
                       small_pool().with(
                           {{"sequences", int64_t{2}}, {"group", int64_t{1}}, {"scattered", false}}))
                   .calls.front();

@@ -1,6 +1,7 @@
 #include "assay/properties/pace/formats.h"
 
 #include <algorithm>
+#include <atomic>
 #include <nlohmann/json.hpp>
 
 #include "assay/core/error.h"
@@ -125,7 +126,13 @@ void require_types(const TensorMap& inputs, const TensorTypes& types) {
 std::optional<Complaint> first_complaint(
     int64_t count, const std::function<std::optional<Complaint>(int64_t)>& judge) {
   std::vector<std::optional<Complaint>> complaints(count);
-  parallel_for(count, [&](int64_t index) { complaints[index] = judge(index); });
+  // A complaint costs every model, and none is needed after an earlier one.
+  std::atomic<int64_t> known = count;
+  parallel_for(count, [&](int64_t index) {
+    if (index > known) return;
+    complaints[index] = judge(index);
+    if (complaints[index]) known = index;
+  });
   const auto found = std::ranges::find_if(complaints, [](const auto& c) { return c.has_value(); });
   return found == complaints.end() ? std::nullopt : *found;
 }
