@@ -34,7 +34,7 @@ class PaceFormat:
     ) -> None:
         self._sizes = [key_heads, value_heads, key_dim, value_dim]
         options, self.state_bytes, self.slot_bytes = _native.packed_format(
-            scheme, *self._sizes, list(wide_heads)
+            scheme, key_heads, value_heads, key_dim, value_dim, list(wide_heads)
         )
         self._options = [options[name] for name in _POOL_OPTIONS]
         self._device = torch.device(device)
