@@ -1,4 +1,4 @@
-"""Rewrites the tables and the chart of docs/performance.md from bench/results/times*.json."""
+"""Rewrites the tables and the chart of docs/performance.md from bench/results."""
 
 import argparse
 import json
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
+RESULTS = ROOT / "bench/results"
 PAGE = ROOT / "docs/performance.md"
 CHART = ROOT / "docs/performance.svg"
 BEGIN, END = "<!-- bench/chart.py: begin -->\n", "<!-- bench/chart.py: end -->\n"
@@ -22,19 +23,28 @@ class Kernel(NamedTuple):
     is_peer: bool = False
 
 
+OURS = (
+    "delta-prefill",
+    "delta-decode",
+    "assay.ops:chunk_gated_delta_product",
+    "pace-prefill",
+    "pace-decode",
+)
 KERNELS = [
-    Kernel(
-        ("delta-prefill", "delta-decode", "assay.ops:chunk_gated_delta_product"), "assay", "#0072b2"
-    ),
+    Kernel(OURS, "assay", "#0072b2"),
     Kernel(("delta-prefill-precise",), "assay, precise", "#56b4e9"),
     Kernel(("delta-backward",), "assay, backward alone", "#56b4e9"),
+    Kernel(("pace-pack",), "pack", "#56b4e9"),
+    Kernel(("pace-unpack",), "unpack", "#56b4e9"),
+    Kernel(("pace-quantize",), "plain, there and back", "#56b4e9"),
+    Kernel(("pace-dequantize",), "plain, back", "#56b4e9"),
     Kernel(("flashinfer",), "FlashInfer 0.6.9", "#e69f00", is_peer=True),
     Kernel(("flashqla",), "FlashQLA 0.1.3", "#009e73", is_peer=True),
     Kernel(("fla", "fla-product"), "FLA 0.5.2", "#cc79a7", is_peer=True),
     Kernel(("floor",), "floor", "#999999"),
 ]
 # A workload's first letter says which table has it.
-TITLES = {"B": "forward and backward", "D": "decode"}
+TITLES = {"B": "forward and backward", "D": "decode", "Q": "rounding whole states"}
 CHARTED = ["P1", "P2", "P3", "P4", "P5"]
 
 Times = dict[str, dict[str, float]]
@@ -79,6 +89,26 @@ def table(title: str, times: Times) -> list[str]:
     return lines
 
 
+def curve(file: Path) -> list[str]:
+    """The table of bench/pace_decode.py."""
+    document = json.loads(file.read_text())
+    times: Times = defaultdict(dict)
+    for run in document["benchmarks"]:
+        sequences, name = run["name"].split("/")
+        times[sequences][name] = run["real_time"]
+    names = list(times["1"])
+    lines = [
+        "",
+        f"Mean µs of a decode step over whole periods, on one {document['context']['card']}:",
+        "",
+        f"| sequences | {' | '.join(names)} |",
+        "|---|" + "--:|" * len(names),
+    ]
+    for sequences, row in times.items():
+        lines.append(f"| {sequences} | {' | '.join(f'{row[name]:.1f}' for name in names)} |")
+    return lines
+
+
 def tables(times: Times, context: dict[str, str]) -> str:
     lines = [
         f"Median µs on one {context['card']}, driver {context['driver']}. A copy reached",
@@ -91,6 +121,7 @@ def tables(times: Times, context: dict[str, str]) -> str:
     for title in ("forward", *TITLES.values()):
         if title in by_title:
             lines += table(title, by_title[title])
+    lines += curve(RESULTS / "pace-curve.json")
     return "\n".join(lines) + "\n"
 
 
@@ -123,7 +154,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="only fail if they are out of date")
     check = parser.parse_args().check
-    times, context = read_times(sorted((ROOT / "bench/results").glob("times*.json")))
+    times, context = read_times(sorted(RESULTS.glob("times*.json")))
     before, rest = PAGE.read_text(encoding="utf-8").split(BEGIN)
     page = before + BEGIN + tables(times, context) + END + rest.split(END)[1]
     for path, text in {PAGE: page, CHART: chart(times, context["card"])}.items():
