@@ -22,14 +22,12 @@ struct ChunkPlace {
 struct HeadPlace {
   __device__ HeadPlace(const StateLayout& layout, int head) {
     const PaceFormat& format = layout.format;
-    bool is_wide = false;
+    const bool is_wide = format.wide != nullptr && format.wide[head];
     int before = 0;
 #pragma unroll 1
-    for (int first = 0; format.wide != nullptr && first <= head; first += 32) {
+    for (int first = 0; format.wide != nullptr && first < head; first += 32) {
       const int other = first + threadIdx.x % 32;
-      const unsigned flags = __ballot_sync(kWholeWarp, other <= head && format.wide[other]);
-      is_wide = head - first < 32 && (flags >> (head - first)) != 0;
-      before += __popc(flags) - is_wide;
+      before += __popc(__ballot_sync(kWholeWarp, other < head && format.wide[other]));
     }
     offset = (head - before) * layout.narrow_bytes + before * layout.wide_bytes;
     bytes = is_wide ? layout.wide_bytes : layout.narrow_bytes;
@@ -59,13 +57,11 @@ class PackedHead {
         codes(reinterpret_cast<uint4*>(first)),
         scales(reinterpret_cast<__half*>(codes + layout.lines * layout.line_chunks * (bits >> 2))),
         zero_points(reinterpret_cast<uint8_t*>(scales + layout.groups)),
-        layout_(layout) {}
+ layout_(layout) {}
 
   // Chunks are counted line by line. One takes bits / 4 words.
   __device__ const uint4* words_of(int chunk) const { return codes + chunk * (bits >> 2); }
-  __device__ float scale_of(int chunk) const {
-    return __half2float(scales[chunk >> layout_.group_shift]);
-  }
+  __device__ float scale_of(int chunk) const { return __half2float(scales[chunk >> layout_.group_shift]); }
   // The stored field that stands for 0.
   __device__ uint32_t bias_of(int chunk) const {
     if (!is_affine()) return 1U << (bits - 1);
@@ -93,17 +89,14 @@ class PackedHead {
   __device__ float entry(int line, int along) const {
     const int chunk = index_of({line, along / kChunk});
     const int bit = along % kChunk * bits;
-    const uint32_t field = reinterpret_cast<const uint8_t*>(words_of(chunk))[bit / 8] >> (bit % 8) &
-                           ((1U << bits) - 1);
+    const uint32_t field = reinterpret_cast<const uint8_t*>(words_of(chunk))[bit / 8] >> (bit % 8) & ((1U << bits) - 1);
     return static_cast<float>(static_cast<int>(field - bias_of(chunk))) * scale_of(chunk);
   }
 
   // By the whole block. source(place) gives a chunk of the new state, and may load the old one.
   template <class Source>
   __device__ void store(GroupStage& stage, Source source) {
-    // Adjacent lanes take the chunks of one group, or two of a line so that they fill a sector.
-    for_each_chunk(layout_, max(layout_.group_shift, 1 - layout_.line_chunks % 2),
-                   [&](const ChunkPlace& place) { store_chunk(stage, place, source(place)); });
+    for_each_chunk(layout_, [&](const ChunkPlace& place) { store_chunk(stage, place, source(place)); });
     __syncthreads();
     // There are a multiple of 8 groups.
     for (int i = threadIdx.x; i < layout_.groups / 8; i += blockDim.x) {
@@ -119,10 +112,11 @@ class PackedHead {
     }
   }
 
-  // A run of 2^shift lanes takes adjacent chunks of a line. The next runs take the next lines,
-  // which on the key axis are adjacent in a K × V tensor's memory.
+  // Adjacent lanes take the chunks of one group, or two of a line so that they fill a sector of
+  // codes. The next lanes take the next lines, which are adjacent in a K × V tensor's memory.
   template <class Visit>
-  __device__ static void for_each_chunk(const StateLayout& layout, int shift, Visit visit) {
+  __device__ static void for_each_chunk(const StateLayout& layout, Visit visit) {
+    const int shift = max(layout.group_shift, 1 - layout.line_chunks % 2);
 #pragma unroll 1
     for (int i = threadIdx.x; i < layout.lines * layout.line_chunks; i += blockDim.x) {
       const int run = i >> shift;
@@ -137,9 +131,7 @@ class PackedHead {
 
  private:
   __device__ bool is_affine() const { return layout_.format.grid == PaceGrid::affine; }
-  __device__ int index_of(const ChunkPlace& place) const {
-    return place.line * layout_.line_chunks + place.chunk;
-  }
+  __device__ int index_of(const ChunkPlace& place) const { return place.line * layout_.line_chunks + place.chunk; }
 
   template <int Bits>
   __device__ static void load_words(const uint4& stored, float bias, float* x) {
@@ -158,8 +150,7 @@ class PackedHead {
 #pragma unroll
       for (const float x : entries.x) range.add<false>(x);
     }
-    for (int distance = 1; distance < 1 << layout_.group_shift; distance *= 2)
-      range.add_lane(distance);
+    for (int distance = 1; distance < 1 << layout_.group_shift; distance *= 2) range.add_lane(distance);
     const GroupGrid grid(range, bits, is_affine());
     const uint32_t bias = is_affine() ? static_cast<uint32_t>(grid.zero_point) : 1U << (bits - 1);
 #pragma unroll
@@ -190,9 +181,7 @@ struct PlainHead {
         line_stride(axis == PaceAxis::key ? states.stride[3] : states.stride[2]),
         stride(axis == PaceAxis::key ? states.stride[2] : states.stride[3]) {}
 
-  __device__ Float& at(int line, int along) const {
-    return data[line * line_stride + along * stride];
-  }
+  __device__ Float& at(int line, int along) const { return data[line * line_stride + along * stride]; }
 
   __device__ Chunk load(const ChunkPlace& place) const {
     const Float* from = &at(place.line, place.first());
@@ -222,8 +211,6 @@ inline dim3 grid_of(int heads, int64_t sequences) {
 }
 
 // It may be past the last.
-__device__ __forceinline__ int64_t block_sequence() {
-  return int64_t{blockIdx.z} * gridDim.y + blockIdx.y;
-}
+__device__ __forceinline__ int64_t block_sequence() { return int64_t{blockIdx.z} * gridDim.y + blockIdx.y; }
 
 }  // namespace assay::gpu::pace
