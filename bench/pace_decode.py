@@ -27,7 +27,8 @@ Step = Callable[[int], object]
 
 def token(sequences: int) -> list[torch.Tensor]:
     q, k, v = (
-        torch.randn(sequences, heads, SIZE, device="cuda") for heads in (KEY_HEADS, KEY_HEADS, HEADS)
+        torch.randn(sequences, heads, SIZE, device="cuda")
+        for heads in (KEY_HEADS, KEY_HEADS, HEADS)
     )
     q, k = (torch.nn.functional.normalize(x, dim=-1) for x in (q, k))
     g, beta = torch.rand(2, sequences, HEADS, device="cuda")

@@ -28,10 +28,13 @@ __device__ __forceinline__ void prefetch_to_l2(const void* data, int bytes) {
 }
 
 // From global to shared memory. The addresses and the size must be multiples of 16.
-__device__ __forceinline__ void start_copy(void* to, const void* from, int bytes, PhaseBarrier& arrived) {
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(shared_address(to)),
-               "l"(from), "r"(bytes), "r"(arrived.address())
-               : "memory");
+__device__ __forceinline__ void start_copy(void* to, const void* from, int bytes,
+                                           PhaseBarrier& arrived) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(shared_address(to)),
+      "l"(from), "r"(bytes), "r"(arrived.address())
+      : "memory");
 }
 
 // Until this thread's stores have read their tiles.

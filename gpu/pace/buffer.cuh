@@ -26,7 +26,8 @@ struct alignas(16) LaneVector {
 #pragma unroll
     for (int i = 0; i < 4 * Runs; ++i) sums = {sums.x + x[i] * a.x[i], sums.y + x[i] * b.x[i]};
     const bool takes_b = threadIdx.x % 32 >= 16;
-    const float own = sum_over_lanes<16>((takes_b ? sums.y : sums.x) + __shfl_xor_sync(kWholeWarp, takes_b ? sums.x : sums.y, 16));
+    const float own = sum_over_lanes<16>(
+        (takes_b ? sums.y : sums.x) + __shfl_xor_sync(kWholeWarp, takes_b ? sums.x : sums.y, 16));
     const float other = __shfl_xor_sync(kWholeWarp, own, 16);
     return takes_b ? float2{other, own} : float2{own, other};
   }
@@ -69,9 +70,12 @@ __device__ ScaledVector<Runs> round_vector(LaneVector<Runs> exact, float factor,
 template <int Runs>
 class StoredVectors {
  public:
-  __device__ StoredVectors(const VectorsLayout& layout, std::byte* of_part) : part(of_part), layout_(layout) {}
+  __device__ StoredVectors(const VectorsLayout& layout, std::byte* of_part)
+      : part(of_part), layout_(layout) {}
 
-  __device__ float scale(int index) const { return layout_.bits == kBf16Bits ? 1 : __half2float(scales()[index]); }
+  __device__ float scale(int index) const {
+    return layout_.bits == kBf16Bits ? 1 : __half2float(scales()[index]);
+  }
 
   // The codes.
   __device__ LaneVector<Runs> load(int index) const {
@@ -93,7 +97,8 @@ class StoredVectors {
   }
 
   __device__ void store(int index, const ScaledVector<Runs>& vector) const {
-    if (layout_.bits != kBf16Bits && threadIdx.x % 32 == 0) scales()[index] = __float2half_rn(vector.scale);
+    if (layout_.bits != kBf16Bits && threadIdx.x % 32 == 0)
+      scales()[index] = __float2half_rn(vector.scale);
     for_each_run(index, [&](int run, std::byte* at) {
       const float* const x = vector.codes.x + 4 * run;
       if (layout_.bits == 8) {
@@ -117,7 +122,8 @@ class StoredVectors {
 #pragma unroll
     for (int run = 0; run < Runs; ++run) {
       const int first = LaneVector<Runs>::first(run);
-      if (Runs == 1 || first < layout_.length) visit(run, part + (layout_.codes + index * layout_.pitch + (first * layout_.bits >> 3)));
+      if (Runs == 1 || first < layout_.length)
+        visit(run, part + (layout_.codes + index * layout_.pitch + (first * layout_.bits >> 3)));
     }
   }
 
@@ -133,8 +139,9 @@ struct HeadParts {
 };
 
 // Null if there is no such slot.
-__device__ __forceinline__ HeadParts parts_of(const SlotLayout& layout, const PackedRows& pool, int64_t slot,
-                                              const HeadPlace& place, int head, int key_head) {
+__device__ __forceinline__ HeadParts parts_of(const SlotLayout& layout, const PackedRows& pool,
+                                              int64_t slot, const HeadPlace& place, int head,
+                                              int key_head) {
   if (slot < 0 || slot >= pool.rows || !place.fits) return {};
   std::byte* const row = static_cast<std::byte*>(pool.data) + slot * pool.stride;
   return {row + place.offset, row + (layout.keys.first + key_head * layout.keys.bytes),
@@ -156,7 +163,8 @@ struct HeadBuffer {
   // What the product of an update's codes is multiplied by, after a further log gate.
   __device__ float factor(int index, int of_held, float further) const {
     if (index >= of_held) return 0;
-    return expf(gates()[of_held - 1] - gates()[index] + further) * keys.scale(index) * values.scale(index);
+    return expf(gates()[of_held - 1] - gates()[index] + further) * keys.scale(index) *
+           values.scale(index);
   }
 
   StoredVectors<Runs> keys;
@@ -172,7 +180,8 @@ template <class Kernel>
 cudaError_t allow_shared_bytes(Kernel kernel, size_t bytes) {
   constexpr size_t kSurelyAllowed = 32 << 10;
   if (bytes <= kSurelyAllowed) return cudaSuccess;
-  return cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(bytes));
+  return cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                              static_cast<int>(bytes));
 }
 
 }  // namespace assay::gpu::pace

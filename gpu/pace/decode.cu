@@ -7,8 +7,9 @@ namespace assay::gpu {
 namespace {
 
 bool runs_on_hopper(const PaceDecode& a) {
-  return a.type != FloatType::fp32 && a.key_dim == pace::kRunLength && a.value_dim == pace::kRunLength &&
-         a.format.axis == PaceAxis::key && has_aligned_rows(a.q, a.type) && has_aligned_rows(a.k, a.type) &&
+  return a.type != FloatType::fp32 && a.key_dim == pace::kRunLength &&
+         a.value_dim == pace::kRunLength && a.format.axis == PaceAxis::key &&
+         has_aligned_rows(a.q, a.type) && has_aligned_rows(a.k, a.type) &&
          has_aligned_rows(a.v, a.type) && has_aligned_rows(a.o, a.type) && is_hopper();
 }
 

@@ -38,7 +38,8 @@ struct Range {
 };
 
 __device__ __forceinline__ float stored_scale(float exact, bool in_fp32 = false) {
-  return in_fp32 ? fminf(fmaxf(exact, FLT_MIN), FLT_MAX) : __half2float(__float2half_rn(fminf(fmaxf(exact, 0x1p-24F), 65504.0F)));
+  return in_fp32 ? fminf(fmaxf(exact, FLT_MIN), FLT_MAX)
+                 : __half2float(__float2half_rn(fminf(fmaxf(exact, 0x1p-24F), 65504.0F)));
 }
 
 class GroupGrid {
@@ -66,7 +67,9 @@ class GroupGrid {
     return fminf(fmaxf(quotient, lowest_ - zero_point), highest_ - zero_point);
   }
   // For any scale and zero point.
-  __device__ float code(float x) const { return fminf(fmaxf(rintf(x / scale) + zero_point, lowest_), highest_); }
+  __device__ float code(float x) const {
+    return fminf(fmaxf(rintf(x / scale) + zero_point, lowest_), highest_);
+  }
   __device__ float rounded(float x) const { return (steps(x) + kRounder - kRounder) * scale; }
 
   float scale;
@@ -93,7 +96,8 @@ template <int Bits>
 __device__ __forceinline__ uint4 encode_words(const float* steps, uint32_t bias) {
   constexpr int kCount = 32 / Bits;
   return {encode<Bits, kCount>(steps, bias), encode<Bits, kCount>(steps + kCount, bias),
-          encode<Bits, kCount>(steps + 2 * kCount, bias), encode<Bits, kCount>(steps + 3 * kCount, bias)};
+          encode<Bits, kCount>(steps + 2 * kCount, bias),
+          encode<Bits, kCount>(steps + 3 * kCount, bias)};
 }
 
 // The inverse of `encode`. A field goes under the exponent that gives its lowest bit the value 1.
@@ -104,8 +108,9 @@ __device__ __forceinline__ void decode(uint32_t word, float bias, float* steps) 
     const int shift = Bits * i % 16;
     const uint32_t exponent = static_cast<uint32_t>(150 - shift) << 23;
     const uint32_t field = (word >> (Bits * i - shift)) & (((1U << Bits) - 1) << shift);
-    steps[i] = Bits == 8 ? __uint_as_float(__byte_perm(word, 0x4b000000, 0x7650 + i)) - (0x1p23F + bias)
-                         : __uint_as_float(field | exponent) - (__uint_as_float(exponent) + bias);
+    steps[i] = Bits == 8
+                   ? __uint_as_float(__byte_perm(word, 0x4b000000, 0x7650 + i)) - (0x1p23F + bias)
+                   : __uint_as_float(field | exponent) - (__uint_as_float(exponent) + bias);
   }
 }
 

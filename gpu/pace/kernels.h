@@ -15,11 +15,13 @@ __host__ __device__ inline Strided<const float, 4> read_only(const Strided<float
 cudaError_t launch_hopper_steps(const PaceDecode& arguments, cudaStream_t stream);
 
 // The three of a prefill. Each sequence's state in fp32, with its buffer folded in.
-cudaError_t launch_read_slots(const PacePrefill& arguments, const Strided<float, 4>& states, cudaStream_t stream);
+cudaError_t launch_read_slots(const PacePrefill& arguments, const Strided<float, 4>& states,
+                              cudaStream_t stream);
 // Rounds after every interval that more tokens follow.
-cudaError_t launch_rounding_pass(const DeltaPrefill& arguments, const PaceFormat& format, int64_t interval,
-                                 cudaStream_t stream);
+cudaError_t launch_rounding_pass(const DeltaPrefill& arguments, const PaceFormat& format,
+                                 int64_t interval, cudaStream_t stream);
 // Packs the states, and empties the buffers.
-cudaError_t launch_write_slots(const PacePrefill& arguments, const Strided<float, 4>& states, cudaStream_t stream);
+cudaError_t launch_write_slots(const PacePrefill& arguments, const Strided<float, 4>& states,
+                               cudaStream_t stream);
 
 }  // namespace assay::gpu::pace

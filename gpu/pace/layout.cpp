@@ -78,7 +78,9 @@ SlotLayout::SlotLayout(const PacePool& pool, const PaceSizes& sizes)
 const char* why_not_packed(const PaceFormat& format, const PaceSizes& sizes, const PackedRows& rows,
                            int64_t buffer_bytes) {
   const auto is_width = [](int bits) { return bits == 4 || bits == 8; };
-  const auto is_size = [](int size) { return size > 0 && size <= kLongestLine && size % kChunk == 0; };
+  const auto is_size = [](int size) {
+    return size > 0 && size <= kLongestLine && size % kChunk == 0;
+  };
   if (format.grid == PaceGrid::dsq) return "the packed layout has no dsq";
   if (!is_width(format.bits) || (format.wide != nullptr && !is_width(format.wide_bits)))
     return "the packed kernels take states of 4 or 8 bits";
@@ -88,7 +90,8 @@ const char* why_not_packed(const PaceFormat& format, const PaceSizes& sizes, con
     return "the group size does not divide the axis";
   if (format.group != 32 && format.group != 64 && format.group != 128)
     return "the packed kernels take groups of 32, 64 or 128";
-  if (sizes.value_heads < 1 || sizes.value_heads > kMostHeads) return "there must be 1 to 8,192 heads";
+  if (sizes.value_heads < 1 || sizes.value_heads > kMostHeads)
+    return "there must be 1 to 8,192 heads";
   if (rows.rows < 0 || (rows.rows > 0 && rows.data == nullptr)) return "the packed rows are null";
   if (reinterpret_cast<uintptr_t>(rows.data) % 16 != 0 || (rows.rows > 1 && rows.stride % 16 != 0))
     return "each packed row must be contiguous, and start on a multiple of 16 bytes";
@@ -110,7 +113,8 @@ const char* why_not_pool(const PacePool& pool, const PaceSizes& sizes) {
 }  // namespace pace
 
 int64_t state_bytes(const PaceFormat& format, const PaceSizes& sizes) {
-  return int64_t{sizes.value_heads - sizes.wide_heads} * pace::head_bytes(format, sizes, format.bits) +
+  return int64_t{sizes.value_heads - sizes.wide_heads} *
+             pace::head_bytes(format, sizes, format.bits) +
          int64_t{sizes.wide_heads} * pace::head_bytes(format, sizes, format.wide_bits);
 }
 

@@ -32,7 +32,7 @@ struct StateLayout {
 // A head's run of vectors, from the start of its part.
 struct VectorsLayout {
   int first = 0;  // Where the first head's part lies in a slot.
-  int bytes = 0;      // Of a head's part.
+  int bytes = 0;  // Of a head's part.
   int scales = 0;
   int codes = 0;
   int pitch = 0;

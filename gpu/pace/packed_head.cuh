@@ -57,11 +57,13 @@ class PackedHead {
         codes(reinterpret_cast<uint4*>(first)),
         scales(reinterpret_cast<__half*>(codes + layout.lines * layout.line_chunks * (bits >> 2))),
         zero_points(reinterpret_cast<uint8_t*>(scales + layout.groups)),
- layout_(layout) {}
+        layout_(layout) {}
 
   // Chunks are counted line by line. One takes bits / 4 words.
   __device__ const uint4* words_of(int chunk) const { return codes + chunk * (bits >> 2); }
-  __device__ float scale_of(int chunk) const { return __half2float(scales[chunk >> layout_.group_shift]); }
+  __device__ float scale_of(int chunk) const {
+    return __half2float(scales[chunk >> layout_.group_shift]);
+  }
   // The stored field that stands for 0.
   __device__ uint32_t bias_of(int chunk) const {
     if (!is_affine()) return 1U << (bits - 1);
@@ -89,14 +91,16 @@ class PackedHead {
   __device__ float entry(int line, int along) const {
     const int chunk = index_of({line, along / kChunk});
     const int bit = along % kChunk * bits;
-    const uint32_t field = reinterpret_cast<const uint8_t*>(words_of(chunk))[bit / 8] >> (bit % 8) & ((1U << bits) - 1);
+    const uint32_t field = reinterpret_cast<const uint8_t*>(words_of(chunk))[bit / 8] >> (bit % 8) &
+                           ((1U << bits) - 1);
     return static_cast<float>(static_cast<int>(field - bias_of(chunk))) * scale_of(chunk);
   }
 
   // By the whole block. source(place) gives a chunk of the new state, and may load the old one.
   template <class Source>
   __device__ void store(GroupStage& stage, Source source) {
-    for_each_chunk(layout_, [&](const ChunkPlace& place) { store_chunk(stage, place, source(place)); });
+    for_each_chunk(layout_,
+                   [&](const ChunkPlace& place) { store_chunk(stage, place, source(place)); });
     __syncthreads();
     // There are a multiple of 8 groups.
     for (int i = threadIdx.x; i < layout_.groups / 8; i += blockDim.x) {
@@ -131,7 +135,9 @@ class PackedHead {
 
  private:
   __device__ bool is_affine() const { return layout_.format.grid == PaceGrid::affine; }
-  __device__ int index_of(const ChunkPlace& place) const { return place.line * layout_.line_chunks + place.chunk; }
+  __device__ int index_of(const ChunkPlace& place) const {
+    return place.line * layout_.line_chunks + place.chunk;
+  }
 
   template <int Bits>
   __device__ static void load_words(const uint4& stored, float bias, float* x) {
@@ -150,7 +156,8 @@ class PackedHead {
 #pragma unroll
       for (const float x : entries.x) range.add<false>(x);
     }
-    for (int distance = 1; distance < 1 << layout_.group_shift; distance *= 2) range.add_lane(distance);
+    for (int distance = 1; distance < 1 << layout_.group_shift; distance *= 2)
+      range.add_lane(distance);
     const GroupGrid grid(range, bits, is_affine());
     const uint32_t bias = is_affine() ? static_cast<uint32_t>(grid.zero_point) : 1U << (bits - 1);
 #pragma unroll
@@ -181,7 +188,9 @@ struct PlainHead {
         line_stride(axis == PaceAxis::key ? states.stride[3] : states.stride[2]),
         stride(axis == PaceAxis::key ? states.stride[2] : states.stride[3]) {}
 
-  __device__ Float& at(int line, int along) const { return data[line * line_stride + along * stride]; }
+  __device__ Float& at(int line, int along) const {
+    return data[line * line_stride + along * stride];
+  }
 
   __device__ Chunk load(const ChunkPlace& place) const {
     const Float* from = &at(place.line, place.first());
@@ -211,6 +220,8 @@ inline dim3 grid_of(int heads, int64_t sequences) {
 }
 
 // It may be past the last.
-__device__ __forceinline__ int64_t block_sequence() { return int64_t{blockIdx.z} * gridDim.y + blockIdx.y; }
+__device__ __forceinline__ int64_t block_sequence() {
+  return int64_t{blockIdx.z} * gridDim.y + blockIdx.y;
+}
 
 }  // namespace assay::gpu::pace

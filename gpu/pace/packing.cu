@@ -1,6 +1,6 @@
 // Between fp32 states and packed ones, alone or in a pool. A block takes one head.
-#include "assay/gpu/pace/plain_state.cuh"
 #include "assay/gpu/pace/kernels.h"
+#include "assay/gpu/pace/plain_state.cuh"
 #include "assay/gpu/pace/states.h"
 
 namespace assay::gpu {
@@ -24,7 +24,8 @@ __global__ void __launch_bounds__(kThreads, 4)
     pace_pack(const __grid_constant__ PacePack a, const __grid_constant__ StateLayout layout) {
   const HeadPlace place(layout, blockIdx.x);
   if (block_sequence() >= a.sequences || !place.fits) return;
-  pack_head({layout, row_of(a.packed, block_sequence()) + place.offset, place.bits}, a.states, layout.format.axis);
+  pack_head({layout, row_of(a.packed, block_sequence()) + place.offset, place.bits}, a.states,
+            layout.format.axis);
 }
 
 __global__ void __launch_bounds__(kThreads)
@@ -33,7 +34,8 @@ __global__ void __launch_bounds__(kThreads)
   if (block_sequence() >= a.sequences || !place.fits) return;
   const PackedHead packed(layout, row_of(a.packed, block_sequence()) + place.offset, place.bits);
   const PlainHead plain(a.states, block_sequence(), blockIdx.x, layout.format.axis);
-  PackedHead::for_each_chunk(layout, [&](const ChunkPlace& chunk) { plain.store(chunk, packed.load(chunk)); });
+  PackedHead::for_each_chunk(
+      layout, [&](const ChunkPlace& chunk) { plain.store(chunk, packed.load(chunk)); });
 }
 
 struct PoolParameters {
@@ -44,10 +46,12 @@ struct PoolParameters {
 
 __device__ HeadParts block_parts(const PoolParameters& p) {
   return parts_of(p.layout, p.a.pool, load_index(p.a.slots, p.a.slots_type, block_sequence()),
-                  HeadPlace(p.layout.states, blockIdx.x), blockIdx.x, blockIdx.x / p.layout.heads_per_key);
+                  HeadPlace(p.layout.states, blockIdx.x), blockIdx.x,
+                  blockIdx.x / p.layout.heads_per_key);
 }
 
-__global__ void __launch_bounds__(kThreads) pace_read_slots(const __grid_constant__ PoolParameters p) {
+__global__ void __launch_bounds__(kThreads)
+    pace_read_slots(const __grid_constant__ PoolParameters p) {
   extern __shared__ __align__(16) float staging[];
   const int64_t sequence = block_sequence();
   if (sequence >= p.a.sequences) return;
@@ -70,10 +74,12 @@ __global__ void __launch_bounds__(kThreads) pace_read_slots(const __grid_constan
   });
 }
 
-__global__ void __launch_bounds__(kThreads) pace_write_slots(const __grid_constant__ PoolParameters p) {
+__global__ void __launch_bounds__(kThreads)
+    pace_write_slots(const __grid_constant__ PoolParameters p) {
   const HeadParts parts = block_sequence() < p.a.sequences ? block_parts(p) : HeadParts{};
   if (parts.state == nullptr) return;
-  pack_head({p.layout.states, parts.state, parts.bits}, read_only(p.states), p.layout.states.format.axis);
+  pack_head({p.layout.states, parts.state, parts.bits}, read_only(p.states),
+            p.layout.states.format.axis);
   if (threadIdx.x == 0) HeadBuffer<kRuns>(p.layout, parts).stored_count() = 0;
 }
 
@@ -81,22 +87,26 @@ PaceSizes sizes_of(const PaceStates& a) { return {1, a.heads, 0, a.key_dim, a.va
 
 template <class Arguments>
 const char* why_not_packing(const Arguments& a) {
-  if (a.sequences < 0 || a.packed.rows != a.sequences) return "there must be one packed row for each sequence";
+  if (a.sequences < 0 || a.packed.rows != a.sequences)
+    return "there must be one packed row for each sequence";
   if (a.sequences > 0 && a.states.data == nullptr) return "the states must not be null";
   return why_not_packed(a.format, sizes_of(a), a.packed);
 }
 
 template <class Arguments>
-cudaError_t launch_packing(void (*kernel)(Arguments, StateLayout), const Arguments& a, cudaStream_t stream) {
+cudaError_t launch_packing(void (*kernel)(Arguments, StateLayout), const Arguments& a,
+                           cudaStream_t stream) {
   if (why_not_packing(a) != nullptr) return cudaErrorInvalidValue;
   if (a.sequences == 0) return cudaSuccess;
-  kernel<<<grid_of(a.heads, a.sequences), kThreads, 0, stream>>>(a, StateLayout(a.format, sizes_of(a), a.packed.bytes));
+  kernel<<<grid_of(a.heads, a.sequences), kThreads, 0, stream>>>(
+      a, StateLayout(a.format, sizes_of(a), a.packed.bytes));
   return cudaGetLastError();
 }
 
 }  // namespace
 
-cudaError_t launch_read_slots(const PacePrefill& a, const Strided<float, 4>& states, cudaStream_t stream) {
+cudaError_t launch_read_slots(const PacePrefill& a, const Strided<float, 4>& states,
+                              cudaStream_t stream) {
   const PoolParameters p{a, SlotLayout(a, sizes_of(a)), states};
   const size_t bytes = StagedUpdates::bytes(p.layout);
   if (const cudaError_t error = allow_shared_bytes(pace_read_slots, bytes)) return error;
@@ -104,7 +114,8 @@ cudaError_t launch_read_slots(const PacePrefill& a, const Strided<float, 4>& sta
   return cudaGetLastError();
 }
 
-cudaError_t launch_write_slots(const PacePrefill& a, const Strided<float, 4>& states, cudaStream_t stream) {
+cudaError_t launch_write_slots(const PacePrefill& a, const Strided<float, 4>& states,
+                               cudaStream_t stream) {
   pace_write_slots<<<grid_of(a.value_heads, a.sequences), kThreads, 0, stream>>>(
       PoolParameters{a, SlotLayout(a, sizes_of(a)), states});
   return cudaGetLastError();
@@ -115,7 +126,11 @@ cudaError_t launch_write_slots(const PacePrefill& a, const Strided<float, 4>& st
 const char* why_unsupported(const PacePack& a) { return pace::why_not_packing(a); }
 const char* why_unsupported(const PaceUnpack& a) { return pace::why_not_packing(a); }
 
-cudaError_t launch(const PacePack& a, cudaStream_t stream) { return pace::launch_packing(pace::pace_pack, a, stream); }
-cudaError_t launch(const PaceUnpack& a, cudaStream_t stream) { return pace::launch_packing(pace::pace_unpack, a, stream); }
+cudaError_t launch(const PacePack& a, cudaStream_t stream) {
+  return pace::launch_packing(pace::pace_pack, a, stream);
+}
+cudaError_t launch(const PaceUnpack& a, cudaStream_t stream) {
+  return pace::launch_packing(pace::pace_unpack, a, stream);
+}
 
 }  // namespace assay::gpu

@@ -19,7 +19,8 @@ class StagedUpdates {
 
   // By a warp.
   template <int Runs>
-  __device__ void set(int index, const LaneVector<Runs>& key, const LaneVector<Runs>& value, float factor) const {
+  __device__ void set(int index, const LaneVector<Runs>& key, const LaneVector<Runs>& value,
+                      float factor) const {
     put(memory_ + index * pitch_, key, 1, layout_.key_dim);
     put(memory_ + index * pitch_ + padded(layout_.key_dim), value, factor, layout_.value_dim);
   }
@@ -51,7 +52,8 @@ class StagedUpdates {
     for (int run = 0; run < Runs; ++run) {
       const float* const x = codes.x + 4 * run;
       if (codes.first(run) >= length) continue;
-      *reinterpret_cast<float4*>(to + padded(codes.first(run))) = {x[0] * scale, x[1] * scale, x[2] * scale, x[3] * scale};
+      *reinterpret_cast<float4*>(to + padded(codes.first(run))) = {x[0] * scale, x[1] * scale,
+                                                                   x[2] * scale, x[3] * scale};
     }
   }
 
@@ -76,13 +78,18 @@ class PlainState {
   // These two are each called by one warp, before a barrier and the constructor. This state is read
   // where it lies, so there is nothing to fetch.
   __device__ static void fetch(const SlotLayout&, const HeadParts&, int, Shared&, std::byte*) {}
-  __device__ static void set_operands(const LaneVector<kRuns>& k, const LaneVector<kRuns>& q, Shared& shared) {
+  __device__ static void set_operands(const LaneVector<kRuns>& k, const LaneVector<kRuns>& q,
+                                      Shared& shared) {
 #pragma unroll
     for (int i = 0; i < 4 * kRuns; ++i) shared.operands[k.first(i / 4) + i % 4] = {k.x[i], q.x[i]};
   }
 
-  __device__ PlainState(const SlotLayout& layout, const HeadParts& parts, Shared& shared, std::byte* memory)
-      : layout_(layout), parts_(parts), head_(layout.states, parts.state, parts.bits), shared_(shared),
+  __device__ PlainState(const SlotLayout& layout, const HeadParts& parts, Shared& shared,
+                        std::byte* memory)
+      : layout_(layout),
+        parts_(parts),
+        head_(layout.states, parts.state, parts.bits),
+        shared_(shared),
         staged_(layout.states, reinterpret_cast<float*>(memory)) {}
 
   __device__ HeadParts readable() const { return parts_; }
@@ -105,7 +112,8 @@ class PlainState {
   }
 
   // By a warp: makes the update factor · key valueᵀ ready for the flush.
-  __device__ void stage(int index, const LaneVector<kRuns>& key, const LaneVector<kRuns>& value, float factor) const {
+  __device__ void stage(int index, const LaneVector<kRuns>& key, const LaneVector<kRuns>& value,
+                        float factor) const {
     staged_.set(index, key, value, factor);
   }
 

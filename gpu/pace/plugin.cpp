@@ -35,15 +35,16 @@ PaceFormat format_of(const assay_call& call) {
 // Bytes that are not adjacent become a row that is not aligned, which a kernel refuses.
 PackedRows rows_of(const assay_call& call, const char* name) {
   const assay_tensor& rows = *assay_find_tensor(&call, name);
-  return {static_cast<std::byte*>(rows.data) + (rows.strides[1] == 1 ? 0 : 1), rows.shape[0], rows.shape[1],
-          rows.strides[0]};
+  return {static_cast<std::byte*>(rows.data) + (rows.strides[1] == 1 ? 0 : 1), rows.shape[0],
+          rows.shape[1], rows.strides[0]};
 }
 
 template <class Arguments>
 Arguments states_of(const assay_call& call, const char* name) {
   const assay_tensor& states = *assay_find_tensor(&call, name);
   Arguments a;
-  static_cast<PaceStates&>(a) = {states.shape[0], static_cast<int>(states.shape[1]), static_cast<int>(states.shape[2]),
+  static_cast<PaceStates&>(a) = {states.shape[0], static_cast<int>(states.shape[1]),
+                                 static_cast<int>(states.shape[2]),
                                  static_cast<int>(states.shape[3]), format_of(call)};
   return a;
 }
@@ -100,29 +101,41 @@ Arguments pool_of(const assay_call& call) {
 }  // namespace
 
 std::span<const assay_kernel> pace_kernels() {
-#define ASSAY_DECLARE(op, precision, layout, promises, domain)                                  \
-  R"({"op": ")" op R"(", "device": "cuda", "precision": ")" precision R"(", "conventions": {)" layout \
-  R"(}, "promises": ["deterministic", "graph")" promises R"(], "domain": {)" domain "}}"
+#define ASSAY_DECLARE(op, precision, layout, promises, domain)                           \
+  R"({"op": ")" op R"(", "device": "cuda", "precision": ")" precision                    \
+  R"(", "conventions": {)" layout R"(}, "promises": ["deterministic", "graph")" promises \
+  R"(], "domain": {)" domain "}}"
 #define ASSAY_PACKED R"("layout": "packed")"
-#define ASSAY_WIDTHS R"("bits": [4, 8], "wide_bits": 8, "group_size": [32, 64, 128], "grid": ["symmetric", "affine"],)"
-#define ASSAY_SIZES R"("key_dim": {"multiple_of": 32, "max": 256}, "value_dim": {"multiple_of": 32, "max": 256})"
+#define ASSAY_WIDTHS \
+  R"("bits": [4, 8], "wide_bits": 8, "group_size": [32, 64, 128], "grid": ["symmetric", "affine"],)"
+#define ASSAY_SIZES \
+  R"("key_dim": {"multiple_of": 32, "max": 256}, "value_dim": {"multiple_of": 32, "max": 256})"
 #define ASSAY_BUFFER R"("key_bits": [4, 8, 16], "value_bits": [4, 8, 16], "period": {"max": 32},)"
-#define ASSAY_PACKING \
-  ASSAY_WIDTHS ASSAY_SIZES R"(, "wide": ["none", "heads"], "rotate": false, "fp32_scales": false, "free_range": false)"
+#define ASSAY_PACKING      \
+  ASSAY_WIDTHS ASSAY_SIZES \
+      R"(, "wide": ["none", "heads"], "rotate": false, "fp32_scales": false, "free_range": false)"
 #define ASSAY_ANY R"("key_dim": {"max": 256}, "value_dim": {"max": 256})"
   static constexpr std::array kKernels{
-      offer<plain_of<PaceQuantize>>("pace-quantize", ASSAY_DECLARE("pace.quantize", "fp32", "", "", ASSAY_ANY)),
-      offer<plain_of<PaceDequantize>>("pace-dequantize", ASSAY_DECLARE("pace.dequantize", "fp32", "", "", ASSAY_ANY)),
-      offer<packing_of<PacePack>>("pace-pack", ASSAY_DECLARE("pace.quantize", "fp32", ASSAY_PACKED, "", ASSAY_PACKING)),
-      offer<packing_of<PaceUnpack>>("pace-unpack", ASSAY_DECLARE("pace.dequantize", "fp32", ASSAY_PACKED, "", ASSAY_PACKING)),
+      offer<plain_of<PaceQuantize>>("pace-quantize",
+                                    ASSAY_DECLARE("pace.quantize", "fp32", "", "", ASSAY_ANY)),
+      offer<plain_of<PaceDequantize>>("pace-dequantize",
+                                      ASSAY_DECLARE("pace.dequantize", "fp32", "", "", ASSAY_ANY)),
+      offer<packing_of<PacePack>>(
+          "pace-pack", ASSAY_DECLARE("pace.quantize", "fp32", ASSAY_PACKED, "", ASSAY_PACKING)),
+      offer<packing_of<PaceUnpack>>(
+          "pace-unpack", ASSAY_DECLARE("pace.dequantize", "fp32", ASSAY_PACKED, "", ASSAY_PACKING)),
       offer<pool_of<PacePrefill>>(
           "pace-prefill",
-          ASSAY_DECLARE("pace.prefill", "tensor-core", ASSAY_PACKED, R"(, "batch-invariant", "interval-invariant")",
-                        ASSAY_WIDTHS ASSAY_BUFFER
-                        R"("axis": "key", "interval": {"multiple_of": 64}, "dtype": ["bf16", "fp16"],)"
-                        R"( "key_dim": [64, 128, 256], "value_dim": {"multiple_of": 64, "max": 256})")),
-      offer<pool_of<PaceDecode>>("pace-decode", ASSAY_DECLARE("pace.decode", "fp32", ASSAY_PACKED, R"(, "batch-invariant")",
-                                                              ASSAY_WIDTHS ASSAY_BUFFER ASSAY_SIZES))};
+          ASSAY_DECLARE(
+              "pace.prefill", "tensor-core", ASSAY_PACKED,
+              R"(, "batch-invariant", "interval-invariant")",
+              ASSAY_WIDTHS ASSAY_BUFFER
+              R"("axis": "key", "interval": {"multiple_of": 64}, "dtype": ["bf16", "fp16"],)"
+              R"( "key_dim": [64, 128, 256], "value_dim": {"multiple_of": 64, "max": 256})")),
+      offer<pool_of<PaceDecode>>(
+          "pace-decode",
+          ASSAY_DECLARE("pace.decode", "fp32", ASSAY_PACKED, R"(, "batch-invariant")",
+                        ASSAY_WIDTHS ASSAY_BUFFER ASSAY_SIZES))};
   return kKernels;
 }
 

@@ -12,7 +12,8 @@ DeltaPrefill unrounded(const PacePrefill& a) {
   DeltaPrefill pass;
   static_cast<DeltaInputs&>(pass) = a;
   const int64_t state = int64_t{a.key_dim} * a.value_dim;
-  pass.final_state = {static_cast<float*>(a.workspace), {a.value_heads * state, state, a.value_dim, 1}};
+  pass.final_state = {static_cast<float*>(a.workspace),
+                      {a.value_heads * state, state, a.value_dim, 1}};
   pass.initial_state = pace::read_only(pass.final_state);
   pass.o = a.o;
   pass.workspace = a.workspace;
@@ -27,7 +28,8 @@ const char* why_unsupported(const PacePrefill& a) {
   if (a.updates != 1) return "PACE has one update a token";
   if (const char* reason = pace::why_not_pool(a, pace::sizes_of(a))) return reason;
   if (a.format.axis != PaceAxis::key) return "the prefill kernel takes groups along the key axis";
-  if (a.interval < 64 || a.interval % 64 != 0) return "the interval must be a positive multiple of 64";
+  if (a.interval < 64 || a.interval % 64 != 0)
+    return "the interval must be a positive multiple of 64";
   return a.tokens > 0 ? why_unsupported(unrounded(a), DeltaKernel::hopper) : nullptr;
 }
 
@@ -38,9 +40,11 @@ size_t workspace_bytes(const PacePrefill& a) {
 
 cudaError_t launch(const PacePrefill& a, cudaStream_t stream) {
   const DeltaPrefill pass = unrounded(a);
-  if (why_unsupported(a) != nullptr || !has_workspace(pass, workspace_bytes(a))) return cudaErrorInvalidValue;
+  if (why_unsupported(a) != nullptr || !has_workspace(pass, workspace_bytes(a)))
+    return cudaErrorInvalidValue;
   cudaError_t error = pace::launch_read_slots(a, pass.final_state, stream);
-  if (error == cudaSuccess && a.tokens > 0) error = pace::launch_rounding_pass(pass, a.format, a.interval, stream);
+  if (error == cudaSuccess && a.tokens > 0)
+    error = pace::launch_rounding_pass(pass, a.format, a.interval, stream);
   return error == cudaSuccess ? pace::launch_write_slots(a, pass.final_state, stream) : error;
 }
 

@@ -9,11 +9,14 @@ namespace assay::gpu::pace {
 namespace {
 
 struct RoundAtIntervals {
-  // The state is transposed. Four lanes share two of its columns, and each block has 16 of its rows.
+  // The state is transposed. Four lanes share two of its columns, and each block has 16 of its
+  // rows.
   template <int Blocks>
-  __device__ void operator()(hopper::Sums (&state)[Blocks], int chunks_done, const hopper::Work& work) const {
+  __device__ void operator()(hopper::Sums (&state)[Blocks], int chunks_done,
+                             const hopper::Work& work) const {
     if (chunks_done % interval_chunks != 0 || chunks_done == work.chunks) return;
-    const int bits = format.wide != nullptr && format.wide[work.head] ? format.wide_bits : format.bits;
+    const int bits =
+        format.wide != nullptr && format.wide[work.head] ? format.wide_bits : format.bits;
     constexpr int kParts = Blocks / 2;  // Of 32 rows, which is the least group.
 #pragma unroll
     for (int column = 0; column < 2; ++column) {
@@ -27,7 +30,8 @@ struct RoundAtIntervals {
       };
       Range ranges[kParts];
 #pragma unroll
-      for (int part = 0; part < kParts; ++part) for_each_entry(part, [&](float x) { ranges[part].add(x); });
+      for (int part = 0; part < kParts; ++part)
+        for_each_entry(part, [&](float x) { ranges[part].add(x); });
 #pragma unroll
       for (int apart = 1; apart < min(kParts, 4); apart *= 2) {
 #pragma unroll
@@ -56,7 +60,8 @@ cudaError_t launch_rounding_pass(const DeltaPrefill& a, const PaceFormat& format
   using namespace hopper;
   Parameters p{};
   p.arguments = a;
-  const RoundAtIntervals round{format, static_cast<int>(std::min(interval, a.tokens + kChunkRows) / kChunkRows)};
+  const RoundAtIntervals round{
+      format, static_cast<int>(std::min(interval, a.tokens + kChunkRows) / kChunkRows)};
   const int slabs = (a.value_dim - 1) / block_columns(a.key_dim, false) + 1;
   // The sizes for a pass with no queries are those with one choice of tokens to a chunk.
   return with_sizes<false>(a, [&](auto element, auto key_dim, auto) {

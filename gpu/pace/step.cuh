@@ -91,10 +91,12 @@ class HeadStep {
   __device__ bool flushes() const { return held_ + 1 == layout_.period; }
 
   template <class Element>
-  __device__ RunPlace place_in(const Strided<Element, 3>& tensor, int head, int length, int run) const {
+  __device__ RunPlace place_in(const Strided<Element, 3>& tensor, int head, int length,
+                               int run) const {
     const int first = Vector::first(run);
     const int64_t stride = std::is_same_v<Access, AnyAccess> ? tensor.stride[2] : 1;
-    return {tensor.data, a_.type, offset(tensor, sequence_, head) + first * stride, stride, length - first};
+    return {tensor.data, a_.type, offset(tensor, sequence_, head) + first * stride, stride,
+            length - first};
   }
 
   __device__ Vector load_row(const Strided<const void, 3>& tensor, int head, int length) const {
@@ -168,7 +170,8 @@ class HeadStep {
     }
 #pragma unroll
     for (int i = 0; i < 4 * kRuns; i += 2) {
-      *reinterpret_cast<float4*>(&shared_.of_updates[warp_ - kFirstReader][Vector::first(i / 4) + i % 4]) = {
+      *reinterpret_cast<float4*>(
+          &shared_.of_updates[warp_ - kFirstReader][Vector::first(i / 4) + i % 4]) = {
           for_k.x[i], for_q.x[i], for_k.x[i + 1], for_q.x[i + 1]};
     }
   }
@@ -216,7 +219,8 @@ class HeadStep {
 };
 
 template <class Step, int Blocks>
-__global__ void __launch_bounds__(32 * kStepWarps, Blocks) pace_decode(const __grid_constant__ StepParameters p) {
+__global__ void __launch_bounds__(32 * kStepWarps, Blocks)
+    pace_decode(const __grid_constant__ StepParameters p) {
   extern __shared__ __align__(16) std::byte memory[];
   __shared__ __align__(16) std::byte shared[sizeof(typename Step::Shared)];
   Step(p, *reinterpret_cast<typename Step::Shared*>(shared)).run(memory);
@@ -231,7 +235,8 @@ cudaError_t launch_steps(const PaceDecode& a, cudaStream_t stream) {
   const size_t bytes = State::memory_bytes(p.layout);
   if (const cudaError_t error = allow_shared_bytes(kernel, bytes)) return error;
   for (; p.first_sequence < a.sequences; p.first_sequence += kLongestAxis) {
-    const dim3 grid(p.layout.heads_per_key, a.key_heads, std::min(a.sequences - p.first_sequence, kLongestAxis));
+    const dim3 grid(p.layout.heads_per_key, a.key_heads,
+                    std::min(a.sequences - p.first_sequence, kLongestAxis));
     kernel<<<grid, 32 * kStepWarps, bytes, stream>>>(p);
   }
   return cudaGetLastError();

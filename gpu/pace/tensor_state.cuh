@@ -15,19 +15,20 @@ class TensorState {
   static constexpr int kRuns = 1;
   static constexpr int kParts = kRunLength / kChunk;
   struct Shared {
-    // k and q. Entries j and j + 4 of every eight are side by side, as the nibbles are that one mask
-    // takes from a word. The gap spreads the two over the banks.
+    // k and q. Entries j and j + 4 of every eight are side by side, as the nibbles are that one
+    // mask takes from a word. The gap spreads the two over the banks.
     alignas(16) uint16_t operands[2][kRunLength + 8];
     hopper::PhaseBarrier arrived;
   };
 
   static size_t memory_bytes(const SlotLayout& layout) {
     const StateLayout& states = layout.states;
-    return state_offset(layout) + std::max(states.narrow_bytes, states.format.wide != nullptr ? states.wide_bytes : 0);
+    return state_offset(layout) +
+           std::max(states.narrow_bytes, states.format.wide != nullptr ? states.wide_bytes : 0);
   }
 
-  __device__ static void fetch(const SlotLayout& layout, const HeadParts& parts, int state_bytes, Shared& shared,
-                               std::byte* memory) {
+  __device__ static void fetch(const SlotLayout& layout, const HeadParts& parts, int state_bytes,
+                               Shared& shared, std::byte* memory) {
     if (!hopper::is_elected()) return;
     // The last place in a buffer is never held.
     const int keys = layout.keys.bytes - layout.keys.pitch;
@@ -41,7 +42,8 @@ class TensorState {
     hopper::start_copy(copy.state, parts.state, state_bytes, shared.arrived);
   }
 
-  __device__ static void set_operands(const LaneVector<1>& k, const LaneVector<1>& q, Shared& shared) {
+  __device__ static void set_operands(const LaneVector<1>& k, const LaneVector<1>& q,
+                                      Shared& shared) {
     const int lane = threadIdx.x % 32;
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
@@ -51,8 +53,13 @@ class TensorState {
     }
   }
 
-  __device__ TensorState(const SlotLayout& layout, const HeadParts& parts, Shared& shared, std::byte* memory)
-      : layout_(layout), parts_(parts), copy_(copy_in(layout, memory, parts.bits)), shared_(shared), flush_(memory, layout.period) {
+  __device__ TensorState(const SlotLayout& layout, const HeadParts& parts, Shared& shared,
+                         std::byte* memory)
+      : layout_(layout),
+        parts_(parts),
+        copy_(copy_in(layout, memory, parts.bits)),
+        shared_(shared),
+        flush_(memory, layout.period) {
     shared.arrived.wait(0);
   }
 
@@ -62,10 +69,13 @@ class TensorState {
   __device__ void recall(Recalled<1, kParts>& recalled) const {
     const int warp = hopper::uniform(threadIdx.x / 32);
     const int first = warp < 2 ? 6 * warp : 8 + 2 * warp;
-    with_bits([&](auto bits) { multiply(chunks_in(copy_, bits), first, first + (warp < 2 ? 6 : 2), recalled); });
+    with_bits([&](auto bits) {
+      multiply(chunks_in(copy_, bits), first, first + (warp < 2 ? 6 : 2), recalled);
+    });
   }
 
-  __device__ void stage(int index, const LaneVector<1>& key, const LaneVector<1>& value, float factor) const {
+  __device__ void stage(int index, const LaneVector<1>& key, const LaneVector<1>& value,
+                        float factor) const {
     flush_.stage(index, key, value, factor);
   }
 
@@ -74,7 +84,8 @@ class TensorState {
       const auto from = chunks_in(copy_, bits);
       const auto to = chunks_in(parts_, bits);
 #pragma unroll 1
-      for (int tile = threadIdx.x / 32; tile < kTiles; tile += 4) flush_.run(from, to, tile, column(tile), decay);
+      for (int tile = threadIdx.x / 32; tile < kTiles; tile += 4)
+        flush_.run(from, to, tile, column(tile), decay);
     });
   }
 
@@ -104,7 +115,8 @@ class TensorState {
   }
 
   template <int Bits>
-  __device__ LaneChunks<Bits, Affine> chunks_in(const HeadParts& parts, std::integral_constant<int, Bits>) const {
+  __device__ LaneChunks<Bits, Affine> chunks_in(const HeadParts& parts,
+                                                std::integral_constant<int, Bits>) const {
     return {parts.state, layout_.states.group_shift};
   }
 
@@ -123,18 +135,23 @@ class TensorState {
   // kBase plus nibbles j and j + 4.
   __device__ static uint32_t nibbles(uint32_t word, int j) {
     uint32_t pair;
-    asm("lop3.b32 %0, %1, 0x000f000f, %2, 0xea;" : "=r"(pair) : "r"(word >> (4 * j)), "r"(kBaseBits));
+    asm("lop3.b32 %0, %1, 0x000f000f, %2, 0xea;"
+        : "=r"(pair)
+        : "r"(word >> (4 * j)), "r"(kBaseBits));
     return pair;
   }
 
   // Entries j and j + 4 of a chunk's eighth `part`, less the bias. No step here rounds.
   template <int Bits>
-  __device__ static uint32_t pair_of(const ChunkWords<Bits>& words, uint32_t bias, int part, int j) {
+  __device__ static uint32_t pair_of(const ChunkWords<Bits>& words, uint32_t bias, int part,
+                                     int j) {
     if constexpr (Bits == 4) {
       return multiply_add(nibbles(words.x[part], j), twice(1), twice(-kBase - bias));
     } else {
-      const uint32_t bytes = __byte_perm(words.x[2 * part], words.x[2 * part + 1], j < 2 ? 0x5410 : 0x7632);
-      const uint32_t high = multiply_add(nibbles(bytes, j % 2 * 2 + 1), twice(16), twice(-17 * kBase - (bias & 0xf0)));
+      const uint32_t bytes =
+          __byte_perm(words.x[2 * part], words.x[2 * part + 1], j < 2 ? 0x5410 : 0x7632);
+      const uint32_t high = multiply_add(nibbles(bytes, j % 2 * 2 + 1), twice(16),
+                                         twice(-17 * kBase - (bias & 0xf0)));
       const uint32_t sum = multiply_add(nibbles(bytes, j % 2 * 2), twice(1), high);
       return Affine ? multiply_add(sum, twice(1), twice(-static_cast<float>(bias & 0xf))) : sum;
     }
@@ -143,11 +160,13 @@ class TensorState {
   // The eight right-hand columns are k and q for each of the four chunks, and zero against the
   // others. So a lane gets back the two sums of its own chunk, which has one scale.
   template <int Bits>
-  __device__ void multiply(const LaneChunks<Bits, Affine>& chunks, int first_tile, int end_tile, Recalled<1, kParts>& recalled) const {
+  __device__ void multiply(const LaneChunks<Bits, Affine>& chunks, int first_tile, int end_tile,
+                           Recalled<1, kParts>& recalled) const {
     const int chunk = threadIdx.x % 4;
     const int right_column = threadIdx.x % 32 / 4;
     ChunkWords<16> right{};
-    if (right_column / 2 == chunk) right = reinterpret_cast<const ChunkWords<16>*>(shared_.operands[right_column % 2])[chunk];
+    if (right_column / 2 == chunk)
+      right = reinterpret_cast<const ChunkWords<16>*>(shared_.operands[right_column % 2])[chunk];
 #pragma unroll 1
     for (int tile = first_tile; tile < end_tile; tile += 2) {
       const ChunkWords<Bits> words[2] = {chunks.load(tile), chunks.load(tile + 1)};
@@ -158,8 +177,9 @@ class TensorState {
         const auto pair = [&](int i, int j) { return pair_of(words[i], biases[i], part, j); };
 #pragma unroll
         for (int j = 0; j < 4; j += 2) {
-          hopper::multiply_add_eight<Element>({{pair(0, j), pair(1, j), pair(0, j + 1), pair(1, j + 1)}},
-                                              right.x[4 * part + j], right.x[4 * part + j + 1], sums[0], sums[1]);
+          hopper::multiply_add_eight<Element>(
+              {{pair(0, j), pair(1, j), pair(0, j + 1), pair(1, j + 1)}}, right.x[4 * part + j],
+              right.x[4 * part + j + 1], sums[0], sums[1]);
         }
       }
 #pragma unroll

@@ -26,7 +26,9 @@ TEST(Contracts, EachBackwardPassIsTheDerivativeOfItsForwardPass) {
     const Problem problem =
         parse(operation, ordinary_call(find_contract(operation.name, contracts()), 1));
     const TensorMap& inputs = problem.call.inputs;
-    const auto direction = [&](const Output& of) { return toy::normal(problem.shape_of(of.axes), 3); };
+    const auto direction = [&](const Output& of) {
+      return toy::normal(problem.shape_of(of.axes), 3);
+    };
     const auto loss = [&](const Var& step) {
       Arguments arguments{problem, problem.call.options, on_tape(step.tape(), inputs)};
       for (const Output& output : operation.outputs) {
@@ -63,14 +65,16 @@ TEST(Contracts, RefuseBadInputByName) {
                   "the 4 segments do not divide the width of 6");
   EXPECT_REJECTED(run("concept_loss", pair, {{"normalization", std::string("algorithm")}}),
                   "the option segments is missing");
-  EXPECT_REJECTED(run("concept_loss", pair, {{"normalization", std::string("mean")}}), "not 'mean'");
+  EXPECT_REJECTED(run("concept_loss", pair, {{"normalization", std::string("mean")}}),
+                  "not 'mean'");
   EXPECT_REJECTED(run("inject", {{"hidden", zeros({7, 6})}, {"predicted", zeros({2, 6})}}, span),
                   "predicted has 2 rows, but these 7 tokens make 1 concepts");
   EXPECT_REJECTED(run("inject", {{"hidden", zeros({8, 5})}, {"predicted", zeros({2, 6})}}, span),
                   "predicted has shape [2, 6], but must be [M, d] with d = 5");
   EXPECT_REJECTED(run("pool", {{"hidden", zeros({8, 5})}}, {{"span", int64_t{0}}}), "span is 0");
-  EXPECT_REJECTED(run("pool", {{"hidden", zeros({8, 5})}, {"cu_seqlens", tensor_of({0, 9, 8})}}, span),
-                  "cu_seqlens falls");
+  EXPECT_REJECTED(
+      run("pool", {{"hidden", zeros({8, 5})}, {"cu_seqlens", tensor_of({0, 9, 8})}}, span),
+      "cu_seqlens falls");
   EXPECT_REJECTED(run("cross_entropy", {{"logits", zeros({2, 5})}, {"labels", tensor_of({0, 5})}}),
                   "labels[1] is 5, outside the vocabulary of 5");
   const Tensor offsets = tensor_of({0, int64_t{1} << 30});
@@ -86,8 +90,8 @@ TEST(Contracts, AssignmentMayMissByARoundingButNotUnderAnOffset) {
   const auto complaint = [](double offset, double nudge, PrecisionClass level, double choice) {
     const Call call{{{"concepts", {DType::fp32, {1, 1}, {offset + nudge}}},
                      {"codebook", {DType::fp32, {1, 2, 1}, {offset - 1, offset + 1}}}}};
-    const auto found =
-        contract("assign").judge_custom(call, {{"index", {DType::int32, {1, 1}, {choice}}}}, {level});
+    const auto found = contract("assign").judge_custom(
+        call, {{"index", {DType::int32, {1, 1}, {choice}}}}, {level});
     return found ? found->summary : "";
   };
   for (const double offset : {0.0, 1024.0}) {
@@ -95,7 +99,8 @@ TEST(Contracts, AssignmentMayMissByARoundingButNotUnderAnOffset) {
     EXPECT_THAT(complaint(offset, 0x1p-10, PrecisionClass::fp32, 0), testing::HasSubstr("further"));
     EXPECT_THAT(complaint(offset, 0, PrecisionClass::tensor_core, 1), testing::HasSubstr("first"));
   }
-  EXPECT_THAT(complaint(0, 0, PrecisionClass::fp32, 2), testing::HasSubstr("there are 2 codewords"));
+  EXPECT_THAT(complaint(0, 0, PrecisionClass::fp32, 2),
+              testing::HasSubstr("there are 2 codewords"));
 }
 
 }  // namespace

@@ -83,8 +83,8 @@ void find_documents(const Operation& operation, Problem& problem) {
   }
 }
 
-// An output can be far larger than the inputs: a few bytes of cu_seqlens ask for any number of rows,
-// and the fused head makes all its logits here.
+// An output can be far larger than the inputs: a few bytes of cu_seqlens ask for any number of
+// rows, and the fused head makes all its logits here.
 void require_room(const Operation& operation, const Problem& problem) {
   double elements = problem.sizes.contains('V') ? problem.count("TV") : 0;
   for (const Output& output : operation.outputs) elements += problem.count(output.axes);

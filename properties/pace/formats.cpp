@@ -17,10 +17,13 @@ using namespace std::string_literals;
 // A part that has no effect on the scheme, such as the axis of dsq, takes its default.
 NamedFormat from_scheme(const char* name, const char* scheme, const char* summary) {
   const analysis::Scheme parsed = analysis::Scheme::parse(scheme);
-  Settings knobs = parsed.quantizer.options().with({{"wide_bits", int64_t{parsed.wide_bits}}}).with(parsed.parts());
+  Settings knobs = parsed.quantizer.options()
+                       .with({{"wide_bits", int64_t{parsed.wide_bits}}})
+                       .with(parsed.parts());
   knobs.set("group_size", parsed.quantizer.group);
   knobs.erase("group");
-  return {name, summary, knobs, parsed.quantizer.grid != Grid::dsq && parsed.wide != analysis::Wide::rows};
+  return {name, summary, knobs,
+          parsed.quantizer.grid != Grid::dsq && parsed.wide != analysis::Wide::rows};
 }
 
 }  // namespace
@@ -31,7 +34,8 @@ Values names(const std::vector<std::string>& values) { return {values.begin(), v
 const std::vector<NamedFormat>& named_formats() {
   static const std::vector<NamedFormat> all{
       from_scheme("pace-4", "pace-4", "int4 in groups of 64 along the key axis"),
-      from_scheme("pace-4-8", "pace-4-8", "affine int4 with some int8 heads, int4 keys and bf16 values"),
+      from_scheme("pace-4-8", "pace-4-8",
+                  "affine int4 with some int8 heads, int4 keys and bf16 values"),
       from_scheme("int4", "int4", "int4 in groups of 32 along the key axis"),
       from_scheme("int4-value", "int4:axis=value", "int4 in groups of 32 along the value axis"),
       from_scheme("int8", "int8", "int8 in groups of 32 along the key axis"),

@@ -76,8 +76,8 @@ cudaError_t launch_as(Parameters p, int blocks, cudaStream_t stream, const Betwe
   }
   if (maps.error() != cudaSuccess) return maps.error();
   const bool follows_plan = p.schedule.pieces != nullptr;
-  return launch_overlapped(kernel,
-                           {blocks, C::kThreads, sizeof(SharedMemory<C>), stream, follows_plan}, p, between...);
+  return launch_overlapped(
+      kernel, {blocks, C::kThreads, sizeof(SharedMemory<C>), stream, follows_plan}, p, between...);
 }
 
 // The host does not know how many pieces a plan makes. Blocks past the last end at once.

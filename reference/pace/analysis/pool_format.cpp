@@ -14,13 +14,15 @@ PoolChoice choose_pool(const Scheme& scheme, int64_t key_heads, int64_t value_he
            scheme.name);
   }
   for (const int64_t size : {key_heads, value_heads, shape.key_dim, shape.value_dim}) {
-    if (size < 1 || size > kLargest) reject("heads and sizes are from 1 to {}, not {}", kLargest, size);
+    if (size < 1 || size > kLargest)
+      reject("heads and sizes are from 1 to {}, not {}", kLargest, size);
   }
   if (value_heads % key_heads != 0)
     reject("value_heads is {}, which is no multiple of key_heads, {}", value_heads, key_heads);
   if (wide_heads.empty() != (scheme.wide == Wide::none)) {
     reject("scheme {} {}", scheme.name,
-           wide_heads.empty() ? "needs wide_heads: `assay calibrate` chooses them" : "has no wide_heads");
+           wide_heads.empty() ? "needs wide_heads: `assay calibrate` chooses them"
+                              : "has no wide_heads");
   }
   Tensor wide(DType::boolean, {value_heads});
   for (const int64_t head : wide_heads) {
