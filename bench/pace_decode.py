@@ -16,6 +16,7 @@ from pathlib import Path
 import torch
 from assay import ops
 from fla.ops.gated_delta_rule import fused_recurrent_gated_delta_rule
+from torch import Tensor
 
 KEY_HEADS, HEADS, SIZE, PERIOD = 16, 32, 128, 8
 ROTATED_BYTES = 200 << 20
@@ -25,17 +26,17 @@ SAMPLES = 15
 Step = Callable[[int], object]
 
 
-def token(sequences: int) -> list[torch.Tensor]:
+def token(sequences: int) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     q, k, v = (
         torch.randn(sequences, heads, SIZE, device="cuda")
         for heads in (KEY_HEADS, KEY_HEADS, HEADS)
     )
     q, k = (torch.nn.functional.normalize(x, dim=-1) for x in (q, k))
     g, beta = torch.rand(2, sequences, HEADS, device="cuda")
-    return [q.bfloat16(), k.bfloat16(), v.bfloat16(), -0.1 * g, beta]
+    return q.bfloat16(), k.bfloat16(), v.bfloat16(), -0.1 * g, beta
 
 
-def slot_sets(sequences: int, slot_bytes: int, warm: bool) -> torch.Tensor:
+def slot_sets(sequences: int, slot_bytes: int, warm: bool) -> Tensor:
     sets = 1 if warm else max(2, -(-ROTATED_BYTES // (sequences * slot_bytes)))
     return torch.arange(sets * sequences, dtype=torch.int32, device="cuda").view(sets, sequences)
 
