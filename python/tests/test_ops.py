@@ -59,6 +59,45 @@ def test_the_decode_step_passes_the_check(device):
 
 
 @on_each_device
+@pytest.mark.parametrize("compiled", [False, True])
+def test_decode_steps_have_the_gradients_of_one_product(device, compiled):
+    q, k, v, a, b = (x.float().requires_grad_() for x in stream(device, 6, 1))
+    rates, biases = (torch.randn(2, device=device, requires_grad=True) for _ in range(2))
+    first = torch.randn(3, 2, 64, 64, device=device, requires_grad=True)
+    slots, upstream = torch.tensor([2, -1, 0], device=device), torch.randn(6, 2, 64, device=device)
+    inputs = (q, k, v, a, b, rates, biases, first)
+
+    def two_steps(q, k, v, a, b, rates, biases, first):
+        pool, raw = first.clone(), {"A_log": rates, "dt_bias": biases, "l2norm": True}
+        steps = [[x[t::2] for x in (q, k, v, a, b)] for t in range(2)]
+        o = torch.stack([ops.delta_decode(*x, pool, slots, **raw) for x in steps], 1)
+        return o.flatten(0, 1), pool
+
+    run = torch.compile(two_steps, fullgraph=True, backend="aot_eager") if compiled else two_steps
+    o, pool = run(*inputs)
+    with torch.no_grad():
+        torch.testing.assert_close((o, pool), two_steps(*inputs), rtol=0, atol=0)
+    found = torch.autograd.grad((o * upstream).sum() + pool.square().sum(), inputs)
+
+    g = -rates.exp() * torch.nn.functional.softplus(a + biases)
+    used = [x.unflatten(0, (3, 2))[::2] for x in (q, k, v, g, b.sigmoid(), upstream)]
+    o, states = ops.delta_product(*used[:5], initial_state=first[[2, 0]], l2norm=True)
+    loss = (o * used[5]).sum() + states.square().sum() + first[1].square().sum()
+    torch.testing.assert_close(found, torch.autograd.grad(loss, inputs), rtol=1e-3, atol=1e-3)
+
+
+def test_a_pool_that_needs_no_gradient_stays_out_of_the_graph():
+    q, *rest = stream("cpu", 3)
+    pool, offsets = torch.full((2, 2, 64, 64), torch.nan), torch.tensor([0, 2, 3])
+    lists = {"cu_seqlens": offsets, "fresh": torch.tensor([True, False])}
+    o = ops.delta_decode(q.requires_grad_(), *rest, pool, torch.tensor([1, -1]), **lists)
+    o.sum().backward()
+    assert not pool.requires_grad
+    assert q.grad.isfinite().all()
+    assert q.grad.flatten(1).any(1).tolist() == [True, True, False]
+
+
+@on_each_device
 def test_each_operator_passes_opcheck(device):
     q, k, v, g, beta, state = leaves(device)
     offsets = torch.tensor([0, 3, 70], device=device)

@@ -6,11 +6,47 @@ import torch
 from torch import Tensor
 
 from assay._native import InputError
+from assay.ops._decode_gradients import Twin
 from assay.ops._launch import FLOATS, INDICES, launch, require, require_stream
 
 
 def _blank_output(q: Tensor, _k: Tensor, v: Tensor, *_rest: Any) -> Tensor:
     return v.new_empty(q.shape[0], *v.shape[1:])
+
+
+def _require(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    g: Tensor | None,
+    beta: Tensor,
+    pool: Tensor,
+    slots: Tensor,
+    cu_seqlens: Tensor | None,
+    fresh: Tensor | None,
+    token_slots: Tensor | None,
+    a_log: Tensor | None,
+    dt_bias: Tensor | None,
+    double_beta: bool,
+) -> None:
+    require_stream(q, k, v, beta, cu_seqlens)
+    tokens, heads = len(q), v.shape[1]
+    sequences = tokens if cu_seqlens is None else len(cu_seqlens) - 1
+    is_raw = a_log is not None or dt_bias is not None or double_beta
+    if is_raw and (a_log is None or dt_bias is None or g is None):
+        raise InputError("raw gates need A_log and dt_bias, and a in place of g")
+    require("g", g, (tokens, heads), FLOATS if is_raw else [torch.float32])
+    require("A_log", a_log, [heads], [torch.float32])
+    require("dt_bias", dt_bias, [heads], FLOATS)
+    require(
+        "pool",
+        pool,
+        (*pool.shape[:1], heads, q.shape[2], v.shape[2]),
+        [torch.float32, torch.bfloat16],
+    )
+    require("slots", slots, [sequences], INDICES)
+    require("fresh", fresh, [sequences], [torch.bool])
+    require("token_slots", token_slots, [tokens], INDICES)
 
 
 def _decode(
@@ -30,32 +66,17 @@ def _decode(
     l2norm: bool,
     double_beta: bool,
 ) -> Tensor:
-    require_stream(q, k, v, beta, cu_seqlens)
-    tokens, heads = len(q), v.shape[1]
-    sequences = tokens if cu_seqlens is None else len(cu_seqlens) - 1
-    is_raw = a_log is not None or dt_bias is not None or double_beta
-    if is_raw and (a_log is None or dt_bias is None or g is None):
-        raise InputError("raw gates need A_log and dt_bias, and a in place of g")
-    require("g", g, (tokens, heads), FLOATS if is_raw else [torch.float32])
-    require("A_log", a_log, [heads], [torch.float32])
-    require("dt_bias", dt_bias, [heads], FLOATS)
-    require(
-        "pool",
-        pool,
-        (*pool.shape[:1], heads, q.shape[2], v.shape[2]),
-        [torch.float32, torch.bfloat16],
+    lists = {"slots": slots, "cu_seqlens": cu_seqlens, "fresh": fresh, "token_slots": token_slots}
+    _require(
+        q, k, v, g, beta, pool, slots, cu_seqlens, fresh, token_slots, a_log, dt_bias, double_beta
     )
-    require("slots", slots, [sequences], INDICES)
-    require("fresh", fresh, [sequences], [torch.bool])
-    require("token_slots", token_slots, [tokens], INDICES)
     o = _blank_output(q, k, v)
     gates = (
         {"a": g, "b": beta, "A_log": a_log, "dt_bias": dt_bias}
-        if is_raw
+        if a_log is not None
         else {"g": g, "beta": beta}
     )
-    lists = {"slots": slots, "cu_seqlens": cu_seqlens, "fresh": fresh, "token_slots": token_slots}
-    if sequences > 0:
+    if len(slots) > 0:
         launch(
             "delta-decode",
             "delta-decode-cpu",
@@ -89,24 +110,19 @@ def delta_decode(
 ) -> Tensor:
     """delta.decode. Updates `pool` in place, and returns `o`.
 
-    With `A_log` and `dt_bias`, `g` and `beta` hold the raw gates a and b. The step overwrites the
-    states that its gradients would need, so it has none: `delta_product` gives those.
+    With `A_log` and `dt_bias`, `g` and `beta` hold the raw gates a and b. Gradients pass from step
+    to step only through a `pool` that requires them. There are none with `token_slots`.
     """
     scale = q.shape[-1] ** -0.5 if scale is None else scale
-    return _operator(
-        q,
-        k,
-        v,
-        g,
-        beta,
-        pool,
-        slots,
-        cu_seqlens,
-        fresh,
-        token_slots,
-        A_log,
-        dt_bias,
-        scale,
-        l2norm,
-        double_beta,
-    )
+    tensors = (q, k, v, g, beta, pool, slots, cu_seqlens, fresh, token_slots, A_log, dt_bias)
+    options = (scale, l2norm, double_beta)
+    wanted = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
+    if not wanted or token_slots is not None or 0 in (len(slots), len(pool)):
+        return _operator(*tensors, *options)
+    _require(*tensors, double_beta)
+    if g is not None and A_log is not None and dt_bias is not None:
+        g = -A_log.exp() * torch.nn.functional.softplus(g.float() + dt_bias.float())
+        beta = (2 if double_beta else 1) * beta.float().sigmoid()
+    twin = Twin((q, k, v, g, beta), pool, slots, cu_seqlens, fresh, scale, l2norm)
+    o = _operator(*(None if x is None else x.detach() for x in tensors), *options)
+    return twin.attach(o, pool)
