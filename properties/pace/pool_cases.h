@@ -21,4 +21,8 @@ PoolFormat pool_format_of(Phase phase, const Settings& knobs);
 int64_t pool_slots(Phase phase, const Settings& knobs);
 Calls generate_pool_calls(Phase phase, const Recipe& recipe);
 
+Call without_pool(Call call);
+// Only the inputs that delta's operations have too.
+Call stream_part(const Call& call);
+
 }  // namespace assay::pace

@@ -35,13 +35,6 @@ std::vector<TensorSpec> tensors_of(Phase phase) {
   return tensors;
 }
 
-// Those of a call's inputs that delta's operations have too.
-Call stream_part(Call call) {
-  for (const std::string& name : pool_tensor_names()) call.inputs.erase(name);
-  call.inputs.erase("wide");
-  return call;
-}
-
 Dialect dialect_of(Phase phase) {
   const Dialect& plain = delta::prefill_contract().outline().dialect;
   const auto to_kernel_types = [&plain](Call& call) {

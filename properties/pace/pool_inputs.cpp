@@ -200,6 +200,17 @@ int64_t pool_slots(Phase phase, const Settings& knobs) {
          (knobs.flag("scattered") ? kSpareSlots : 0);
 }
 
+Call without_pool(Call call) {
+  for (const std::string& name : pool_tensor_names()) call.inputs.erase(name);
+  return call;
+}
+
+Call stream_part(const Call& call) {
+  Call stream = without_pool(call);
+  stream.inputs.erase("wide");
+  return stream;
+}
+
 Calls generate_pool_calls(Phase phase, const Recipe& recipe) {
   const int64_t period = pool_format_of(phase, recipe.knobs).period;
   Call whole = whole_stream(phase, recipe);

@@ -22,16 +22,9 @@ PoolProblem problem_of(Phase phase, const Call& call) {
   return {phase, call.inputs, call.options, call.conventions};
 }
 
-Call without_pool(Call call) {
-  for (const std::string& name : pool_tensor_names()) call.inputs.erase(name);
-  return call;
-}
-
 // Some tokens of one sequence, with the same pool.
 Call piece_of(const Call& call, const PoolProblem& problem, const delta::Piece& piece) {
-  Call stream = without_pool(call);
-  stream.inputs.erase("wide");
-  Call result = delta::select_pieces(stream, problem.tokens, {piece});
+  Call result = delta::select_pieces(stream_part(call), problem.tokens, {piece});
   result.inputs.insert(call.inputs.begin(), call.inputs.end());
   return result;
 }
