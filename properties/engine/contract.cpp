@@ -1,23 +1,14 @@
 #include "assay/properties/engine/contract.h"
 
-#include <algorithm>
 #include <stdexcept>
 
 #include "assay/core/error.h"
 #include "assay/properties/engine/layout.h"
+#include "assay/properties/engine/named.h"
 #include "assay/properties/engine/rerun_properties.h"
 #include "assay/reference/input_checks.h"
 
 namespace assay {
-namespace {
-
-template <class Named>
-const Named* find_named(const std::vector<Named>& items, const std::string& name) {
-  const auto found = std::ranges::find(items, name, &Named::name);
-  return found == items.end() ? nullptr : &*found;
-}
-
-}  // namespace
 
 Contract::Contract(Outline outline) : outline_(std::move(outline)) {
   std::vector<Value> subjects{std::string(kEveryTensor)};

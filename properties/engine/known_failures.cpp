@@ -1,19 +1,9 @@
 #include "assay/properties/engine/known_failures.h"
 
-#include <algorithm>
-
 #include "assay/core/error.h"
+#include "assay/properties/engine/named.h"
 
 namespace assay {
-namespace {
-
-template <class Named>
-const Named* find_named(const std::vector<Named>& items, const std::string& name) {
-  const auto found = std::ranges::find(items, name, &Named::name);
-  return found == items.end() ? nullptr : &*found;
-}
-
-}  // namespace
 
 KnownFailures::KnownFailures(const Contract& contract,
                              const std::map<std::string, std::string>& reasons) {
