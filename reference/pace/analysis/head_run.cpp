@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "assay/reference/pace/schedule.h"
+
 namespace assay::pace::analysis {
 namespace {
 
@@ -22,11 +24,8 @@ void round_each_to_bf16(std::span<double> x) {
 
 void round_vector(std::span<double> x, int bits) {
   if (bits == kUnrounded) return;
-  if (bits == kBf16Bits) return round_each_to_bf16(x);
-  const std::vector<float> narrow(x.begin(), x.end());
-  std::vector<int16_t> codes(x.size());
-  const float scale = quantize_group(narrow, {.bits = bits}, codes).scale;
-  for (size_t i = 0; i < x.size(); ++i) x[i] = static_cast<float>(codes[i]) * scale;
+  const auto [codes, scale] = pace::round_vector(std::vector<float>(x.begin(), x.end()), bits);
+  for (size_t i = 0; i < x.size(); ++i) x[i] = codes[i] * scale;
 }
 
 }  // namespace
