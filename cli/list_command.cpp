@@ -13,6 +13,14 @@ void print_items(const char* heading, const std::vector<Item>& items) {
 }
 
 Status list(const Host& /*host*/) {
+  std::map<const Contract*, std::string> kernels;
+  for (const char* device : {"cpu", "cuda"}) {
+    for (const Kernel& kernel : built_in_kernels(device)) {
+      const Declaration declared = parse_declaration({kernel.functions.declaration}, contracts());
+      kernels[declared.contract] += fmt::format("    {:<30} {}, class {}\n", kernel.address, device,
+                                                name_of(declared.precision.level));
+    }
+  }
   for (const Contract* contract : contracts()) {
     const Contract::Outline& outline = contract->outline();
     fmt::print("{}: {}\n", outline.name, outline.summary);
@@ -20,15 +28,7 @@ Status list(const Host& /*host*/) {
     print_items("properties", outline.properties);
     print_items("presets", outline.presets);
     print_items("workloads", outline.workloads);
-    fmt::print("  built-in kernels\n");
-    for (const char* device : {"cpu", "cuda"}) {
-      for (const Kernel& kernel : built_in_kernels(device)) {
-        const Declaration declared = parse_declaration({kernel.functions.declaration}, contracts());
-        if (declared.contract != contract) continue;
-        fmt::print("    {:<29} {}, class {}\n", kernel.address, device,
-                   name_of(declared.precision.level));
-      }
-    }
+    fmt::print("  built-in kernels\n{}", kernels[contract]);
   }
   return Status::passed;
 }

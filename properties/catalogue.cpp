@@ -12,6 +12,7 @@
 #include "assay/properties/delta/decode_contract.h"
 #include "assay/properties/delta/prefill_contract.h"
 #include "assay/properties/ncp/contracts.h"
+#include "assay/properties/ncp/cpu_kernels.h"
 #include "assay/properties/pace/contracts.h"
 #include "assay/properties/pace/cpu/kernels.h"
 
@@ -76,6 +77,7 @@ std::vector<Kernel> built_in_kernels(const std::string& device) {
     std::vector<assay_kernel> all(prefill.begin(), prefill.end());
     all.insert(all.end(), {delta::cpu_backward_kernel(), delta::cpu_decode_kernel()});
     all.insert(all.end(), pace::cpu_kernels().begin(), pace::cpu_kernels().end());
+    all.insert(all.end(), ncp::cpu_kernels().begin(), ncp::cpu_kernels().end());
     return addressed(all, "");
   }
   const auto path = bundled_plugin("gpu");

@@ -38,15 +38,10 @@ class Drawer {
         values[first + j] = element(input, row[j], columns) * size;
       }
     }
-    return {type_of(input), shape, values};
+    return {fixed_type(input).value_or(dtype_), shape, values};
   }
 
  private:
-  DType type_of(const Input& input) const {
-    if (is_integral(input.kind)) return input.kind == Kind::labels ? DType::int64 : DType::int32;
-    return is_updated(input.kind) || input.axes.empty() ? DType::fp32 : dtype_;
-  }
-
   double amplitude(const Input& input, Random random) const {
     if (input.kind == Kind::upstream) {
       // Uneven, so that no row's gradient can stand in for another's.

@@ -23,9 +23,7 @@ void to_kernel_types(const Operation& operation, Call& call) {
   call = parse(operation, call).call;
   const DType given = input_type(operation, call);
   for (const Input& input : operation.inputs) {
-    DType type = given == DType::fp64 ? DType::fp32 : given;
-    if (is_updated(input.kind) || input.axes.empty()) type = DType::fp32;
-    if (is_integral(input.kind)) type = input.kind == Kind::labels ? DType::int64 : DType::int32;
+    const DType type = fixed_type(input).value_or(given == DType::fp64 ? DType::fp32 : given);
     call.inputs[input.name] = call.inputs[input.name].to(type);
   }
   if (!call.inputs.contains("cu_seqlens")) return;

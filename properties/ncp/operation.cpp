@@ -111,6 +111,12 @@ const char* size_name(char axis) {
   return names.at(axis);
 }
 
+std::optional<DType> fixed_type(const Input& input) {
+  if (is_integral(input.kind)) return input.kind == Kind::labels ? DType::int64 : DType::int32;
+  if (is_updated(input.kind) || input.axes.empty()) return DType::fp32;
+  return std::nullopt;
+}
+
 Shape Problem::shape_of(const std::string& axes) const {
   Shape shape;
   for (const char axis : axes) shape.push_back(sizes.at(axis));

@@ -89,6 +89,8 @@ const std::vector<Operation>& operations();
 const char* size_name(char axis);
 inline bool is_updated(Kind kind) { return kind == Kind::state || kind == Kind::squares; }
 inline bool is_integral(Kind kind) { return kind == Kind::labels || kind == Kind::index; }
+// The type in which a kernel gets this input, unless that is the input type.
+std::optional<DType> fixed_type(const Input& input);
 
 // Throws InputError.
 Problem parse(const Operation& operation, const Call& call);
