@@ -7,7 +7,7 @@ nanobind_add_module(_native NB_SUPPRESS_WARNINGS arrays.cpp kernel.cpp launch.cp
                     head_choice.cpp operation.cpp packed_format.cpp theory.cpp)
 assay_configure(_native)
 target_link_libraries(_native PRIVATE assay::cli)
-target_sources(_native PRIVATE ncp_checks.cpp ncp_model.cpp)
+target_sources(_native PRIVATE ncp_checks.cpp ncp_model.cpp ncp_table.cpp)
 target_link_libraries(_native PRIVATE assay::ncp_checks)
 
 if(NOT SKBUILD)

@@ -185,6 +185,7 @@ NB_MODULE(_native, module) {
   define_launch(module);
   define_ncp_checks(module);
   define_ncp_model(module);
+  define_ncp_table(module);
   define_packed_format(module);
   define_theory(module);
 }

@@ -11,6 +11,7 @@ void define_head_choice(nanobind::module_& module);
 void define_launch(nanobind::module_& module);
 void define_ncp_checks(nanobind::module_& module);
 void define_ncp_model(nanobind::module_& module);
+void define_ncp_table(nanobind::module_& module);
 void define_packed_format(nanobind::module_& module);
 void define_theory(nanobind::module_& module);
 

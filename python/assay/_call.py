@@ -27,6 +27,8 @@ def by_name(returned: Any, names: Sequence[str], in_outs: Sequence[str] = ()) ->
     """From a mapping, a tuple in the operation's order, or a lone array."""
     if isinstance(returned, Mapping):
         return returned
+    if returned is None and not names:
+        return {}
     if hasattr(returned, "shape") and len(names) == 1:
         return {names[0]: returned}
     for all_names in (names, [*names, *in_outs]):

@@ -1,5 +1,6 @@
-"""Our kernels as PyTorch operators. On CPU tensors they run plain fp32 loops."""
+"""Our kernels as PyTorch operators. On CPU tensors they run plain loops, which suit tests."""
 
+from assay.ops import ncp
 from assay.ops._decode import delta_decode
 from assay.ops._fla import (
     chunk_gated_delta_product,
@@ -16,6 +17,7 @@ __all__ = [
     "delta_decode",
     "delta_product",
     "fused_recurrent_gated_delta_rule",
+    "ncp",
     "pace_decode",
     "pace_dequantize",
     "pace_prefill",
