@@ -1,17 +1,19 @@
-"""An NCP model in plain PyTorch, in both recipes, judged against assay's reference.
+"""An NCP model on assay's operators, in both recipes, judged against assay's reference.
 
-    python docs/examples/ncp_model.py
+    python docs/examples/ncp_model.py --device cuda
 
 It passes. Then a copy with one unshifted route fails, and assay says which.
 """
 
 import argparse
+import sys
 from collections.abc import Mapping
 from typing import Any
 
-import ncp_operations
+import assay.ops
 import torch
 from assay import ncp
+from ncp_operations import attention
 from torch import Tensor
 
 TOY = {
@@ -39,9 +41,9 @@ FIXED = {
 
 
 class Ncp:
-    """`ops` has the functions of ncp_operations, or kernels that stand in for them."""
+    """`ops` is assay's operators, the module ncp_operations, or your own kernels like them."""
 
-    def __init__(self, model: ncp.Model, ops: Any = ncp_operations, device: str = "cpu") -> None:
+    def __init__(self, model: ncp.Model, ops: Any = assay.ops.ncp, device: str = "cpu") -> None:
         if any(model.config[name] != value for name, value in FIXED.items()):
             raise NotImplementedError(f"this example has only {FIXED}")
         self.config: Mapping[str, Any] = model.config
@@ -66,7 +68,7 @@ class Ncp:
             return ops.norm_rope(rows, gain, config["per_head_norm"], config["rope_base"], offsets)
 
         window = config["window"] if (index + 1) % config["full_every"] else 0
-        mixed = ops.attention(rotated("query"), rotated("key"), heads_of("value"), window, offsets)
+        mixed = attention(rotated("query"), rotated("key"), heads_of("value"), window, offsets)
         attended = mixed.flatten(1) @ weight("attention.output").T
         x = x + ops.rms_norm(attended, weight("attention.norm"))
         inner = ops.swiglu(x @ weight("ffn.gate").T, x @ weight("ffn.up").T)
@@ -78,14 +80,14 @@ class Ncp:
         history.append(self.block(f"{module}.{index}", x, offsets, index))
         weights = [self.w[f"{module}.{index}.irc.{name}"] for name in ("w1", "w2", "bias")]
         softmax = self.config["irc_softmax"] in (module, "everywhere")
-        return self.ops.irc(torch.stack(history), *weights, softmax)
+        return self.ops.irc(history, *weights, softmax)
 
     def crc(
         self, to: str, index: int, source: str, x: Tensor, states: list[Tensor], gate: Any = 1
     ) -> Tensor:
         w1, w2, scale = (self.w[f"{to}.{index}.from_{source}.{n}"] for n in ("w1", "w2", "scale"))
         norm = [self.w[f"{to}.{source}_norm.{name}"] for name in ("weight", "bias")]
-        return self.ops.crc(x, torch.stack(states), w1, w2, gate * scale, *norm)
+        return self.ops.crc(x, states, w1, w2, gate * scale, *norm)
 
     def layer_norm(self, name: str, x: Tensor) -> Tensor:
         return self.ops.layer_norm(x, self.w[f"{name}.weight"], self.w[f"{name}.bias"])
@@ -95,7 +97,7 @@ class Ncp:
     ) -> tuple[Tensor, list[Tensor]]:
         """The prediction of each next concept, and the concept layers' states."""
         span = self.config["span"]
-        in_concepts = torch.cat([offsets[:1], (offsets.diff() // span).cumsum(0)])
+        in_concepts = torch.cat([offsets[:1], (offsets.diff() // span).cumsum(0).int()])
         pooled = [self.ops.pool(state, span, offsets) for state in encoded[:-1]]
         x, history = concepts, [concepts]
         for index in range(self.config["concept_layers"]):
@@ -132,7 +134,7 @@ class Ncp:
             x = self.crc("decoder", index, "concept", x, routed, gate)
         return x
 
-    def second_logits(self, state: Tensor, tokens: Tensor, offsets: Tensor) -> Tensor:
+    def second_state(self, state: Tensor, tokens: Tensor, offsets: Tensor) -> Tensor:
         """MTP. A document's last token has no next one."""
         rows = torch.arange(1, len(tokens) + 1, device=tokens.device)
         embedded = self.w["embedding"][tokens.roll(-1)] * ~torch.isin(rows, offsets)[:, None]
@@ -141,7 +143,7 @@ class Ncp:
             self.ops.rms_norm(state, self.w["mtp.state_norm"]),
         ]
         x = self.block("mtp.0", torch.cat(halves, 1) @ self.w["mtp.projection"].T, offsets, 0)
-        return self.ops.rms_norm(x, self.w["mtp.norm"]) @ self.w["head"].T
+        return self.ops.rms_norm(x, self.w["mtp.norm"])
 
     def __call__(self, tokens: Any, cu_seqlens: Any = None, labels: Any = None) -> dict[str, Any]:
         """Logits and losses, under the reference's names."""
@@ -151,6 +153,7 @@ class Ncp:
             torch.as_tensor(x, device=w["head"].device)
             for x in (tokens, whole, tokens if labels is None else labels)
         )
+        offsets = offsets.int()
         x = w["embedding"][tokens]
         history = [x]
         for _ in range(config["encoder_layers"]):
@@ -161,6 +164,7 @@ class Ncp:
         y, planned = self.predict(concepts, history[1:], offsets)
         state = self.decode(x, history[1:], y, planned, offsets)
 
+        # These logits are wanted for themselves. MTP's are not, and so never exist whole.
         out = {"logits": ops.rms_norm(state, w["decoder.norm"]) @ w["head"].T}
         out["ntp"] = ops.cross_entropy(out["logits"], labels, 1, offsets)
         out["ncp"] = ops.concept_loss(
@@ -172,9 +176,8 @@ class Ncp:
         )
         out["total"] = out["ntp"] + config["alpha"] * out["ncp"] + config["beta"] * out["vq"]
         if config["mtp"]:
-            out["mtp"] = ops.cross_entropy(
-                self.second_logits(state, tokens, offsets), labels, 2, offsets
-            )
+            second = self.second_state(state, tokens, offsets)
+            out["mtp"] = ops.head_loss(second, w["head"], labels, 2, offsets)
             out["total"] = out["total"] + config["mtp_weight"] * out["mtp"]
         return out
 
@@ -199,24 +202,32 @@ class OneUnshiftedRoute(Ncp):
         return torch.cat(parts)
 
 
-def judge(port: Ncp, reference: ncp.Model) -> ncp.CheckResult:
+def judge(port: Ncp, reference: ncp.Model, precision: str = "fp32") -> ncp.CheckResult:
     tokens = torch.randint(TOY["vocabulary"], (37,), generator=torch.Generator().manual_seed(0))
     batch = ncp.Batch(tokens, torch.tensor([0, 14, 17, 37]))
     outputs = port(*batch)
-    return ncp.check_results(reference, batch, outputs, port.gradients(outputs["total"]))
+    gradients = port.gradients(outputs["total"])
+    return ncp.check_results(reference, batch, outputs, gradients, precision=precision)
 
 
-def main() -> None:
+def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
-    device = parser.parse_args().device
+    parser.add_argument("--precision", default="fp32", help="the class that the kernels are in")
+    given = parser.parse_args()
+    verdicts = []
     for recipe in ("paper", "released"):
         reference = ncp.Model.random({**TOY, "recipe": recipe})
-        print(f"{recipe}: {judge(Ncp(reference, device=device), reference)}")
-    leaky = OneUnshiftedRoute(reference, device=device)
-    print(judge(leaky, reference))
-    print(ncp.check_causality(lambda x: leaky(x)["logits"], vocabulary=TOY["vocabulary"]))
+        verdicts.append(judge(Ncp(reference, device=given.device), reference, given.precision))
+        print(f"{recipe}: {verdicts[-1]}")
+    leaky = OneUnshiftedRoute(reference, device=given.device)
+    leaks = [
+        judge(leaky, reference, given.precision),
+        ncp.check_causality(lambda x: leaky(x)["logits"], vocabulary=TOY["vocabulary"]),
+    ]
+    print(*leaks, sep="\n")
+    return all(verdicts) and all("not shifted" in leak.summary for leak in leaks)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(0 if main() else 1)

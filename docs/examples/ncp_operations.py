@@ -1,11 +1,12 @@
 """NCP's operations in plain PyTorch, with the tensors and options of assay's contracts.
 
-ncp_model.py calls nothing else for them, so a kernel can take the place of any one. Each can be
-judged alone:
+They can stand in for assay.ops.ncp in ncp_model.py, and a kernel can take the place of any one.
+Each can be judged alone:
 
     assay check docs/examples/ncp_operations.py:inject --op ncp.inject --device cpu
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -99,6 +100,12 @@ def cross_entropy(
     return total / (targets != IGNORED).sum().clamp(min=1)
 
 
+def head_loss(
+    hidden: Tensor, weight: Tensor, labels: Tensor, ahead: int = 1, cu_seqlens: Tensor | None = None
+) -> Tensor:
+    return cross_entropy(hidden.float() @ weight.float().T, labels, ahead, cu_seqlens)
+
+
 def rms_norm(x: Tensor, weight: Tensor) -> Tensor:
     return functional.rms_norm(x, weight.shape, weight, EPSILON)
 
@@ -107,25 +114,32 @@ def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return functional.layer_norm(x, weight.shape, weight, bias, EPSILON)
 
 
+def _stacked(history: Tensor | Sequence[Tensor]) -> Tensor:
+    return history if isinstance(history, Tensor) else torch.stack(list(history))
+
+
 def _route(x: Tensor, w1: Tensor, w2: Tensor) -> Tensor:
     return functional.gelu(x @ w1.T) @ w2.T
 
 
-def irc(states: Tensor, w1: Tensor, w2: Tensor, bias: Tensor, softmax: bool) -> Tensor:
+def irc(
+    states: Tensor | Sequence[Tensor], w1: Tensor, w2: Tensor, bias: Tensor, softmax: bool
+) -> Tensor:
+    states = _stacked(states)
     weights = _route(states[-1], w1, w2) + bias
     return torch.einsum("tj,jtd->td", weights.softmax(-1) if softmax else weights, states)
 
 
 def crc(
     target: Tensor,
-    sources: Tensor,
+    sources: Tensor | Sequence[Tensor],
     w1: Tensor,
     w2: Tensor,
     scale: Tensor,
     norm_weight: Tensor,
     norm_bias: Tensor,
 ) -> Tensor:
-    normed = layer_norm(sources, norm_weight, norm_bias)
+    normed = layer_norm(_stacked(sources), norm_weight, norm_bias)
     return target + scale * torch.einsum("tj,jtd->td", _route(target, w1, w2).softmax(-1), normed)
 
 
@@ -145,13 +159,17 @@ def norm_rope(
     return torch.cat([first * cos - second * sin, first * sin + second * cos], -1).to(x.dtype)
 
 
+def first_visible(q: Tensor, window: int, cu_seqlens: Tensor | None) -> Tensor:
+    """For each token, the earliest that it attends to."""
+    positions = _places(_lengths(len(q), cu_seqlens), q.device)[0]
+    reach = positions.clamp(max=window - 1) if window else positions
+    return torch.arange(len(q), device=q.device) - reach
+
+
 def attention(
     q: Tensor, k: Tensor, v: Tensor, window: int, cu_seqlens: Tensor | None = None
 ) -> Tensor:
-    positions = _places(_lengths(len(q), cu_seqlens), q.device)[0]
-    reach = positions.clamp(max=window - 1) if window else positions
     rows = torch.arange(len(q), device=q.device)
-    back = rows[:, None] - rows
     by_head = [x.transpose(0, 1) for x in (q, k, v)]
-    visible = (back >= 0) & (back <= reach[:, None])
+    visible = (rows <= rows[:, None]) & (rows >= first_visible(q, window, cu_seqlens)[:, None])
     return functional.scaled_dot_product_attention(*by_head, visible).transpose(0, 1)

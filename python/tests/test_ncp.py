@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from assay import ncp
+from test_ops import on_each_device
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "docs/examples"))
 import ncp_model
@@ -35,14 +36,21 @@ def logits_of(port):
     return lambda *batch: port(*batch)["logits"]
 
 
+@on_each_device
 @pytest.mark.parametrize("recipe", ["paper", "released"])
-def test_the_example_passes_and_its_unshifted_copy_is_diagnosed(recipe):
+def test_the_example_passes_and_its_unshifted_copy_is_diagnosed(recipe, device):
     model = ncp.Model.random(TOY | {"recipe": recipe})
-    assert ncp_model.judge(ncp_model.Ncp(model), model)
-    result = ncp_model.judge(ncp_model.OneUnshiftedRoute(model), model)
+    result = ncp_model.judge(ncp_model.Ncp(model, device=device), model)
+    assert result, result
+    result = ncp_model.judge(ncp_model.OneUnshiftedRoute(model, device=device), model)
     assert not result
     assert result.summary.startswith("logits is")
     assert "CRC route from the concept module is not shifted in decoder layer 1" in result.summary
+
+
+def test_the_plain_operations_stand_in_for_ours(model):
+    model = ncp.Model.random(dict(model.config) | {"mtp": True})
+    assert ncp_model.judge(ncp_model.Ncp(model, ncp_operations), model)
 
 
 def test_causality_and_timing(model):
@@ -83,9 +91,7 @@ def test_gradient_flow(model, monkeypatch):
         return port.gradients(port(tokens)[loss])
 
     assert ncp.check_gradient_flow(gradients, vocabulary=V)
-    monkeypatch.setattr(
-        ncp_operations, "concept_loss", lambda y, c, *_: (y[:-1] - c[1:]).square().mean()
-    )
+    monkeypatch.setattr(port.ops, "concept_loss", lambda y, c, *_: (y[:-1] - c[1:]).square().mean())
     assert "stop-gradient is lost" in ncp.check_gradient_flow(gradients, vocabulary=V).summary
 
 
