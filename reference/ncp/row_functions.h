@@ -77,6 +77,28 @@ Real log_sum_exp(const Math& math, const Array<Real>& x, int64_t row) {
          math.log(sum_of(math, x.columns, [&](int64_t j) { return math.exp(x(row, j) - top); }));
 }
 
+// The same for a loss. On a CPU, PyTorch's holds the sum in the type of the logits.
+template <class Math, class Real = typename Math::Real>
+Real log_of_stored_sum_exp(const Math& math, const Array<Real>& x, int64_t row) {
+  const Real top = *std::max_element(&x(row, 0), &x(row, 0) + x.columns);
+  Array<Real> total(1, 1);
+  total[0] = sum_of(math, x.columns, [&](int64_t j) { return math.exp(x(row, j) - top); });
+  math.store(total);
+  return top + math.log(total[0]);
+}
+
+// As the gradient of a loss gets it: from a log-softmax that the forward pass has stored.
+template <class Math, class Real = typename Math::Real>
+Array<Real> softmax_from_stored_logs(const Math& math, Array<Real> x) {
+  for (int64_t i = 0; i < x.rows; ++i) {
+    const Real total = log_of_stored_sum_exp(math, x, i);
+    for (int64_t j = 0; j < x.columns; ++j) x(i, j) -= total;
+  }
+  math.store(x);
+  for (Real& element : x.values) element = math.exp(element);
+  return x;
+}
+
 template <class Math, class Real = typename Math::Real>
 Array<Real> softmax_rows(const Math& math, Array<Real> x) {
   for (int64_t i = 0; i < x.rows; ++i) {

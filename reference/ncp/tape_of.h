@@ -142,10 +142,10 @@ class TapeOf : public Tape {
   Var surprisal(const Var& logits, const Integers& labels) override {
     const auto loss = [&](int64_t i, int64_t) {
       if (labels[i] == kNone) return Real(0);
-      return Real(log_sum_exp(math_, of(logits), i) - of(logits)(i, labels[i]));
+      return Real(log_of_stored_sum_exp(math_, of(logits), i) - of(logits)(i, labels[i]));
     };
     const auto step = [this, logits, labels](const Matrix& d) {
-      const Matrix p = softmax_rows(math_, of(logits));
+      const Matrix p = softmax_from_stored_logs(math_, of(logits));
       pass(logits, tabulate<Real>(p.rows, p.columns, [&](int64_t i, int64_t j) {
              return labels[i] == kNone ? Real(0) : d[i] * (p(i, j) - (j == labels[i] ? 1 : 0));
            }));
