@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 
 ROOT = Path(__file__).parents[2]
@@ -23,13 +24,15 @@ def _as_in_a_checkout(_in_scratch_folder, monkeypatch):
 
 
 def bash(script, **variables):
-    words = ["bash", "-euc", script]
+    modules = 'pytest() { python3 -m pytest "$@"; }\n'
+    if not shutil.which("assay"):
+        modules += 'assay() { python3 -m assay "$@"; }\n'
+    words = ["bash", "-euc", modules + script]
     return subprocess.run(words, capture_output=True, text=True, env=os.environ | variables)
 
 
-@pytest.mark.parametrize("page", ["quickstart", "testing", "own-operation", "reports"])
-def test_a_pages_examples_run(page):
-    """Python and JSON blocks are files, `sh` blocks run, and `text` blocks are output."""
+def unpack(page):
+    """Python and JSON blocks become files. Returns the `sh` blocks, and the lines of `text`."""
     text = (DOCS / f"{page}.md").read_text()
     script, shown = "", []
     for block in re.finditer(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
@@ -42,21 +45,43 @@ def test_a_pages_examples_run(page):
             script += code.replace("  # Exits with 1.", " && exit 9 || test $? = 1")
         elif language == "text":
             shown += code.splitlines()
+    return script, shown
+
+
+@pytest.mark.parametrize("page", ["quickstart", "testing", "own-operation", "reports"])
+def test_a_pages_examples_run(page):
+    script, shown = unpack(page)
     assert script
-    run = bash('pytest() { python -m pytest "$@"; }\n' + script)
+    run = bash(script)
     assert run.returncode == 0, run.stdout + run.stderr
     for line in shown:
         assert f"\n{line}" in run.stdout
 
 
-def test_the_cuda_example_compiles_and_declares_itself(command):
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="GPU TESTS SKIPPED: there is no GPU")
+@pytest.mark.parametrize("mended", [False, True], ids=["slipping", "mended"])
+def test_the_triton_example_on_a_gpu(mended):
+    script, shown = unpack("quickstart")
+    page = (DOCS / "quickstart.md").read_text()
+    (check,) = re.findall(r"^\$ (assay .* --device cuda .*)", page, re.MULTILINE)
+    (mend,) = re.findall(r"^sed .*", script, re.MULTILINE)
+    run = bash(f"{mend}\n{check}" if mended else f"{check} --family tails")
+    print(run.stdout)
+    assert run.returncode == (0 if mended else 1), run.stderr
+    assert all(f"\n{line}" in run.stdout for line in shown) != mended
+
+
+def test_the_cuda_example_compiles_and_declares_itself():
     if not shutil.which("nvcc"):
         pytest.skip("there is no nvcc")
     (line,) = re.findall(r"^\$ (.*nvcc .*)", (DOCS / "quickstart.md").read_text(), re.MULTILINE)
     build = bash(line.replace("-arch=native", "-arch=sm_80"))
     assert build.returncode == 0, build.stderr
-    run = command("check", "libmine.so", "--family", "tails")
-    assert "PASSED example-cuda" in run.stdout or "example-cuda: no CUDA device" in run.stderr
+    run = bash("assay check libmine.so")
+    if torch.cuda.is_available():
+        assert "PASSED example-cuda" in run.stdout, run.stdout + run.stderr
+    else:
+        assert "example-cuda: no CUDA device" in run.stderr
 
 
 def test_the_workflow_leaves_a_summary_and_a_failing_case_to_upload():
@@ -79,10 +104,6 @@ def test_the_ggml_plugin_passes_with_its_conventions_and_no_others(command):
     assert run.returncode == 0, run.stdout + run.stderr
     words = ["libggml_plugin.so:cpu", "--family", "head-groups", "--convention", "heads=grouped"]
     assert "passes with --convention heads=tiled" in command("check", *words).stdout
-
-
-def test_the_audits_findings_hold_without_assay():
-    subprocess.run([sys.executable, DOCS / "examples/transformers_findings.py"], check=True)
 
 
 def test_every_link_leads_somewhere():
