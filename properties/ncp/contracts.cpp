@@ -9,6 +9,7 @@
 #include "assay/properties/ncp/assignment_judge.h"
 #include "assay/properties/ncp/cases.h"
 #include "assay/properties/ncp/causal_property.h"
+#include "assay/properties/ncp/presets.h"
 
 namespace assay::ncp {
 namespace {
@@ -49,6 +50,7 @@ Contract::Outline outline_of(const Operation& operation) {
   for (const Output& output : operation.outputs) {
     outline.tensors.push_back({output.name, Role::output, !output.axes.empty()});
   }
+  outline.presets = presets_of(operation);
   for (const char axis : derived_axes(operation)) outline.traits.emplace_back(size_name(axis));
   for (const Option& option : operation.options) {
     for (const Value& choice : option.choices) {

@@ -93,31 +93,6 @@ def recorded(call: Arguments) -> tuple[Arguments, Arguments]:
     return inputs, options
 
 
-def by_autograd(forward: Callable[[Arguments], Any], arguments: Arguments) -> Arguments:
-    """delta.backward, from a differentiable delta.prefill."""
-    import torch
-
-    upstream = [arguments.pop("d_o"), arguments.pop("d_final_state", None)]
-    names = [name for name in (*_BATCHED, "initial_state") if name in arguments]
-    leaves = {name: arguments[name].detach().requires_grad_() for name in names}
-    with torch.enable_grad():
-        results = forward(arguments | leaves)
-    if isinstance(results, dict):
-        results = results["o"], results["final_state"]
-    used = [
-        (result, d.to(result.dtype))
-        for result, d in zip(results, upstream, strict=True)
-        if d is not None and result.requires_grad
-    ]
-    if not used:
-        return {f"d_{name}": torch.zeros_like(leaf) for name, leaf in leaves.items()}
-    outputs, d_outputs = zip(*used, strict=True)
-    gradients = torch.autograd.grad(
-        outputs, list(leaves.values()), d_outputs, materialize_grads=True
-    )
-    return {f"d_{name}": gradient for name, gradient in zip(names, gradients, strict=True)}
-
-
 ADAPTERS = {"fla": fla, "fla-product": fla_product, "flashqla": fla, "transformers": transformers}
 FLAGS = {"l2norm", "dense", "double_beta"}
 # What models call these functions.

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from assay import _call, _decode, _delta, _frameworks, _native
+from assay import _autograd, _call, _decode, _delta, _frameworks, _native, _ncp_adapters
 from assay._native import InputError
 
 LAUNCHER = [sys.executable, "-m", "assay"]
@@ -42,7 +42,7 @@ class PythonKernel:
         self.declaration = json.dumps(own)
         self.families: list[str] = resolved["families"]
         self._resolved = resolved
-        self._function = _adapted(function, resolved["op"], resolved["like"])
+        self._function = _adapted(function, resolved)
         needs_torch = f"the preset {resolved['like']}" if resolved["like"] else ""
         if _takes_autograd(function, resolved["op"], resolved["like"]):
             needs_torch = "autograd"
@@ -93,18 +93,24 @@ def _call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> An
 
 
 def _takes_autograd(function: Callable[..., Any], op: str, like: str) -> bool:
-    return op == "delta.backward" and bool(
-        like or "d_o" not in inspect.signature(function).parameters
-    )
+    if like:
+        return op.endswith("backward")
+    return op == "delta.backward" and "d_o" not in inspect.signature(function).parameters
 
 
-def _adapted(function: Callable[..., Any], op: str, like: str) -> Callable[[dict[str, Any]], Any]:
+def _adapted(
+    function: Callable[..., Any], resolved: dict[str, Any]
+) -> Callable[[dict[str, Any]], Any]:
     """The function, taking the operation's tensors and options in one dictionary."""
-    adapters = _decode.ADAPTERS if op == "delta.decode" else _delta.ADAPTERS
+    op, like = resolved["op"], resolved["like"]
+    adapters: dict[str, Callable[..., Any]] = {**_delta.ADAPTERS, **_ncp_adapters.ADAPTERS}
+    if op == "delta.decode":
+        adapters = {**_decode.ADAPTERS}
     call = partial(adapters.get(like, _call_by_name), function)
-    if _takes_autograd(function, op, like):
-        return partial(_delta.by_autograd, call)
-    return call
+    if not _takes_autograd(function, op, like):
+        return call
+    results = ("o", "final_state") if op == "delta.backward" else ("loss",)
+    return partial(_autograd.gradients_of, call, results, resolved["outputs"])
 
 
 def _import(source: str) -> ModuleType:

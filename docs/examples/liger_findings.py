@@ -1,0 +1,27 @@
+"""Confirms what docs/audit.md reports of Liger's cross-entropy, with nothing from assay."""
+
+from collections.abc import Callable
+
+import torch
+from liger_kernel.transformers.functional import liger_cross_entropy
+from torch.nn.functional import cross_entropy
+
+device = "cuda" if torch.cuda.is_available() else "cpu"  # A CPU needs TRITON_INTERPRET=1.
+values = torch.tensor([[1.0, 2.0], [3.0, 5.0]], device=device)
+labels = torch.tensor([0, 1], device=device)
+
+
+def gradient(loss_of: Callable[..., torch.Tensor], *, column_major: bool) -> torch.Tensor:
+    logits = (values.T.contiguous().T if column_major else values.clone()).requires_grad_()
+    loss = loss_of(logits, labels)
+    assert torch.isclose(loss, cross_entropy(values, labels))
+    return torch.autograd.grad(loss, logits)[0]
+
+
+right = gradient(cross_entropy, column_major=True)
+by_rows, by_columns = (gradient(liger_cross_entropy, column_major=x) for x in (False, True))
+print("PyTorch:", right.tolist())
+print("Liger, row-major:", by_rows.tolist())
+print("Liger, column-major:", by_columns.tolist())
+assert torch.allclose(by_rows, right)
+assert torch.equal(by_columns, values), "the gradient is no longer the logits themselves"

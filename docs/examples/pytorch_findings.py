@@ -1,0 +1,23 @@
+"""Confirms what docs/audit.md reports of PyTorch's cross-entropy, with nothing from assay."""
+
+import torch
+from torch.nn.functional import cross_entropy
+
+for device in ["cpu", *["cuda"] * torch.cuda.is_available()]:
+    logits = torch.tensor([[0.0, -6.0]], dtype=torch.bfloat16, device=device, requires_grad=True)
+    label = torch.tensor([0], device=device)
+    loss, exact = cross_entropy(logits, label), cross_entropy(logits.double(), label)
+    (gradient,) = torch.autograd.grad(loss, logits)
+    print(
+        f"{device}, bf16 logits 0 and -6: loss {loss.item():.5f}, not {exact.item():.5f};", end=""
+    )
+    print(" gradient", [round(x, 5) for x in gradient[0].tolist()])
+    if device == "cpu":
+        assert loss == 0, "it no longer rounds the sum of the exponentials"
+        assert gradient[0, 0] == 0
+    else:
+        assert abs(loss / exact - 1) < 2**-8
+
+    nothing = cross_entropy(logits, torch.tensor([-100], device=device))
+    print(f"{device}, every label ignored: loss {nothing.item()}")
+    assert nothing.isnan()
