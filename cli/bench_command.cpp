@@ -170,6 +170,8 @@ void add_bench(const Parser& program) {
   command.text("--commit", arguments->commit,
                "What to record. Default: the working folder's commit");
   arguments->gate.declare(command);
+  command.examples(R"(  assay bench libmine.so --peer delta-prefill --workload P1 --json mine.json
+  assay bench new/libmine.so --against old/libmine.so --markdown gate.md)");
 }
 
 void add_compare(const Parser& program) {
@@ -189,6 +191,7 @@ void add_compare(const Parser& program) {
   command.flag("--by-floor", arguments->gate.by_floor,
                "Compare multiples of the floor, across cards");
   arguments->gate.declare(command);
+  command.examples("  assay compare old.json new.json --markdown gate.md");
 }
 
 }  // namespace

@@ -172,6 +172,10 @@ Status run_power(const PowerArguments& arguments) {
   for (const fuzz::Suite& suite : fuzz::suites()) {
     if (!arguments.op.empty() && suite.contract != &find_contract(arguments.op, contracts()))
       continue;
+    if (!arguments.op.empty() && !arguments.faults.empty() &&
+        chosen(suite.faults, arguments.faults).empty()) {
+      reject("--fault: {} has no '{}'", arguments.op, arguments.faults.front());
+    }
     held &= (of_correct_kernels ? print_false_alarms : print_power)(suite, arguments);
   }
   return held ? Status::passed : Status::failed;
@@ -192,6 +196,8 @@ void add_power_command(const Parser& program) {
   command.count("--false-alarms", arguments->false_alarms,
                 "Instead, judge each operation's correct kernels on so many cases");
   command.count("--seed", arguments->seed, "Which cases are drawn");
+  command.examples(R"(  assay power --fault tiled-heads --rule fla
+  assay power --op delta.decode --false-alarms 1000)");
 }
 
 }  // namespace assay::cli

@@ -67,6 +67,7 @@ const Contract& contract_of(const Settings& fields, const std::vector<const Cont
 Json preset_of(const Contract& contract, const Settings& fields) {
   if (!fields.has("like")) return Json::object();
   const auto& presets = contract.outline().presets;
+  if (presets.empty()) reject("{} has no presets, so leave out --like", contract.name());
   require_known(fields.text("like"), names_of(presets), "preset");
   return Json::parse(std::ranges::find(presets, fields.text("like"), &Preset::name)->declaration);
 }

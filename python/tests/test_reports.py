@@ -143,7 +143,19 @@ def test_only_a_terminal_gets_colour_and_a_redrawn_line(command):
 
 
 @pytest.mark.parametrize(
-    "name", ["check", "replay", "fuzz", "merge", "probe", "reference", "golden verify"]
+    "name",
+    [
+        "check",
+        "replay",
+        "fuzz",
+        "merge",
+        "probe",
+        "reference",
+        "power",
+        "bench",
+        "compare",
+        "golden verify",
+    ],
 )
 def test_help_has_an_example(command, name):
     assert f"Examples:\n  assay {name} " in command(*name.split(), "--help").stdout
