@@ -73,6 +73,11 @@ std::vector<Probe> backward_probes() {
 }
 
 // The presets are the forward pass's. Their adapters differentiate the function with autograd.
+std::vector<Preset> differentiable(std::vector<Preset> presets) {
+  std::erase_if(presets, [](const Preset& preset) { return preset.name == "flashinfer"; });
+  return presets;
+}
+
 Contract::Outline backward_outline() {
   const Contract::Outline& forward = prefill_contract().outline();
   std::vector<TensorSpec> tensors{{"d_o"}, {"d_final_state"}};
@@ -95,7 +100,7 @@ Contract::Outline backward_outline() {
                      fresh_offsets(problem_of),
                      batch_invariant(problem_of)},
       .variants = backward_variants(),
-      .presets = forward.presets,
+      .presets = differentiable(forward.presets),
       .workloads = backward_workloads(),
       .probes = backward_probes(),
       .dialect = backward_dialect(),

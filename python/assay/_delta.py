@@ -57,6 +57,15 @@ def fla_product(function: Function, arguments: Arguments) -> tuple[Any, Any]:
     return _call_fla(function, arguments, num_householder=updates)
 
 
+def flashinfer(function: Function, a: Arguments) -> Any:
+    """It has no batch axis, and always takes cu_seqlens."""
+    import torch
+
+    offsets = torch.as_tensor(a.get("cu_seqlens", [0, len(a["q"])]), device=a["q"].device).long()
+    keywords = _shared_keywords(a) | {"scale": a.get("scale"), "cu_seqlens": offsets}
+    return function(a["q"], a["k"], a["v"], **keywords)
+
+
 def transformers(function: Function, arguments: Arguments) -> tuple[Any, Any]:
     a = _batched(arguments)
     q, k, v = a["q"], a["k"], a["v"]
@@ -93,7 +102,13 @@ def recorded(call: Arguments) -> tuple[Arguments, Arguments]:
     return inputs, options
 
 
-ADAPTERS = {"fla": fla, "fla-product": fla_product, "flashqla": fla, "transformers": transformers}
+ADAPTERS = {
+    "fla": fla,
+    "fla-product": fla_product,
+    "flashqla": fla,
+    "flashinfer": flashinfer,
+    "transformers": transformers,
+}
 FLAGS = {"l2norm", "dense", "double_beta"}
 # What models call these functions.
 CAPTURED_NAMES = (

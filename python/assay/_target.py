@@ -17,10 +17,14 @@ from assay._native import InputError
 
 LAUNCHER = [sys.executable, "-m", "assay"]
 # By a parameter that tells each from those after it.
-_DECODE_PRESETS = {
+_PRESETS = {
     "mixed_qkv": "vllm-packed",
     "ssm_state_indices": "vllm",
     "initial_state_indices": "flashinfer-decode",
+    "ce_weight": "liger-fused",
+    "lse_square_scale": "liger",
+    "size_average": "pytorch",
+    "separate_codebook_per_head": "vector-quantize",
 }
 
 
@@ -75,11 +79,13 @@ def _guess_declaration(function: Callable[..., Any]) -> dict[str, str]:
         names = inspect.signature(function).parameters
     except (TypeError, ValueError) as error:
         raise InputError(f"like=auto needs a signature, so name a preset: {error}") from error
-    for name, like in _DECODE_PRESETS.items():
+    for name, like in _PRESETS.items():
         if name in names:
             return {"like": like}
     if "use_qk_l2norm_in_kernel" not in names:
         return {"op": "delta.prefill"}
+    if "output_state" in names:
+        return {"like": "flashinfer"}
     if "num_householder" in names:
         return {"like": "fla-product"}
     return {"like": "fla" if "scale" in names else "transformers"}

@@ -1,11 +1,14 @@
-"""The presets for NCP's operations, and what docs/audit.md says."""
+"""The presets for other projects' losses and for FlashInfer, and what docs/audit.md says."""
 
+import json
+import re
 import runpy
 from pathlib import Path
 
 import assay
 import pytest
 import torch
+from kernels import token_loop
 from torch.nn.functional import cross_entropy
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -29,6 +32,40 @@ def test_a_mean_that_counts_ignored_labels_fails(op):
         return cross_entropy(logits, targets, reduction="none").mean()
 
     assert assay.check(over_all_rows, like="pytorch", op=op, families="ignored").failures
+
+
+def like_flashinfer(
+    q, k, v, g, beta, scale, initial_state, output_final_state, cu_seqlens, use_qk_l2norm_in_kernel,
+    output_state=None,
+):  # fmt: skip
+    """Stands in for it, with the checks that it makes."""
+    assert (q.ndim, beta.dtype, cu_seqlens.dtype) == (3, torch.float32, torch.int64)
+    assert output_final_state
+    g = None if g is None else g.log()
+    state = None if initial_state is None else initial_state.mT
+    o, state = token_loop(q, k, v, beta, g, state, cu_seqlens, scale, use_qk_l2norm_in_kernel)
+    return o, state.mT
+
+
+@pytest.mark.parametrize("like", ["flashinfer", "auto"])
+def test_like_flashinfer_a_function_gets_linear_gates_and_transposed_states(like):
+    small = {"domain": {"lengths": {"max": 5}}, "families": "options", "device": "cpu"}
+    report = assay.check(like_flashinfer, like=like, **small)
+    assert report.passed, report
+    with pytest.raises(assay.InputError, match="unknown preset 'flashinfer'"):
+        assay.check(like_flashinfer, like="flashinfer", op="delta.backward")
+
+
+def test_auto_knows_the_signatures(quantizer):
+    for function, op in [(cross_entropy, "ncp.cross_entropy"), (quantizer, "ncp.assign")]:
+        report = assay.check(function, like="auto", families="ordinary")
+        assert report.passed, report
+        assert report.details["op"] == op
+
+
+def test_a_preset_of_another_operation_is_refused():
+    with pytest.raises(assay.InputError, match=r"ncp\.pool has no presets"):
+        assay.check(cross_entropy, like="pytorch", op="ncp.pool")
 
 
 class OverwritesItsLogits(torch.autograd.Function):
@@ -92,3 +129,30 @@ def test_the_findings_hold_without_assay(project, request):
     if project == "vector_quantize":
         request.getfixturevalue("quantizer")
     runpy.run_path(DOCS / f"examples/{project}_findings.py")
+
+
+def cells_of(report):
+    """Class, verdict, cases, budgets and error, as the page gives them."""
+    passed = [family for family in report["families"] if not family["failed"]]
+    failed = len(report["families"]) - len(passed)
+    budgets = max(family["worst_budgets"] for family in passed)
+    percent = 100 * max(family["relative_error"] for family in passed)
+    return [
+        f"`{report['strictest_precision'] or report['precision']}`",
+        f"fails {failed} family" if failed else "passes",
+        str(sum(family["passed"] + family["failed"] for family in report["families"])),
+        f"{budgets:.1f}" if budgets else "–",
+        f"{percent:.{0 if percent >= 10 else 2 if percent >= 0.01 else 4}f}%" if percent else "–",
+    ]
+
+
+def test_the_pages_figures_are_the_stored_reports():
+    page = (DOCS / "audit.md").read_text()
+    rows = [line for line in page.splitlines() if re.search(r"\| (passes|fails)", line)]
+    assert rows
+    for row in rows:
+        (path,) = re.findall(r"\]\((\.\./bench/results/.*?)\)", row)
+        (report,) = json.loads((DOCS / path).read_text())["reports"]
+        device, *cells = (cell.strip() for cell in row.split("|")[-8:-2])
+        assert device in report["device"], row
+        assert cells == cells_of(report), row
