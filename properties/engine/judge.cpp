@@ -20,11 +20,12 @@ bool holds_poison(const Tensor& tensor, int64_t index) {
 }
 
 // More models only raise a budget, so they cannot turn a pass into a failure. A few more make the
-// reported figure typical.
+// reported figure typical, and one near the limit, which would alarm its reader, has met them all.
 bool is_settled(const Judgement& judgement, int models) {
   constexpr double kTypical = 2;
   constexpr int kEnoughModels = 4;
-  return !judgement.finding && (judgement.budgets <= kTypical || models >= kEnoughModels);
+  const double accepted = models >= kEnoughModels ? kBudgetLimit / 2 : kTypical;
+  return !judgement.finding && judgement.budgets <= accepted;
 }
 
 Finding finding_of(const char* check, const Complaint& complaint) {
