@@ -107,6 +107,7 @@ std::string to_benchmark_json(const std::vector<Timing>& timings,
     if (timing.seconds.empty()) continue;
     const auto replay = [&timing, next = size_t{0}](benchmark::State& state) mutable {
       while (state.KeepRunning()) state.SetIterationTime(timing.seconds.at(next++));
+      if (!timing.judged_at.empty()) state.SetLabel("judged at " + timing.judged_at);
       state.counters["floor_us"] = timing.floor_seconds * 1e6;
       state.counters["budgets"] = timing.budgets;
       state.counters["workspace_bytes"] = static_cast<double>(timing.workspace_bytes);

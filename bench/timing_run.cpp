@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <deque>
 #include <thread>
 
+#include "assay/core/parallel.h"
 #include "assay/core/stopwatch.h"
 #include "assay/properties/engine/execution.h"
 #include "assay/properties/engine/judge.h"
+#include "assay/properties/engine/sizing.h"
 
 namespace assay::bench {
 namespace {
@@ -18,27 +21,17 @@ namespace {
 class Problems {
  public:
   struct Problem {
-    Problem(const Contract& contract, Settings chosen, Settings conventions_used, Calls calls,
-            const Precision& declared)
-        : knobs(std::move(chosen)),
-          conventions(std::move(conventions_used)),
-          precision(declared),
-          job{std::move(calls)},
-          judge(contract, job.calls) {}
-
     Settings knobs;
     Settings conventions;
     Precision precision;
     Job job;
-    Judge judge;
+    std::unique_ptr<Judge> judge{};  // Made when it is first needed.
   };
 
   explicit Problems(const Workload& workload) : workload_(workload) {}
 
-  // Throws Declined if the workload is outside the target's domain.
-  Problem& for_target(const Target& target) {
+  Problem& for_target(const Target& target, const Settings& knobs) {
     const Declaration& declared = target.declaration;
-    const Settings knobs = knobs_for(target);
     for (Problem& problem : problems_) {
       if (problem.knobs == knobs && problem.conventions == declared.conventions &&
           problem.precision == declared.precision)
@@ -47,10 +40,11 @@ class Problems {
     const Contract& contract = target.contract();
     Calls calls = contract.generate({contract.name(), workload_.family, 0, knobs});
     for (Call& call : calls) call = contract.adapt(call, declared.conventions);
-    return problems_.emplace_back(contract, knobs, declared.conventions, calls, declared.precision);
+    return problems_.emplace_back(
+        Problem{knobs, declared.conventions, declared.precision, {calls}});
   }
 
- private:
+  // Throws Declined if the workload is outside the target's domain.
   Settings knobs_for(const Target& target) const {
     std::string outside;
     for (const Settings& change : workload_.equivalents) {
@@ -63,6 +57,7 @@ class Problems {
     throw Declined(fmt::format("{} is outside the kernel's domain", outside));
   }
 
+ private:
   const Workload& workload_;
   std::deque<Problem> problems_;
 };
@@ -74,15 +69,62 @@ struct Contestant {
   double host_seconds = 0;
 };
 
+// Throws Declined or KernelFault unless the kernel passes.
+std::unique_ptr<Execution> judged(const Target& target, Problems::Problem& problem,
+                                  Timing& timing) {
+  auto execution = std::make_unique<Execution>(target, problem.job);
+  const Results results = execution->run();
+  if (!problem.judge) problem.judge = std::make_unique<Judge>(target.contract(), problem.job.calls);
+  const Judgement judgement = problem.judge->judge(results, target.declaration.precision);
+  timing.budgets = judgement.budgets;
+  if (judgement.finding) throw KernelFault("verdict", "", judgement.finding->summary);
+  if (!judgement.conclusive) throw Declined("the verdict is inconclusive");
+  return execution;
+}
+
+// What can be asked of a result without its truth. It catches a kernel that leaves work undone.
+void require_finite(const std::string& name, const Tensor& result) {
+  constexpr int64_t kPiece = 1 << 16;
+  if (!is_floating(result.dtype())) return;
+  parallel_for(result.size() / kPiece + 1, [&](int64_t piece) {
+    std::vector<double> values(std::min(kPiece, result.size() - piece * kPiece));
+    result.read(piece * kPiece, values);
+    if (std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) return;
+    throw KernelFault("verdict", name,
+                      fmt::format("at full size, {} is not all written and finite", name));
+  });
+}
+
+// The knobs and traits in which the smaller case differs.
+std::string difference(const Contract& contract, const Settings& smaller, const Settings& full) {
+  const Settings timed = contract.with_traits(full);
+  Settings changed;
+  for (const auto& [name, value] : contract.with_traits(smaller)) {
+    if (value != timed.at(name) && !std::holds_alternative<Integers>(value))
+      changed.set(name, value);
+  }
+  return to_string(changed);
+}
+
+std::unique_ptr<Execution> prepared(const Target& target, Problems& problems, Timing& timing) {
+  const Settings knobs = problems.knobs_for(target);
+  const auto* sizing = dynamic_cast<const Sizing*>(&target.contract());
+  const Settings judged_knobs =
+      sizing != nullptr ? sizing->judged_for(knobs, target.declaration.domain) : knobs;
+  auto execution = judged(target, problems.for_target(target, judged_knobs), timing);
+  if (judged_knobs == knobs) return execution;
+  timing.judged_at = difference(target.contract(), judged_knobs, knobs);
+  execution = std::make_unique<Execution>(target, problems.for_target(target, knobs).job);
+  for (const TensorMap& results : execution->run()) {
+    for (const auto& [name, result] : results) require_finite(name, result);
+  }
+  return execution;
+}
+
 std::unique_ptr<Execution> admit(const Target& target, Problems& problems, Timing& timing) {
   try {
-    Problems::Problem& problem = problems.for_target(target);
-    auto execution = std::make_unique<Execution>(target, problem.job);
-    const Judgement judgement = problem.judge.judge(execution->run(), target.declaration.precision);
-    timing.budgets = judgement.budgets;
+    auto execution = prepared(target, problems, timing);
     timing.workspace_bytes = execution->workspace_bytes();
-    if (judgement.finding) throw KernelFault("verdict", "", judgement.finding->summary);
-    if (!judgement.conclusive) throw Declined("the verdict is inconclusive");
     return execution;
   } catch (const Declined& declined) {
     timing.status = Status::nothing_judged;

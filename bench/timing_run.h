@@ -26,6 +26,7 @@ struct Timing {
   double budgets = 0;
   double floor_seconds = 0;  // 0 if the ceilings are not known.
   size_t workspace_bytes = 0;
+  std::string judged_at{};  // The sizes that were cut for the verdict, if any were.
 };
 
 // The entrants must share the meter's device and one contract. Their samples are interleaved, so

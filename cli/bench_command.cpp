@@ -102,7 +102,8 @@ std::string line_of(const Timing& timing) {
           ? fmt::format("  {:5.2f} x the floor of {:.0f} us", seconds / timing.floor_seconds,
                         timing.floor_seconds * 1e6)
           : "";
-  return fmt::format("{} {:9.1f} us{}{}{}", start, seconds * 1e6, floor,
+  return fmt::format("{} {:9.1f} us{}{}{}{}{}", start, seconds * 1e6, floor,
+                     timing.judged_at.empty() ? "" : "; judged at ", timing.judged_at,
                      timing.remark.empty() ? "" : "; ", timing.remark);
 }
 

@@ -6,9 +6,11 @@ target_compile_options(assay_ncp_checks PRIVATE -O1)
 
 assay_library(ncp_contracts
   SOURCES assignment_judge.cpp cases.cpp causal_property.cpp contracts.cpp cpu_kernels.cpp
-          families.cpp operation.cpp presets.cpp table.cpp
+          families.cpp fitting.cpp operation.cpp presets.cpp table.cpp workloads.cpp
   PUBLIC assay::engine assay::ncp_reference)
 target_compile_options(assay_ncp_contracts PRIVATE -O1)
+# It draws the workloads.
+set_source_files_properties(cases.cpp PROPERTIES COMPILE_OPTIONS -O2)
 target_link_libraries(assay_properties PUBLIC assay::ncp_contracts)
 
 assay_test(ncp_checks

@@ -1,14 +1,17 @@
 #include "assay/properties/ncp/cases.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "assay/core/error.h"
+#include "assay/core/parallel.h"
 #include "assay/core/random.h"
 
 namespace assay::ncp {
 namespace {
 
 constexpr int64_t kLargestExtent = 1 << 24;
+constexpr int64_t kPiece = 1 << 18;  // Elements that are worth a thread.
 
 int64_t checked(const std::string& knob, int64_t extent, int64_t least) {
   if (extent >= least && extent <= kLargestExtent) return extent;
@@ -27,18 +30,23 @@ class Drawer {
     const Shape shape = problem_.shape_of(input.axes);
     const Shape strides = contiguous_strides(shape);
     const int64_t columns = shape.empty() ? 1 : shape.back();
-    std::vector<double> values(element_count(shape));
-    for (int64_t first = 0; first < std::ssize(values); first += columns) {
-      Random row = random_[input.name];
-      for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
-        row = row[first / strides[axis] % shape[axis]];
+    const int64_t rows = element_count(shape) / std::max<int64_t>(columns, 1);
+    const int64_t rows_per_piece = kPiece / std::max<int64_t>(columns, 1) + 1;
+    Tensor tensor(fixed_type(input).value_or(dtype_), shape);
+    parallel_for((rows + rows_per_piece - 1) / rows_per_piece, [&](int64_t piece) {
+      std::vector<double> values(columns);
+      const int64_t end = std::min(rows, (piece + 1) * rows_per_piece) * columns;
+      for (int64_t first = piece * rows_per_piece * columns; first < end; first += columns) {
+        Random row = random_[input.name];
+        for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
+          row = row[first / strides[axis] % shape[axis]];
+        }
+        const double size = amplitude(input, row["amplitude"]);
+        for (int64_t j = 0; j < columns; ++j) values[j] = element(input, row[j], columns) * size;
+        tensor.write(first, values);
       }
-      const double size = amplitude(input, row["amplitude"]);
-      for (int64_t j = 0; j < columns; ++j) {
-        values[first + j] = element(input, row[j], columns) * size;
-      }
-    }
-    return {fixed_type(input).value_or(dtype_), shape, values};
+    });
+    return tensor;
   }
 
  private:
@@ -56,12 +64,12 @@ class Drawer {
     const double normal = random.normal();
     switch (input.kind) {
       case Kind::rows:
-        if (family_ == "ties") return static_cast<double>(random.below(3) - 1);
+        if (has_ties_) return static_cast<double>(random.below(3) - 1);
         // As large as leaves the values some bits of their own.
-        return normal + (family_ != "offset" ? 0 : (dtype_ == DType::fp32 ? 3000 : 24));
+        return normal + (!has_offset_ ? 0 : (dtype_ == DType::fp32 ? 3000 : 24));
       case Kind::logits:
         // Beyond where exp leaves fp32's range.
-        return 2 * normal + (family_ == "offset" ? 100 : 0) - (family_ == "negative" ? 110 : 0);
+        return 2 * normal + (has_offset_ ? 100 : 0) - (is_negative_ ? 110 : 0);
       case Kind::matrix:
         return normal / std::sqrt(static_cast<double>(columns));
       case Kind::gain:
@@ -87,6 +95,10 @@ class Drawer {
   }
 
   std::string family_;
+  // A workload has a billion elements, which is too many to compare names for.
+  bool has_ties_ = family_ == "ties";
+  bool has_offset_ = family_ == "offset";
+  bool is_negative_ = family_ == "negative";
   Random random_;
   DType dtype_;
   const Problem& problem_;
@@ -109,6 +121,7 @@ Problem sized(const Operation& operation, const Settings& knobs) {
     sizes['S'] = knobs.integer("segments");
     sizes['d'] = checked("width", sizes['S'] * sizes['w'], 1);
   }
+  if (sizes.contains('R')) sizes['m'] = std::min(sizes['R'], sizes['C']);
   if (operation.packing == Packing::none) return problem;
 
   const Integers& lengths = knobs.integers("lengths");
@@ -123,6 +136,16 @@ Problem sized(const Operation& operation, const Settings& knobs) {
     sizes['M'] = problem.documents.concepts(knobs.integer("span")).rows();
   }
   return problem;
+}
+
+Settings sizes_of(const Problem& problem, const std::string& axes) {
+  Settings sizes;
+  for (const char axis : axes) sizes.set(size_name(axis), problem[axis]);
+  return sizes;
+}
+
+Settings with_traits(const Operation& operation, const Settings& knobs) {
+  return knobs.with(sizes_of(sized(operation, knobs), derived_axes(operation)));
 }
 
 Call draw_call(const Operation& operation, const Recipe& recipe) {

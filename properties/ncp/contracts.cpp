@@ -6,19 +6,20 @@
 #include <deque>
 
 #include "assay/core/error.h"
+#include "assay/properties/engine/sizing.h"
 #include "assay/properties/ncp/assignment_judge.h"
 #include "assay/properties/ncp/cases.h"
 #include "assay/properties/ncp/causal_property.h"
+#include "assay/properties/ncp/fitting.h"
 #include "assay/properties/ncp/presets.h"
+#include "assay/properties/ncp/workloads.h"
 
 namespace assay::ncp {
 namespace {
 
-// Sizes that follow from the knobs, and that a kernel's domain may restrict all the same.
-std::string derived_axes(const Operation& operation) {
-  const std::string axes = operation.packing == Packing::none ? "" : "T";
-  return free_axes(operation).find('w') == std::string::npos ? axes : axes + "d";
-}
+// In elements, for `lightened`. A check has dozens of cases, and a workload one.
+constexpr double kWorkOfACase = 2e5;
+constexpr double kWorkOfAWorkload = 2e6;
 
 void to_kernel_types(const Operation& operation, Call& call) {
   call = parse(operation, call).call;
@@ -38,6 +39,7 @@ Contract::Outline outline_of(const Operation& operation) {
       .tensors = {},
       .knobs = knobs_of(operation),
       .families = families_of(operation),
+      .workloads = workloads_of(operation),
       .dialect = {.to_kernel_types = [&](Call& call) { to_kernel_types(operation, call); },
                   .check_knobs = [&](const Settings& knobs) { sized(operation, knobs); }},
       .models = kHonestModels};
@@ -66,7 +68,7 @@ Contract::Outline outline_of(const Operation& operation) {
   return outline;
 }
 
-class TableContract : public Contract {
+class TableContract : public Contract, public Sizing {
  public:
   explicit TableContract(const Operation& operation)
       : Contract(outline_of(operation)), operation_(operation) {}
@@ -74,7 +76,18 @@ class TableContract : public Contract {
   Calls generate(const Recipe& recipe) const override { return {draw_call(operation_, recipe)}; }
 
   Settings with_traits(const Settings& knobs) const override {
-    return knobs.with(sizes_of(sized(operation_, knobs), derived_axes(operation_)));
+    return ncp::with_traits(operation_, knobs);
+  }
+
+  Settings fitted(const Settings& knobs, const Domain& domain) const override try {
+    return lightened(operation_, with_allowed_width(operation_, knobs, domain), domain,
+                     kWorkOfACase);
+  } catch (const InputError&) {
+    return knobs;  // The engine says why they make no case.
+  }
+
+  Settings judged_for(const Settings& knobs, const Domain& domain) const override {
+    return lightened(operation_, knobs, domain, kWorkOfAWorkload);
   }
 
   double bytes(const Settings& knobs) const override { return least_cost(knobs).bytes; }
@@ -195,12 +208,6 @@ class TableContract : public Contract {
   }
 
  private:
-  static Settings sizes_of(const Problem& problem, const std::string& axes) {
-    Settings sizes;
-    for (const char axis : axes) sizes.set(size_name(axis), problem[axis]);
-    return sizes;
-  }
-
   bool fits(const Call& call, const TensorMap& results) const try {
     return std::ranges::all_of(outputs(call), [&](const auto& entry) {
       return results.at(entry.first).shape() == entry.second.shape;

@@ -3,6 +3,7 @@
 #include "assay/core/testing.h"
 #include "assay/properties/engine/declaration.h"
 #include "assay/properties/engine/draw.h"
+#include "assay/properties/engine/sizing.h"
 #include "assay/properties/ncp/operation.h"
 #include "assay/reference/ncp/testing.h"
 
@@ -51,6 +52,40 @@ TEST(Contracts, EachBackwardPassIsTheDerivativeOfItsForwardPass) {
     EXPECT_GT(size, 0) << operation.name;
     EXPECT_NEAR(slope, certified_gradient(Tensor(DType::fp64, {}), loss).get(0), 1e-13 * size)
         << operation.name;
+  }
+}
+
+Settings long_case(const std::string& op, const std::string& domain) {
+  const Declaration declaration = parse_declaration(
+      {fmt::format(R"({{"op": "ncp.{}", "domain": {}}})", op, domain)}, contracts());
+  const Drawn drawn = RecipeSource(declaration, {}).draw(*contract(op).family("long"), 0);
+  return contract(op).with_traits(drawn.recipe.value().knobs);
+}
+
+TEST(Contracts, DrawAWidthThatIsAProduct) {
+  EXPECT_EQ(long_case("assign", R"({"width": 4096})").integer("segments"), 32);
+  EXPECT_EQ(long_case("vq_loss", R"({"width": 4096, "channels": 64})").integer("segments"), 64);
+  EXPECT_EQ(long_case("concept_loss", R"({"width": 4096, "segments": 2})").integer("channels"),
+            2048);
+}
+
+TEST(Contracts, DrawFewerRowsAtARealSizeAsFarAsTheDomainAllows) {
+  EXPECT_EQ(long_case("rms_norm", "{}").integer("tokens"), 700);
+  EXPECT_EQ(long_case("rms_norm", R"({"width": 4096})").integer("tokens"), 21);
+  EXPECT_EQ(long_case("rms_norm", R"({"width": 4096, "tokens": {"min": 100}})").integer("tokens"),
+            175);
+  const Settings loss = long_case("cross_entropy", R"({"vocabulary": 100278})");
+  EXPECT_EQ(loss.integer("vocabulary"), 100278);
+  EXPECT_EQ(loss.integer("tokens"), 5);
+}
+
+TEST(Contracts, EachHasAFullSizeWorkloadThatIsJudgedOnLittle) {
+  for (const Contract* each : contracts()) {
+    const Settings& full = each->outline().workloads.at(0).knobs;
+    EXPECT_GT(each->least_cost(full).bytes, 1e8) << each->name();
+    const Cost judged = each->least_cost(dynamic_cast<const Sizing&>(*each).judged_for(full, {}));
+    EXPECT_LT(judged.bytes, 1e7) << each->name();
+    EXPECT_LT(judged.flops, 1e8) << each->name();
   }
 }
 

@@ -4,10 +4,13 @@
 #include <deque>
 
 #include "assay/core/error.h"
-#include "assay/properties/ncp/operation.h"
+#include "assay/properties/ncp/cases.h"
 
 namespace assay::ncp {
 namespace {
+
+// On a full-size workload the reference would take hours, or all memory.
+constexpr int64_t kMostRows = 2048;
 
 Shape shape_of(const assay_tensor& view) { return {view.shape, view.shape + view.rank}; }
 Shape strides_of(const assay_tensor& view) { return {view.strides, view.strides + view.rank}; }
@@ -74,12 +77,18 @@ void compute(const Operation& operation, const Problem& problem, const assay_cal
   }
 }
 
+char row_axis(const Operation& operation) {
+  const std::string axes = free_axes(operation) + derived_axes(operation);
+  return axes.at(axes.find_first_of("TMR"));
+}
+
 struct CpuKernel {
   explicit CpuKernel(const Operation& of)
       : operation(&of),
         name(of.name + "-cpu"),
-        declaration(fmt::format(
-            R"({{"op": "{}", "precision": "fp32", "promises": ["deterministic"]}})", of.name)) {
+        declaration(fmt::format(R"({{"op": "{}", "precision": "fp32", "promises": ["deterministic"],
+                                    "domain": {{"{}": {{"max": {}}}}}}})",
+                                of.name, size_name(row_axis(of)), kMostRows)) {
     std::ranges::replace_if(name, [](char c) { return c == '.' || c == '_'; }, '-');
   }
 

@@ -78,6 +78,40 @@ Family long_rows(const Operation& operation) {
   return family;
 }
 
+// Real kernels have paths of their own for long aligned rows, full tiles and an odd tail after
+// them.
+Family model_sizes(const Operation& operation) {
+  const Integers rows{33, 9, 9, 17};
+  std::map<char, Integers> extents{{'T', rows},
+                                   {'M', rows},
+                                   {'R', rows},
+                                   {'d', {256, 1024, 4096, 768}},
+                                   {'C', {256, 1024, 4096, 768}},
+                                   {'V', {2051, 4099, 16387, 4096}},
+                                   {'S', {2, 1, 4, 2}},
+                                   {'N', {128, 128, 128, 256}},
+                                   {'w', {128, 128, 128, 64}},
+                                   {'J', {9, 3, 2, 4}},
+                                   {'H', {2, 8, 32, 4}},
+                                   {'c', {128, 128, 128, 64}}};
+  if (operation.name.starts_with("ncp.head_loss")) {
+    // The reference takes the product of these.
+    extents['V'] = {259, 515, 2051, 512};
+    extents['d'] = {256, 128, 64, 128};
+  }
+  Family family{.name = "model-sizes",
+                .summary = "a few rows at the widths of real models",
+                .follows = {{"dtype", words({"bf16", "fp32", "bf16", "fp16"})}},
+                .has_properties = false};
+  if (operation.packing != Packing::none) {
+    family.follows.emplace_back("lengths", lists({{20, 13}, {9}, {9}, {17}}));
+  }
+  for (const char axis : free_axes(operation)) {
+    family.follows.emplace_back(size_name(axis), whole(extents.at(axis)));
+  }
+  return family;
+}
+
 Family own_family(const Operation& operation, const std::string& name) {
   const std::vector<Family::Sweep> types{{"dtype", words({"fp32", "bf16"})}};
   if (name == "offset") return {.name = name, .summary = "a large common offset", .follows = types};
@@ -107,6 +141,11 @@ std::string free_axes(const Operation& operation) {
   if (axes.find('w') != std::string::npos) std::erase(axes, 'd');
   if (operation.packing != Packing::none) std::erase_if(axes, is_row_axis);
   return axes;
+}
+
+std::string derived_axes(const Operation& operation) {
+  const std::string axes = operation.packing == Packing::none ? "" : "T";
+  return free_axes(operation).find('w') == std::string::npos ? axes : axes + "d";
 }
 
 std::vector<Knob> knobs_of(const Operation& operation) {
@@ -149,6 +188,7 @@ std::vector<Family> families_of(const Operation& operation) {
   for (const std::string& name : operation.families)
     families.push_back(own_family(operation, name));
   families.push_back(long_rows(operation));
+  families.push_back(model_sizes(operation));
   families.push_back(
       {.name = "views",
        .summary = "tensors with gaps, odd starts and swapped axes",

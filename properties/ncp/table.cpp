@@ -256,7 +256,10 @@ Table optimizers() {
              const auto next =
                  muon.step({a["weight"], a["buffer"]}, a["gradient"], o.number("rate"));
              return {next.weight, next.momentum};
-           }},
+           },
+           // Five iterations, of which only the last product has no symmetry to exploit. m is the
+           // lesser of R and C.
+           .products = std::vector<std::string>(5, "mRC")},
           {.name = "adamw",
            .summary = "one step of AdamW, in place",
            .inputs = {weight,

@@ -38,6 +38,24 @@ def test_a_wrong_kernel_gets_no_time(command):
     assert not Path("out.json").exists()
 
 
+def test_a_full_size_workload_is_judged_on_fewer_rows_and_must_be_finished(command):
+    Path("norms.py").write_text(
+        "import torch\n"
+        "def whole(x, weight): return torch.rms_norm(x, weight.shape, weight, 1e-6)\n"
+        "def lazy(x, weight):\n"
+        "    out = whole(x, weight)\n"
+        "    out[8191:] = torch.nan\n"
+        "    return out\n"
+    )
+    flags = ["--op", "ncp.rms_norm", "--repetitions", "1", "--json", "t.json"]
+    run = command("bench", "norms.py:whole", "--peer", "norms.py:lazy", *flags)
+    assert run.returncode == 0, run.stderr
+    assert "us; judged at tokens=128" in run.stdout
+    assert "FAIL: at full size, out is not all written and finite" in run.stdout
+    (timing,) = json.loads(Path("t.json").read_text())["benchmarks"]
+    assert timing["label"] == "judged at tokens=128"
+
+
 def test_interleaves_two_builds(command):
     Path("builds.py").write_text(
         f"import sys, time; sys.path.insert(0, {str(Path(kernels.__file__).parent)!r})\n"

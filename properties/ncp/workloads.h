@@ -1,0 +1,10 @@
+#pragma once
+
+#include "assay/properties/ncp/operation.h"
+
+namespace assay::ncp {
+
+// The operation in the paper's model, in bf16.
+std::vector<Workload> workloads_of(const Operation& operation);
+
+}  // namespace assay::ncp
