@@ -1,38 +1,45 @@
 """delta.decode."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from assay._native import InputError
 from assay.ops._decode_gradients import Twin
-from assay.ops._launch import FLOATS, INDICES, launch, require, require_stream
+from assay.ops._launch import FLOATS, INDICES, launch, parameters_of, require, require_stream
+
+
+class _Step(NamedTuple):
+    """The operator's arguments."""
+
+    q: Tensor
+    k: Tensor
+    v: Tensor
+    g: Tensor | None
+    beta: Tensor
+    pool: Tensor
+    slots: Tensor
+    cu_seqlens: Tensor | None
+    fresh: Tensor | None
+    token_slots: Tensor | None
+    a_log: Tensor | None
+    dt_bias: Tensor | None
+    scale: float
+    l2norm: bool
+    double_beta: bool
 
 
 def _blank_output(q: Tensor, _k: Tensor, v: Tensor, *_rest: Any) -> Tensor:
     return v.new_empty(q.shape[0], *v.shape[1:])
 
 
-def _require(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    g: Tensor | None,
-    beta: Tensor,
-    pool: Tensor,
-    slots: Tensor,
-    cu_seqlens: Tensor | None,
-    fresh: Tensor | None,
-    token_slots: Tensor | None,
-    a_log: Tensor | None,
-    dt_bias: Tensor | None,
-    double_beta: bool,
-) -> None:
+def _require(step: _Step) -> None:
+    q, k, v, g, beta, pool, slots, cu_seqlens, fresh, token_slots, a_log, dt_bias = step[:12]
     require_stream(q, k, v, beta, cu_seqlens)
     tokens, heads = len(q), v.shape[1]
     sequences = tokens if cu_seqlens is None else len(cu_seqlens) - 1
-    is_raw = a_log is not None or dt_bias is not None or double_beta
+    is_raw = a_log is not None or dt_bias is not None or step.double_beta
     if is_raw and (a_log is None or dt_bias is None or g is None):
         raise InputError("raw gates need A_log and dt_bias, and a in place of g")
     require("g", g, (tokens, heads), FLOATS if is_raw else [torch.float32])
@@ -49,44 +56,25 @@ def _require(
     require("token_slots", token_slots, [tokens], INDICES)
 
 
-def _decode(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    g: Tensor | None,
-    beta: Tensor,
-    pool: Tensor,
-    slots: Tensor,
-    cu_seqlens: Tensor | None,
-    fresh: Tensor | None,
-    token_slots: Tensor | None,
-    a_log: Tensor | None,
-    dt_bias: Tensor | None,
-    scale: float,
-    l2norm: bool,
-    double_beta: bool,
-) -> Tensor:
-    lists = {"slots": slots, "cu_seqlens": cu_seqlens, "fresh": fresh, "token_slots": token_slots}
-    _require(
-        q, k, v, g, beta, pool, slots, cu_seqlens, fresh, token_slots, a_log, dt_bias, double_beta
-    )
-    o = _blank_output(q, k, v)
-    gates = (
-        {"a": g, "b": beta, "A_log": a_log, "dt_bias": dt_bias}
-        if a_log is not None
-        else {"g": g, "beta": beta}
-    )
-    if len(slots) > 0:
-        launch(
-            "delta-decode",
-            "delta-decode-cpu",
-            {"q": q, "k": k, "v": v, "pool": pool, "o": o} | gates | lists,
-            {"scale": scale, "l2norm": l2norm, "double_beta": double_beta},
-        )
-    return o
+def _decode(*arguments: Any) -> Tensor:
+    step = _Step(*arguments)
+    _require(step)
+    tensors = step._asdict() | {"o": _blank_output(*arguments)}
+    options = {name: tensors.pop(name) for name in ("scale", "l2norm", "double_beta")}
+    if step.a_log is not None:
+        raw_names = {"g": "a", "beta": "b", "a_log": "A_log"}
+        tensors = {raw_names.get(name, name): x for name, x in tensors.items()}
+    if len(step.slots) > 0:
+        launch("delta-decode", "delta-decode-cpu", tensors, options)
+    return tensors["o"]
 
 
-_operator = torch.library.custom_op("assay::delta_decode", _decode, mutates_args=["pool"])
+_operator = torch.library.custom_op(
+    "assay::delta_decode",
+    _decode,
+    mutates_args=["pool"],
+    schema=f"({parameters_of(_Step, 'pool')}) -> Tensor",
+)
 _operator.register_fake(_blank_output)
 
 
@@ -119,7 +107,7 @@ def delta_decode(
     wanted = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
     if not wanted or token_slots is not None or 0 in (len(slots), len(pool)):
         return _operator(*tensors, *options)
-    _require(*tensors, double_beta)
+    _require(_Step(*tensors, *options))
     if g is not None and A_log is not None and dt_bias is not None:
         g = -A_log.exp() * torch.nn.functional.softplus(g.float() + dt_bias.float())
         beta = (2 if double_beta else 1) * beta.float().sigmoid()

@@ -22,6 +22,22 @@ _TYPES = {
 }
 FLOATS = (torch.bfloat16, torch.float16, torch.float32)
 INDICES = (torch.int32, torch.int64)
+SCHEMA_TYPES: dict[object, str] = {
+    Tensor: "Tensor",
+    Tensor | None: "Tensor?",
+    bool: "bool",
+    int: "SymInt",
+    float: "float",
+    str: "str",
+}
+
+
+def parameters_of(fields: type, updated: str = "") -> str:
+    """A NamedTuple's fields, as an operator's schema lists them."""
+    return ", ".join(
+        f"Tensor(a{place}!) {name}" if name == updated else f"{SCHEMA_TYPES[kind]} {name}"
+        for place, (name, kind) in enumerate(fields.__annotations__.items())
+    )
 
 
 def require(

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from assay._native import InputError
-from assay.ops._launch import launch
+from assay.ops._launch import SCHEMA_TYPES, launch
 from assay.ops._ncp_signature import (
     Arguments,
     Operand,
@@ -21,8 +21,6 @@ from assay.ops._ncp_signature import (
     require_values,
     signatures,
 )
-
-_SCHEMA_TYPES = {bool: "bool", int: "SymInt", float: "float", str: "str"}
 
 
 def _is_capturing(tensor: Tensor) -> bool:
@@ -79,7 +77,7 @@ class _Operator:
         if self.signature.takes_offsets:
             kinds["cu_seqlens"] = "Tensor?"
         for option in self.signature.options:
-            kinds[option.name] = _SCHEMA_TYPES[type(option.choices[0])]
+            kinds[option.name] = SCHEMA_TYPES[type(option.choices[0])]
         if self.packed_axis:
             kinds["rows"] = "SymInt?"
         if "labels" in kinds or "index" in kinds:

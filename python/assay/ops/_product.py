@@ -1,31 +1,40 @@
 """delta.prefill, with delta.backward for its gradients."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from assay._native import InputError
-from assay.ops._launch import launch, require, require_stream, with_whole_rows
+from assay.ops._launch import launch, parameters_of, require, require_stream, with_whole_rows
 
 
-def _state_shape(q: Tensor, v: Tensor, sequences: int) -> tuple[int, ...]:
-    return sequences, v.shape[1], q.shape[2], v.shape[2]
+class _Problem(NamedTuple):
+    """The first arguments of both operators."""
+
+    q: Tensor
+    k: Tensor
+    v: Tensor
+    beta: Tensor
+    g: Tensor | None
+    initial_state: Tensor | None
+    cu_seqlens: Tensor | None
+    sequences: int
+    scale: float
+    l2norm: bool
+
+    def state_shape(self) -> tuple[int, ...]:
+        return self.sequences, self.v.shape[1], self.q.shape[2], self.v.shape[2]
+
+    def options(self) -> dict[str, float]:
+        return {"scale": self.scale, "l2norm": self.l2norm, "dense": self.cu_seqlens is None}
 
 
-def _checked(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    beta: Tensor,
-    g: Tensor | None,
-    initial_state: Tensor | None,
-    cu_seqlens: Tensor | None,
-    sequences: int,
-) -> dict[str, Tensor | None]:
+def _checked(problem: _Problem) -> dict[str, Tensor | None]:
+    q, k, v, beta, g, initial_state, cu_seqlens, sequences = problem[:8]
     require_stream(q, k, v, beta, cu_seqlens)
     require("g", g, (len(q), v.shape[1]), [torch.float32])
-    require("initial_state", initial_state, _state_shape(q, v, sequences), [torch.float32])
+    require("initial_state", initial_state, problem.state_shape(), [torch.float32])
     if cu_seqlens is None:
         if sequences < 1 or len(q) % sequences != 0:
             raise InputError(f"q has {len(q)} tokens, which make no {sequences} equal sequences")
@@ -38,36 +47,22 @@ def _checked(
     return rows | {"beta": beta, "g": g, "initial_state": initial_state, "cu_seqlens": cu_seqlens}
 
 
-def _blank_outputs(q: Tensor, _k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-    sequences = rest[4]
-    return v.new_empty(q.shape[0], *v.shape[1:]), v.new_empty(
-        _state_shape(q, v, sequences), dtype=torch.float32
-    )
+def _blank_outputs(*arguments: Any) -> tuple[Tensor, Tensor]:
+    problem = _Problem(*arguments[:-2])
+    o = problem.v.new_empty(problem.q.shape[0], *problem.v.shape[1:])
+    return o, o.new_empty(problem.state_shape(), dtype=torch.float32)
 
 
-def _forward(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    beta: Tensor,
-    g: Tensor | None,
-    initial_state: Tensor | None,
-    cu_seqlens: Tensor | None,
-    sequences: int,
-    scale: float,
-    l2norm: bool,
-    precise: bool,
-    batch_invariant: bool,
-) -> tuple[Tensor, Tensor]:
-    inputs = _checked(q, k, v, beta, g, initial_state, cu_seqlens, sequences)
-    o, final_state = _blank_outputs(q, k, v, beta, g, initial_state, cu_seqlens, sequences)
+def _forward(*arguments: Any) -> tuple[Tensor, Tensor]:
+    problem, (precise, batch_invariant) = _Problem(*arguments[:-2]), arguments[-2:]
+    inputs = _checked(problem)
+    o, final_state = _blank_outputs(*arguments)
     mode = "-precise" if precise else "-invariant" if batch_invariant else ""
-    options = {"scale": scale, "l2norm": l2norm, "dense": cu_seqlens is None}
     launch(
         f"delta-prefill{mode}",
         "delta-prefill-cpu-recurrent",
         inputs | {"o": o, "final_state": final_state},
-        options,
+        problem.options(),
     )
     return o, final_state
 
@@ -77,33 +72,16 @@ def _blank_gradients(*arguments: Any) -> list[Tensor]:
     return [x.new_empty(x.shape) for x in arguments[:6] if x is not None]
 
 
-def _backward(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    beta: Tensor,
-    g: Tensor | None,
-    initial_state: Tensor | None,
-    cu_seqlens: Tensor | None,
-    sequences: int,
-    scale: float,
-    l2norm: bool,
-    d_o: Tensor,
-    d_final_state: Tensor | None,
-) -> list[Tensor]:
-    tensors = _checked(q, k, v, beta, g, initial_state, cu_seqlens, sequences)
-    require("d_o", d_o, (len(q), *v.shape[1:]), [v.dtype])
-    require("d_final_state", d_final_state, _state_shape(q, v, sequences), [torch.float32])
+def _backward(*arguments: Any) -> list[Tensor]:
+    problem, (d_o, d_final_state) = _Problem(*arguments[:-2]), arguments[-2:]
+    tensors = _checked(problem)
+    require("d_o", d_o, (len(problem.q), *problem.v.shape[1:]), [problem.v.dtype])
+    require("d_final_state", d_final_state, problem.state_shape(), [torch.float32])
     names = [f"d_{name}" for name, x in tensors.items() if x is not None and name != "cu_seqlens"]
-    gradients = _blank_gradients(q, k, v, beta, g, initial_state)
+    gradients = _blank_gradients(*arguments)
     tensors |= dict(zip(names, gradients, strict=True))
     tensors |= {"d_o": with_whole_rows(d_o), "d_final_state": d_final_state}
-    launch(
-        "delta-backward",
-        "delta-backward-cpu",
-        tensors,
-        {"scale": scale, "l2norm": l2norm, "dense": cu_seqlens is None},
-    )
+    launch("delta-backward", "delta-backward-cpu", tensors, problem.options())
     return gradients
 
 
@@ -124,10 +102,20 @@ def _differentiate(
     return *(None if x is None else next(gradients) for x in saved[:6]), *[None] * 6
 
 
-_forward_operator = torch.library.custom_op("assay::delta_prefill", _forward, mutates_args=())
+_forward_operator = torch.library.custom_op(
+    "assay::delta_prefill",
+    _forward,
+    mutates_args=(),
+    schema=f"({parameters_of(_Problem)}, bool precise, bool batch_invariant) -> (Tensor, Tensor)",
+)
 _forward_operator.register_fake(_blank_outputs)
 _forward_operator.register_autograd(_differentiate, setup_context=_remember)
-_backward_operator = torch.library.custom_op("assay::delta_backward", _backward, mutates_args=())
+_backward_operator = torch.library.custom_op(
+    "assay::delta_backward",
+    _backward,
+    mutates_args=(),
+    schema=f"({parameters_of(_Problem)}, Tensor d_o, Tensor? d_final_state) -> Tensor[]",
+)
 _backward_operator.register_fake(_blank_gradients)
 
 
