@@ -38,18 +38,25 @@ FIXED = {
     "auxiliary_per_token": False,
     "lora_rank": 0,
 }
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
 
 class Ncp:
     """`ops` is assay's operators, the module ncp_operations, or your own kernels like them."""
 
-    def __init__(self, model: ncp.Model, ops: Any = assay.ops.ncp, device: str = "cpu") -> None:
+    def __init__(
+        self,
+        model: ncp.Model,
+        ops: Any = assay.ops.ncp,
+        device: str = "cpu",
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
         if any(model.config[name] != value for name, value in FIXED.items()):
             raise NotImplementedError(f"this example has only {FIXED}")
         self.config: Mapping[str, Any] = model.config
         self.ops = ops
         self.w = {
-            name: torch.tensor(weight, dtype=torch.float32, device=device, requires_grad=True)
+            name: torch.tensor(weight, dtype=dtype, device=device, requires_grad=True)
             for name, weight in model.weights.items()
         }
 
@@ -202,25 +209,40 @@ class OneUnshiftedRoute(Ncp):
         return torch.cat(parts)
 
 
+def random_model(recipe: str, dtype: torch.dtype = torch.float32, seed: int = 0) -> ncp.Model:
+    """With weights that `dtype` holds, so that a port and the reference have the same."""
+    drawn = ncp.Model.random({**TOY, "recipe": recipe}, seed=seed)
+    weights = {name: torch.tensor(x).to(dtype).float().numpy() for name, x in drawn.weights.items()}
+    return ncp.Model(drawn.config, weights)
+
+
 def judge(port: Ncp, reference: ncp.Model, precision: str = "fp32") -> ncp.CheckResult:
-    tokens = torch.randint(TOY["vocabulary"], (37,), generator=torch.Generator().manual_seed(0))
+    # No token comes twice, and the last one completes a concept. Nothing may learn from that token,
+    # so its embedding's gradient is exactly 0, and a leak shows however coarse the rounding is.
+    tokens = torch.randperm(TOY["vocabulary"], generator=torch.Generator().manual_seed(0))[:37]
     batch = ncp.Batch(tokens, torch.tensor([0, 14, 17, 37]))
     outputs = port(*batch)
     gradients = port.gradients(outputs["total"])
+    if outputs["logits"].dtype == torch.bfloat16:
+        return ncp.check_results(
+            reference, batch, outputs, gradients, precision="narrow-state", dtype="bf16"
+        )
     return ncp.check_results(reference, batch, outputs, gradients, precision=precision)
 
 
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--precision", default="fp32", help="the class that the kernels are in")
+    parser.add_argument("--dtype", choices=list(DTYPES), default="fp32")
+    parser.add_argument("--precision", default="fp32", help="the kernels' class on fp32 tensors")
     given = parser.parse_args()
+    placed = {"device": given.device, "dtype": DTYPES[given.dtype]}
     verdicts = []
     for recipe in ("paper", "released"):
-        reference = ncp.Model.random({**TOY, "recipe": recipe})
-        verdicts.append(judge(Ncp(reference, device=given.device), reference, given.precision))
+        reference = random_model(recipe, placed["dtype"])
+        verdicts.append(judge(Ncp(reference, **placed), reference, given.precision))
         print(f"{recipe}: {verdicts[-1]}")
-    leaky = OneUnshiftedRoute(reference, device=given.device)
+    leaky = OneUnshiftedRoute(reference, **placed)
     leaks = [
         judge(leaky, reference, given.precision),
         ncp.check_causality(lambda x: leaky(x)["logits"], vocabulary=TOY["vocabulary"]),

@@ -48,6 +48,17 @@ def test_the_example_passes_and_its_unshifted_copy_is_diagnosed(recipe, device):
     assert "CRC route from the concept module is not shifted in decoder layer 1" in result.summary
 
 
+@on_each_device
+def test_in_bf16_a_gradient_that_must_be_zero_gives_the_unshifted_route_away(device):
+    model = ncp_model.random_model("released", torch.bfloat16)
+    placed = {"device": device, "dtype": torch.bfloat16}
+    result = ncp_model.judge(ncp_model.Ncp(model, **placed), model)
+    assert result, result
+    summary = ncp_model.judge(ncp_model.OneUnshiftedRoute(model, **placed), model).summary
+    assert summary.startswith("the gradient of embedding is")
+    assert "is not shifted in decoder layer 1" in summary
+
+
 def test_the_plain_operations_stand_in_for_ours(model):
     model = ncp.Model.random(dict(model.config) | {"mtp": True})
     assert ncp_model.judge(ncp_model.Ncp(model, ncp_operations), model)
