@@ -18,6 +18,10 @@ for device in ["cpu", *["cuda"] * torch.cuda.is_available()]:
     else:
         assert abs(loss / exact - 1) < 2**-8
 
+    flat = cross_entropy(torch.zeros(1, 66000, dtype=torch.float16, device=device), label)
+    print(f"{device}, 66,000 equal fp16 logits: loss {flat.item():.2f}, and log(66000) is 11.10")
+    assert flat.isinf() == (device == "cpu")
+
     nothing = cross_entropy(logits, torch.tensor([-100], device=device))
     print(f"{device}, every label ignored: loss {nothing.item()}")
     assert nothing.isnan()

@@ -26,6 +26,17 @@ def test_pytorchs_cross_entropy_passes(op, seed):
     assert report.passed, report
 
 
+def test_no_class_excuses_a_sum_that_overflows():
+    inputs = {"logits": torch.zeros(1, 66000).half(), "labels": torch.tensor([0])}
+    given = inputs | {"ahead": 0}
+    right = cross_entropy(inputs["logits"].float(), inputs["labels"]).half()
+    assay.assert_close("ncp.cross_entropy", given, right, like="pytorch")
+    with pytest.raises(AssertionError, match="loss is not finite"):
+        assay.assert_close(
+            "ncp.cross_entropy", given, cross_entropy(*inputs.values()), like="pytorch"
+        )
+
+
 @pytest.mark.parametrize("op", ["ncp.cross_entropy", "ncp.cross_entropy_backward"])
 def test_a_mean_that_counts_ignored_labels_fails(op):
     def over_all_rows(logits, targets):

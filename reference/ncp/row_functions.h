@@ -81,10 +81,13 @@ Real log_sum_exp(const Math& math, const Array<Real>& x, int64_t row) {
 template <class Math, class Real = typename Math::Real>
 Real log_of_stored_sum_exp(const Math& math, const Array<Real>& x, int64_t row) {
   const Real top = *std::max_element(&x(row, 0), &x(row, 0) + x.columns);
+  // A class allows rounding, and no overflow: a large vocabulary's sum would leave fp16's range.
+  const Real headroom = 256;
   Array<Real> total(1, 1);
   total[0] = sum_of(math, x.columns, [&](int64_t j) { return math.exp(x(row, j) - top); });
+  total[0] = total[0] / headroom;
   math.store(total);
-  return top + math.log(total[0]);
+  return top + math.log(total[0] * headroom);
 }
 
 // As the gradient of a loss gets it: from a log-softmax that the forward pass has stored.
