@@ -1,12 +1,27 @@
 #include "assay/cli/run_arguments.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include "assay/core/interruption.h"
+#include "assay/report/escape.h"
 #include "assay/report/terminal.h"
 #include "assay/report/text.h"
 
 namespace assay::cli {
+namespace {
+
+// One failure among dozens of reports would otherwise scroll away.
+std::string summary_of(const std::vector<Report>& reports, bool strict) {
+  std::vector<std::string> others;
+  for (const Report& report : reports) {
+    const std::string_view word = conclusion_of(report, strict).word;
+    if (word != "PASSED") others.push_back(fmt::format("; {} {}", word, plain_text(report.target)));
+  }
+  return fmt::format("{} of {} kernels passed{}", reports.size() - others.size(), reports.size(),
+                     fmt::join(others, ""));
+}
+
+}  // namespace
 
 void ReportArguments::declare(const Parser& command) {
   command.flag("--strict", strict, "Exit 3 if a family has no conclusive case");
@@ -23,6 +38,7 @@ void ReportArguments::print(const Report& report, bool is_first) const {
 }
 
 Status ReportArguments::finish(const std::vector<Report>& reports) const {
+  if (reports.size() > 1) fmt::print("\n{}\n", summary_of(reports, strict));
   files.write(reports, strict);
   return overall_status(reports, strict);
 }

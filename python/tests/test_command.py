@@ -30,10 +30,19 @@ def test_checks_the_built_in_kernels_within_a_minute_each(command):
     assert "[0/" in run.stderr
     document = json.loads(Path("out/report.json").read_text())
     assert (document["format"], document["version"]) == ("assay-report", 1)
-    assert len(document["reports"]) >= 2
+    count = len(document["reports"])
+    assert count >= 2
+    assert run.stdout.endswith(f"\n{count} of {count} kernels passed\n")
     for report in document["reports"]:
         assert report["status"] == "passed"
         assert report["seconds"] - report["kernel_seconds"] < 60
+
+
+def test_the_last_line_names_the_kernels_that_failed(command):
+    wrong = ["--device", "cpu", "--convention", "gate=linear", "--family", "no-decay"]
+    run = command("check", "--op", "delta.prefill", *wrong)
+    assert run.stdout.splitlines()[-1].startswith("0 of ")
+    assert "; FAILED delta-prefill-cpu-chunked" in run.stdout.splitlines()[-1]
 
 
 def test_lists_what_there_is(command):
