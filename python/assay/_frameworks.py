@@ -80,6 +80,16 @@ class Jax(Framework):
         """XLA's allocator is out of reach."""
 
 
+class _ForeignStream:
+    """The CUDA stream protocol, in its version 0."""
+
+    def __init__(self, handle: int) -> None:
+        self._handle = handle
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._handle
+
+
 class CuPy(Framework):
     module = "cupy"
     takes_gpu_buffers = True
@@ -89,7 +99,12 @@ class CuPy(Framework):
         return int(self.library.cuda.runtime.getDevice())
 
     def working_on(self, stream: int) -> AbstractContextManager[Any]:
-        context: AbstractContextManager[Any] = self.library.cuda.ExternalStream(stream)
+        cuda = self.library.cuda
+        context: AbstractContextManager[Any] = (
+            cuda.Stream.from_external(_ForeignStream(stream))
+            if hasattr(cuda.Stream, "from_external")  # CuPy 14, which warns of the older way.
+            else cuda.ExternalStream(stream)
+        )
         return context
 
     def take(self, view: Any) -> Any:

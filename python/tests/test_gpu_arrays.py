@@ -8,9 +8,10 @@ import pytest
 import torch
 from numpy_kernels import DECLARATION, prefill
 
-pytestmark = pytest.mark.skipif(
-    not torch.cuda.is_available(), reason="GPU TESTS SKIPPED: there is no GPU"
-)
+pytestmark = [
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="GPU TESTS SKIPPED: there is no GPU"),
+    pytest.mark.filterwarnings("error::DeprecationWarning:assay._target"),
+]
 SMALL = {"lengths": 3, "key_dim": 4, "value_dim": 4, "key_heads": 2}
 SWIGLU = {"op": "ncp.swiglu", "precision": "fp32"}
 CYCLES_PER_MILLISECOND = 2_000_000

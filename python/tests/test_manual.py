@@ -66,9 +66,9 @@ def test_the_triton_example_on_a_gpu(mended):
     (check,) = re.findall(r"^\$ (assay .* --device cuda .*)", page, re.MULTILINE)
     (mend,) = re.findall(r"^sed .*", script, re.MULTILINE)
     run = bash(f"{mend}\n{check}" if mended else f"{check} --family tails")
-    print(run.stdout)
-    assert run.returncode == (0 if mended else 1), run.stderr
-    assert all(f"\n{line}" in run.stdout for line in shown) != mended
+    assert run.returncode == (0 if mended else 1), run.stdout + run.stderr
+    # A kernel that compiles slowly keeps its head size while the case shrinks.
+    assert all(f"\n{line.split('K = V')[0]}" in run.stdout for line in shown) != mended
 
 
 def test_the_cuda_example_compiles_and_declares_itself():
