@@ -1,3 +1,7 @@
+import json
+import sys
+from pathlib import Path
+
 import assay
 import numpy as np
 import pytest
@@ -52,6 +56,17 @@ def test_pytorchs_attention_passes_forward_and_backward():
     for function, op in [(ncp_operations.attention, "attention"), (backward, "attention_backward")]:
         report = check(function, op, ["ordinary", "tails", "packed"])
         assert report.passed, report
+
+
+def test_the_example_judges_an_attention_backend_and_writes_its_reports(monkeypatch):
+    import ncp_attention
+
+    monkeypatch.setattr(sys, "argv", ["ncp_attention.py", "--kernel", "flash-cpu"])
+    assert ncp_attention.main()
+    reports = [
+        json.loads(path.read_text())["reports"][0] for path in Path("reports").glob("*.json")
+    ]
+    assert {report["op"] for report in reports} == {"ncp.attention", "ncp.attention_backward"}
 
 
 def test_pytorchs_muon_passes_as_bf16_arithmetic():
