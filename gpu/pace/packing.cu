@@ -8,6 +8,8 @@ namespace pace {
 namespace {
 
 constexpr int kThreads = 256;
+// A head of 128 × 128 is then one round, and no load waits behind the block's own stores.
+constexpr int kUnpackThreads = 512;
 constexpr int kRuns = kLongestLine / kRunLength;
 
 __device__ std::byte* row_of(const PackedRows& rows, int64_t index) {
@@ -28,7 +30,7 @@ __global__ void __launch_bounds__(kThreads, 4)
             layout.format.axis);
 }
 
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kUnpackThreads)
     pace_unpack(const __grid_constant__ PaceUnpack a, const __grid_constant__ StateLayout layout) {
   const HeadPlace place(layout, blockIdx.x);
   if (block_sequence() >= a.sequences || !place.fits) return;
@@ -94,11 +96,11 @@ const char* why_not_packing(const Arguments& a) {
 }
 
 template <class Arguments>
-cudaError_t launch_packing(void (*kernel)(Arguments, StateLayout), const Arguments& a,
+cudaError_t launch_packing(void (*kernel)(Arguments, StateLayout), const Arguments& a, int threads,
                            cudaStream_t stream) {
   if (why_not_packing(a) != nullptr) return cudaErrorInvalidValue;
   if (a.sequences == 0) return cudaSuccess;
-  kernel<<<grid_of(a.heads, a.sequences), kThreads, 0, stream>>>(
+  kernel<<<grid_of(a.heads, a.sequences), threads, 0, stream>>>(
       a, StateLayout(a.format, sizes_of(a), a.packed.bytes));
   return cudaGetLastError();
 }
@@ -127,10 +129,10 @@ const char* why_unsupported(const PacePack& a) { return pace::why_not_packing(a)
 const char* why_unsupported(const PaceUnpack& a) { return pace::why_not_packing(a); }
 
 cudaError_t launch(const PacePack& a, cudaStream_t stream) {
-  return pace::launch_packing(pace::pace_pack, a, stream);
+  return pace::launch_packing(pace::pace_pack, a, pace::kThreads, stream);
 }
 cudaError_t launch(const PaceUnpack& a, cudaStream_t stream) {
-  return pace::launch_packing(pace::pace_unpack, a, stream);
+  return pace::launch_packing(pace::pace_unpack, a, pace::kUnpackThreads, stream);
 }
 
 }  // namespace assay::gpu
