@@ -1,17 +1,10 @@
 #include "assay/core/instruments.h"
 
+#include "assay/gpu/cublas.h"
 #include "assay/gpu/driver.h"
 
 namespace assay::gpu {
 namespace {
-
-// Calls a function of a library whose status 0 means success. False if it is not there.
-template <class... Arguments>
-bool succeeds(void* library, const char* name, Arguments... arguments) {
-  void* const function = library != nullptr ? dlsym(library, name) : nullptr;
-  return function != nullptr &&
-         reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) == 0;
-}
 
 struct Management {
   Management() : library(dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL)) {
@@ -44,26 +37,15 @@ bool is_throttled() {
 }
 
 const char* multiply(void* c, const void* a, const void* b, int size) {
-  static void* const library = [] {
-    for (const char* name : {"libcublas.so.13", "libcublas.so.12", "libcublas.so"}) {
-      if (void* found = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return found;
-    }
-    return static_cast<void*>(nullptr);
-  }();
+  using namespace cublas;
   static void* handle = nullptr;
-  if (handle == nullptr && !succeeds(library, "cublasCreate_v2", &handle))
+  if (handle == nullptr && !succeeds(library(), "cublasCreate_v2", &handle))
     return "cuBLAS is not installed";
-  // The values of cuBLAS's enumerations.
-  constexpr int kPlain = 0;
-  constexpr int kTransposed = 1;
-  constexpr int kBf16 = 14;
-  constexpr int kComputeFp32 = 68;
-  constexpr int kAnyAlgorithm = -1;
   const float one = 1;
   const float zero = 0;
   const bool ran =
-      succeeds(library, "cublasSetStream_v2", handle, driver().stream) &&
-      succeeds(library, "cublasGemmEx", handle, kTransposed, kPlain, size, size, size, &one, a,
+      succeeds(library(), "cublasSetStream_v2", handle, driver().stream) &&
+      succeeds(library(), "cublasGemmEx", handle, kTransposed, kPlain, size, size, size, &one, a,
                kBf16, size, b, kBf16, size, &zero, c, kBf16, size, kComputeFp32, kAnyAlgorithm);
   return ran ? nullptr : "cuBLAS failed";
 }

@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "assay/gpu/delta/kernels.h"
-#include "assay/gpu/delta/workspace.h"
+#include "assay/gpu/workspace.h"
 
 namespace assay::gpu {
 namespace {

@@ -18,7 +18,6 @@ constexpr int kLanesPerRow = 4;
 constexpr int kWarpColumns = kLaneColumns * kLanesPerRow;
 constexpr int kRowGroups = 32 / kLanesPerRow;
 constexpr int kWarps = 2;
-constexpr int64_t kLongestAxis = 65535;  // Of a grid, but for its first.
 
 using Columns = Run<kLaneColumns>;
 
@@ -241,11 +240,11 @@ cudaError_t launch(const DeltaDecode& a, cudaStream_t stream) {
   const uint64_t group = a.value_heads / a.key_heads;
   Plan plan{0, a.tokens / a.sequences, ((uint64_t{1} << 32) + group - 1) / group,
             sequences_ahead(a)};
-  for (; plan.first_sequence < a.sequences; plan.first_sequence += kLongestAxis) {
-    const dim3 grid((a.value_dim - 1) / (kWarps * kWarpColumns) + 1, a.value_heads,
-                    std::min(a.sequences - plan.first_sequence, kLongestAxis));
+  in_batches(a.sequences, [&](int64_t first, unsigned count) {
+    const dim3 grid((a.value_dim - 1) / (kWarps * kWarpColumns) + 1, a.value_heads, count);
+    plan.first_sequence = first;
     kernel_for(a)<<<grid, 32 * kWarps, 0, stream>>>(a, plan);
-  }
+  });
   return cudaGetLastError();
 }
 

@@ -3,19 +3,6 @@
 #include <limits>
 
 namespace assay::gpu {
-namespace {
-
-int of_this_device(cudaDeviceAttr attribute) {
-  int device = 0;
-  int value = 0;
-  cudaGetDevice(&device);
-  cudaDeviceGetAttribute(&value, attribute, device);
-  return value;
-}
-
-int compute_major() { return of_this_device(cudaDevAttrComputeCapabilityMajor); }
-
-}  // namespace
 
 const char* why_malformed(const DeltaInputs& a) {
   if (a.tokens < 0 || a.sequences < 1) return "tokens is negative, or there is no sequence";
@@ -38,10 +25,6 @@ const char* why_malformed(const DeltaInputs& a) {
   }
   if (a.scale == 0) return "scale is 0: set it, usually to 1/sqrt(key_dim)";
   return nullptr;
-}
-
-const char* why_not_portable() {
-  return compute_major() >= 8 ? nullptr : "the kernels need a GPU of compute capability 8 or later";
 }
 
 const char* why_not_hopper(const DeltaInputs& a, bool views_fit) {
@@ -69,9 +52,5 @@ bool has_workspace(const DeltaSequences& a, size_t bytes) {
       a.workspace != nullptr && reinterpret_cast<uintptr_t>(a.workspace) % 256 == 0;
   return bytes <= (is_usable ? a.workspace_size : 0);
 }
-
-bool is_hopper() { return compute_major() == 9; }
-
-int multiprocessors() { return of_this_device(cudaDevAttrMultiProcessorCount); }
 
 }  // namespace assay::gpu

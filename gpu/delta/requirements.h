@@ -2,6 +2,7 @@
 #pragma once
 
 #include "assay/gpu/delta/inputs.h"
+#include "assay/gpu/hardware.h"
 #include "assay/gpu/hopper/tensor_map.h"
 
 namespace assay::gpu {
@@ -9,12 +10,9 @@ namespace assay::gpu {
 inline constexpr int kLargestHead = 256;
 
 const char* why_malformed(const DeltaInputs& a);
-const char* why_not_portable();
 // `views_fit` tells whether the copy engine can reach the operation's other tensors.
 const char* why_not_hopper(const DeltaInputs& a, bool views_fit);
 bool has_workspace(const DeltaSequences& a, size_t bytes);
-int multiprocessors();
-bool is_hopper();
 
 // For the copy engine: a tensor of the shape of q, k, v or o.
 template <class Element>

@@ -175,13 +175,4 @@ struct HeadBuffer {
 template <int Runs, int Parts>
 using Recalled = float2[Parts][Runs * kRunLength + 4];
 
-// For a kernel that may need more than a launch gets unasked.
-template <class Kernel>
-cudaError_t allow_shared_bytes(Kernel kernel, size_t bytes) {
-  constexpr size_t kSurelyAllowed = 32 << 10;
-  if (bytes <= kSurelyAllowed) return cudaSuccess;
-  return cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                              static_cast<int>(bytes));
-}
-
 }  // namespace assay::gpu::pace

@@ -1,6 +1,7 @@
 // One head's packed state, which a block reads and writes a chunk to a thread.
 #pragma once
 
+#include "assay/gpu/hardware.h"
 #include "assay/gpu/pace/grid.cuh"
 #include "assay/gpu/pace/layout.h"
 
@@ -213,7 +214,6 @@ struct PlainHead {
 
 // A block for each head of each sequence.
 inline dim3 grid_of(int heads, int64_t sequences) {
-  constexpr int64_t kLongestAxis = 65535;
   const int64_t layers = (sequences - 1) / kLongestAxis + 1;
   return {static_cast<unsigned>(heads), static_cast<unsigned>((sequences - 1) / layers + 1),
           static_cast<unsigned>(layers)};

@@ -229,16 +229,14 @@ __global__ void __launch_bounds__(32 * kStepWarps, Blocks)
 // With registers for so many blocks on a multiprocessor.
 template <class State, class Access, int Blocks>
 cudaError_t launch_steps(const PaceDecode& a, cudaStream_t stream) {
-  constexpr int64_t kLongestAxis = 65535;  // Of a grid, but for its first.
   StepParameters p{a, SlotLayout(a, sizes_of(a)), 0};
   const auto kernel = pace_decode<HeadStep<State, Access>, Blocks>;
   const size_t bytes = State::memory_bytes(p.layout);
   if (const cudaError_t error = allow_shared_bytes(kernel, bytes)) return error;
-  for (; p.first_sequence < a.sequences; p.first_sequence += kLongestAxis) {
-    const dim3 grid(p.layout.heads_per_key, a.key_heads,
-                    std::min(a.sequences - p.first_sequence, kLongestAxis));
-    kernel<<<grid, 32 * kStepWarps, bytes, stream>>>(p);
-  }
+  in_batches(a.sequences, [&](int64_t first, unsigned count) {
+    p.first_sequence = first;
+    kernel<<<dim3(p.layout.heads_per_key, a.key_heads, count), 32 * kStepWarps, bytes, stream>>>(p);
+  });
   return cudaGetLastError();
 }
 

@@ -3,7 +3,7 @@
 
 #include "assay/gpu/delta/hopper/schedule.h"
 #include "assay/gpu/delta/prefill.h"
-#include "assay/gpu/delta/workspace.h"
+#include "assay/gpu/workspace.h"
 
 namespace assay::gpu::hopper {
 

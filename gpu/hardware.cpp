@@ -1,0 +1,30 @@
+#include "assay/gpu/hardware.h"
+
+namespace assay::gpu {
+namespace {
+
+// 0 if there is none.
+int of_this_device(cudaDeviceAttr attribute) {
+  int device = 0;
+  int value = 0;
+  if (cudaGetDevice(&device) == cudaSuccess) cudaDeviceGetAttribute(&value, attribute, device);
+  return value;
+}
+
+int compute_major() { return of_this_device(cudaDevAttrComputeCapabilityMajor); }
+
+}  // namespace
+
+const char* why_not_portable() {
+  return compute_major() >= 8 ? nullptr : "the kernels need a GPU of compute capability 8 or later";
+}
+
+int multiprocessors() { return of_this_device(cudaDevAttrMultiProcessorCount); }
+
+int shared_bytes_of_multiprocessor() {
+  return of_this_device(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
+}
+
+bool is_hopper() { return compute_major() == 9; }
+
+}  // namespace assay::gpu

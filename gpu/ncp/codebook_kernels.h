@@ -1,0 +1,37 @@
+// The launches behind codebook.h. Their arguments have passed its checks.
+#pragma once
+
+#include "assay/gpu/ncp/codebook.h"
+#include "assay/gpu/ncp/totals.h"
+
+namespace assay::gpu::ncp {
+
+// [M, S·w] as [M, S, w].
+template <class Void>
+Strided<Void, 3> by_segments(const Segmented& a, const Strided<Void, 2>& x) {
+  return {x.data, {x.stride[0], a.channels * x.stride[1], x.stride[1]}};
+}
+
+inline Parts take_codebooks(const Segmented& a, int64_t count, Queue& queue) {
+  return take_parts(queue, count, a.channels, a.codewords, a.segments);
+}
+
+// These return the parts of the codebook's gradient. Those of the VQ loss are Σ (codeword −
+// concept).
+namespace portable {
+void assign(const Assign& a, Queue& queue);
+void mix(const Mixture& a, Queue& queue);
+Parts mix_backward(const MixtureBackward& a, Queue& queue);
+Parts residuals(const Assigned& a, Queue& queue);
+}  // namespace portable
+
+namespace tensor_cores {
+inline constexpr int kSide = 128;  // The most codewords, and channels.
+
+void assign(const Assign& a, Queue& queue);
+void mix(const Mixture& a, Queue& queue);
+Parts mix_backward(const MixtureBackward& a, Queue& queue);
+Parts residuals(const Assigned& a, Queue& queue);
+}  // namespace tensor_cores
+
+}  // namespace assay::gpu::ncp

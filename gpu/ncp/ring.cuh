@@ -1,0 +1,132 @@
+// Rows on their way through shared memory. They take no registers while they are in flight, so
+// memory stays busy while a block waits at a barrier or works out a router.
+//
+// A thread copies and reads only its own share, so none of this needs a barrier.
+#pragma once
+
+#include "assay/gpu/ncp/share.cuh"
+
+namespace assay::gpu::ncp {
+
+// Numbered places for a block's row, in its dynamic shared memory.
+template <class Access, int Count = kShare>
+struct Slots {
+  using Own = Share<Access, Count>;
+  using Raw = typename Own::Raw;
+
+  static size_t bytes(int slots, int threads) { return slots * threads * sizeof(Raw); }
+
+  __device__ static Raw get(int slot) {
+    Raw raw;
+#pragma unroll
+    for (int i = 0; i < Own::kWords; ++i) raw.word[i] = *place(slot, i);
+    return raw;
+  }
+  __device__ static void put(int slot, const Raw& raw) {
+#pragma unroll
+    for (int i = 0; i < Own::kWords; ++i) *place(slot, i) = raw.word[i];
+  }
+
+  __device__ static void start_copy(int slot, const Own& share, const Input<1>& row) {
+    if constexpr (Own::kLength == 1) {
+      put(slot, share.fetch(row));
+    } else {
+      const auto* const from =
+          static_cast<const char*>(row.data) + share.column(0) * int64_t{Access::size()};
+#pragma unroll
+      for (int i = 0; i < Own::kWords; ++i) {
+        const int element = i * Own::kLength;
+        // It reads as many bytes as the last operand says, and writes zeros for the rest.
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
+                         static_cast<uint32_t>(__cvta_generic_to_shared(place(slot, i)))),
+                     "l"(from + share.past_first(element) * Access::size()),
+                     "r"(share.has(element) ? 16 : 0)
+                     : "memory");
+      }
+    }
+  }
+
+ private:
+  __device__ static auto* place(int slot, int word) {
+    extern __shared__ uint4 slot_memory[];
+    const int own = threadIdx.x / 32 * 32 * Own::kWords + threadIdx.x % 32;
+    return reinterpret_cast<typename Access::Word*>(slot_memory) + own +
+           slot * (blockDim.x * Own::kWords) + 32 * word;
+  }
+};
+
+// Keeps slots 0 to `Depth` − 1 in flight. fill(slot) starts to copy the next row, if there is one.
+template <class Places, int Depth, class Fill>
+class Ring {
+ public:
+  __device__ explicit Ring(Fill fill) : fill_(fill) {
+#pragma unroll 1
+    for (int slot = 0; slot < Depth; ++slot) start(slot);
+  }
+
+  __device__ typename Places::Raw next() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(Depth - 1) : "memory");
+    const typename Places::Raw raw = Places::get(slot_);
+    start(slot_);
+    slot_ = slot_ + 1 == Depth ? 0 : slot_ + 1;
+    return raw;
+  }
+  __device__ auto next_values() { return Places::Own::widen(next()); }
+
+ private:
+  __device__ void start(int slot) {
+    fill_(slot);
+    asm volatile("cp.async.commit_group;" ::: "memory");
+  }
+
+  Fill fill_;
+  int slot_ = 0;
+};
+
+template <class Places, int Depth, class Fill>
+__device__ Ring<Places, Depth, Fill> ring_of(Fill fill) {
+  return Ring<Places, Depth, Fill>(fill);
+}
+
+// What a kernel reads of each token, in order. Block b takes the tokens b, b + gridDim.x, and so
+// on.
+template <int Capacity>
+struct Reading {
+  Reading(int of_tokens, std::initializer_list<Input<2>> first) : tokens(of_tokens) {
+    for (const Input<2>& matrix : first) add(matrix);
+  }
+  void add(const Input<2>& matrix) { matrices[count++] = matrix; }
+
+  int tokens;
+  int count = 0;
+  Input<2> matrices[Capacity];
+};
+
+template <int Depth, class Access, int Capacity>
+__device__ auto token_rows(const Share<Access>& share, const Reading<Capacity>& reading) {
+  return ring_of<Slots<Access>, depth_for<Access>(Depth)>(
+      [&share, &reading, token = blockIdx.x, i = 0](int slot) mutable {
+        if (token >= reading.tokens) return;
+        Slots<Access>::start_copy(slot, share, share.row(reading.matrices[i], token));
+        if (++i < reading.count) return;
+        i = 0;
+        token += gridDim.x;
+      });
+}
+
+// For a kernel with token_rows<Depth>, and `more` slots behind them.
+template <int Depth, class Access, class Kernel>
+Grid token_grid(Kernel kernel, int tokens, int width, int more = 0) {
+  Grid grid = whole_rows(tokens, width);
+  grid.shared_bytes = Slots<Access>::bytes(depth_for<Access>(Depth) + more, grid.threads);
+  return resident(kernel, grid);
+}
+
+// How many slots of this size fit beside a ring, with so many blocks on a multiprocessor.
+inline int spare_slots(size_t slot_bytes, int ring_slots, int blocks) {
+  constexpr int kOtherUses = 12 << 10;
+  const int room = shared_bytes_of_multiprocessor() / blocks - kOtherUses;
+  return std::max(room / static_cast<int>(slot_bytes) - ring_slots, 0);
+}
+
+}  // namespace assay::gpu::ncp

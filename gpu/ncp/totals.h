@@ -1,0 +1,55 @@
+// The last step of a sum over blocks. Each leaves its part in the workspace, and these add the
+// parts in a fixed order: atomic additions would give other bits on every run.
+#pragma once
+
+#include "assay/gpu/ncp/launch.h"
+
+namespace assay::gpu::ncp {
+
+// `constant`, times and over numbers on the device, where those are not null.
+struct Factor {
+  __host__ __device__ double value() const {
+    return constant * (times != nullptr ? *times : 1.0F) *
+           (over_count != nullptr ? *over_count : 1);
+  }
+
+  double constant = 1;
+  const float* times = nullptr;
+  const double* over_count = nullptr;  // A reciprocal.
+};
+
+// *total = factor · Σ parts
+void add_up(Queue& queue, const float* parts, int64_t count, const Factor& factor, float* total);
+
+// `count` contiguous tensors of the extents [layers, rows, columns].
+struct Parts {
+  __host__ __device__ int64_t size() const { return int64_t{layers} * rows * columns; }
+  __host__ __device__ float* operator[](int64_t index) const { return data + index * size(); }
+
+  float* data;
+  int64_t count;
+  int layers;
+  int rows;
+  int columns;
+};
+
+inline Parts take_parts(Queue& queue, int64_t count, int columns, int rows = 1, int layers = 1) {
+  return {queue.take<float>(count * layers * rows * columns), count, layers, rows, columns};
+}
+
+void add_parts(Queue& queue, const Parts& parts, FloatType type, const Output<3>& total,
+               const Factor& factor = {});
+
+inline void add_parts(Queue& queue, const Parts& parts, FloatType type, const Output<2>& total) {
+  add_parts(queue, parts, type, Output<3>{total.data, {0, total.stride[0], total.stride[1]}});
+}
+inline void add_parts(Queue& queue, const Parts& parts, FloatType type, const Output<1>& total) {
+  add_parts(queue, parts, type, Output<3>{total.data, {0, 0, total.stride[0]}});
+}
+
+inline double divisor_of(Normalization normalization, int segments, int64_t width) {
+  if (normalization == Normalization::equation) return 1;
+  return static_cast<double>(normalization == Normalization::algorithm ? segments : width);
+}
+
+}  // namespace assay::gpu::ncp
