@@ -97,6 +97,7 @@ class TableContract : public Contract, public Sizing {
     const DType dtype = parse_dtype(knobs.text("dtype"));
     Cost cost;
     for (const Input& input : operation_.inputs) {
+      if (operation_.is_backward && operation_.is_linear && input.has_gradient) continue;
       // A state is read and written in fp32.
       size_t each = is_updated(input.kind) || input.kind == Kind::labels ? 8 : size_of(dtype);
       if (input.kind == Kind::index) each = size_of(DType::int32);

@@ -89,6 +89,14 @@ TEST(Contracts, EachHasAFullSizeWorkloadThatIsJudgedOnLittle) {
   }
 }
 
+TEST(Contracts, ALinearOperationMovesAsManyBytesInBothDirections) {
+  const auto bytes = [](const std::string& op) {
+    return contract(op).least_cost(contract(op).outline().workloads.at(0).knobs).bytes;
+  };
+  for (const std::string op : {"pool", "shift", "inject"})
+    EXPECT_EQ(bytes(op + "_backward"), bytes(op)) << op;
+}
+
 TEST(Contracts, RefuseBadInputByName) {
   const auto run = [](const char* op, const TensorMap& inputs, const Settings& options = {}) {
     contract(op).reference({{inputs, options}});

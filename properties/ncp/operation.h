@@ -79,6 +79,7 @@ struct Operation {
   std::function<Vars(const Arguments&)> compute{};
   // Products of these axes give the multiply-adds that no kernel can avoid.
   std::vector<std::string> products{};
+  bool is_linear = false;  // Its backward pass then reads none of its inputs.
   bool is_backward = false;
 };
 

@@ -59,7 +59,8 @@ Table concept_path() {
        .packing = Packing::optional,
        .compute = [](In a) -> Vars {
          return {pool(a["hidden"], a.problem.documents, a.options.integer("span"))};
-       }},
+       },
+       .is_linear = true},
       {.name = "assign",
        .summary = "each segment's nearest codeword",
        .inputs = {{"concepts", "Md", Kind::rows, false}, {"codebook", "SNw", Kind::rows, false}},
@@ -89,14 +90,16 @@ Table concept_path() {
        .options = {span()},
        .packing = Packing::required,
        .judge = JudgeKind::exact,
-       .compute = [](In a) -> Vars { return {shifted(a)}; }},
+       .compute = [](In a) -> Vars { return {shifted(a)}; },
+       .is_linear = true},
       {.name = "inject",
        .summary = "token states plus the shifted prediction",
        .inputs = {{"hidden", "Td"}, {"predicted", "Md"}},
        .outputs = {{"out", "Td"}},
        .options = {span()},
        .packing = Packing::optional,
-       .compute = [](In a) -> Vars { return {a["hidden"] + shifted(a)}; }}};
+       .compute = [](In a) -> Vars { return {a["hidden"] + shifted(a)}; },
+       .is_linear = true}};
 }
 
 Table losses() {
