@@ -17,9 +17,11 @@ enum class Use { once, often };
 // For adjacent elements from a multiple of a word's size.
 template <class Element, int Length = 16 / sizeof(Element)>
 struct Aligned {
+  using Type = Element;
   static constexpr int kLength = Length;
   static constexpr int kBytes = Length * sizeof(Element);
   static constexpr bool kIsNarrow = Narrow<Element>;
+  static constexpr bool kIsWhole = false;
   struct alignas(kBytes) Word {
     uint32_t x[kBytes / 4];
   };
@@ -32,6 +34,12 @@ struct Aligned {
     if constexpr (How == Use::once && kBytes == 16) {
       Word w;
       asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(w.x[0]), "=r"(w.x[1]), "=r"(w.x[2]), "=r"(w.x[3])
+                   : "l"(from));
+      return w;
+    } else if constexpr (kBytes == 16) {
+      Word w;
+      asm volatile("ld.global.L1::evict_last.v4.u32 {%0, %1, %2, %3}, [%4];"
                    : "=r"(w.x[0]), "=r"(w.x[1]), "=r"(w.x[2]), "=r"(w.x[3])
                    : "l"(from));
       return w;
@@ -50,17 +58,40 @@ struct Aligned {
     }
   }
 
+  // With a branch for `is_inside`, each word would work out its address anew.
   __device__ static void store(void* row, int64_t /*stride*/, int64_t column,
-                               const Run<Length>& run) {
-    __builtin_assume(__isGlobal(row));
-    WideAccess<Element>::store({row, {}, column, 1, Length}, run);
+                               const Run<Length>& run, bool is_inside) {
+    if constexpr (kBytes == 16) {
+      const auto bits = [&](int i) {
+        if constexpr (kIsNarrow) {
+          return pack<Element>(run.x[2 * i], run.x[2 * i + 1]);
+        } else {
+          return __float_as_uint(run.x[i]);
+        }
+      };
+      asm volatile(
+          "{ .reg .pred inside; setp.ne.b32 inside, %5, 0;\n"
+          "@inside st.global.L1::no_allocate.v4.u32 [%0], {%1, %2, %3, %4}; }" ::"l"(
+              static_cast<Element*>(row) + column),
+          "r"(bits(0)), "r"(bits(1)), "r"(bits(2)), "r"(bits(3)), "r"(int{is_inside}));
+    } else if (is_inside) {
+      __builtin_assume(__isGlobal(row));
+      WideAccess<Element>::store({row, {}, column, 1, Length}, run);
+    }
   }
+};
+
+// The same, for a row that has every thread's every word.
+template <class Element>
+struct Whole : Aligned<Element> {
+  static constexpr bool kIsWhole = true;
 };
 
 // For any type and stride.
 struct Scattered {
   static constexpr int kLength = 1;
   static constexpr bool kIsNarrow = false;
+  static constexpr bool kIsWhole = false;
   using Word = float;
 
   __host__ __device__ int size() const { return size_of(type); }
@@ -70,8 +101,9 @@ struct Scattered {
     return load_float(row, type, column * stride);
   }
   __device__ static float widen(Word word, int /*i*/) { return word; }
-  __device__ void store(void* row, int64_t stride, int64_t column, const Run<1>& run) const {
-    store_float(row, type, column * stride, run.x[0]);
+  __device__ void store(void* row, int64_t stride, int64_t column, const Run<1>& run,
+                        bool is_inside) const {
+    if (is_inside) store_float(row, type, column * stride, run.x[0]);
   }
 
   FloatType type;

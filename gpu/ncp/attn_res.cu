@@ -112,7 +112,7 @@ void enqueue(const AttnResBackward& a, Queue& queue) {
     const Grid grid = token_grid<kDepth, Access>(kernel, a.tokens, a.width, kept);
     const Parts parts = take_parts(queue, grid.blocks, a.width);
     start(queue, kernel, grid, access, a, reading, reciprocal(a.width), kept, parts);
-    add_parts(queue, parts, a.type, a.d_query);
+    add_parts(queue, a.type, {{parts, a.d_query}});
   };
   with_access(a.type, a.width, run, any_source(a), a.query, a.d_out, a.d_sources);
 }

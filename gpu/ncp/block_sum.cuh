@@ -21,7 +21,7 @@ __device__ __forceinline__ float largest_over_lanes(float x) {
 }
 
 // Each warp's part of `Sums` sums. It lives in shared memory.
-template <int Sums>
+template <int Sums, int Warps = kMostWarps>
 class WarpParts {
  public:
   // Of the sums from `first` on. Lanes trade halves of their values, so that four sums take six
@@ -45,8 +45,8 @@ class WarpParts {
 
   // Once, by the whole block and before the first barrier: zeros for the warps that it lacks.
   __device__ void clear() {
-    for (int i = threadIdx.x; i < Sums * kMostWarps; i += blockDim.x) {
-      if (i % kMostWarps >= blockDim.x / 32) parts_[i / kMostWarps][i % kMostWarps] = 0;
+    for (int i = threadIdx.x; i < Sums * Warps; i += blockDim.x) {
+      if (i % Warps >= blockDim.x / 32) parts_[i / Warps][i % Warps] = 0;
     }
   }
 
@@ -57,15 +57,16 @@ class WarpParts {
       const float4 b = *reinterpret_cast<const float4*>(parts_[index] + first + 4);
       return ((a.x + a.y) + (a.z + a.w)) + ((b.x + b.y) + (b.z + b.w));
     };
-    return blockDim.x > 8 * 32 ? eight(0) + eight(8) : eight(0);
+    return Warps > 8 && blockDim.x > 8 * 32 ? eight(0) + eight(8) : eight(0);
   }
 
  private:
   // The padding puts adjacent sums on other banks.
-  alignas(16) float parts_[Sums][kMostWarps + 4];
+  alignas(16) float parts_[Sums][Warps + 4];
 };
 
 // Gives every thread 1, 2 or 4 totals for one barrier. A kernel has one of these.
+template <int Warps = kMostWarps>
 class BlockSum {
  public:
   __device__ BlockSum() { parts().clear(); }
@@ -82,8 +83,8 @@ class BlockSum {
   __device__ float operator()(float term) { return (*this)(Run<1>{term}).x[0]; }
 
  private:
-  __device__ static WarpParts<8>& parts() {
-    __shared__ WarpParts<8> memory;
+  __device__ static WarpParts<8, Warps>& parts() {
+    __shared__ WarpParts<8, Warps> memory;
     return memory;
   }
 

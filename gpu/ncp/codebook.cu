@@ -86,7 +86,7 @@ void enqueue(const MixtureBackward& a, Queue& queue) {
   const bool suits = a.codewords % 8 == 0 &&
                      suits_tensor_cores(a, a.logits, a.d_logits, by_segments(a, a.d_predicted));
   const Parts parts = (suits ? tensor_cores::mix_backward : portable::mix_backward)(a, queue);
-  add_parts(queue, parts, a.type, a.d_codebook);
+  add_parts(queue, a.type, {{parts, a.d_codebook}});
 }
 
 void enqueue(const VqLoss& a, Queue& queue) {
@@ -107,7 +107,7 @@ void enqueue(const VqLossBackward& a, Queue& queue) {
   if (!is_well_formed(a, queue)) return;
   const bool suits = suits_tensor_cores(a, by_segments(a, a.pooled));
   const Parts parts = (suits ? tensor_cores::residuals : portable::residuals)(a, queue);
-  add_parts(queue, parts, a.type, a.d_codebook, vq_mean(a, 2, a.d_loss));
+  add_parts(queue, a.type, {{parts, a.d_codebook, vq_mean(a, 2, a.d_loss)}});
 }
 
 }  // namespace assay::gpu::ncp

@@ -10,9 +10,10 @@ struct Moments {
   __device__ Values normalized(const Values& x) const { return x * factor + -mean * factor; }
 
   // The gradient of x, times `weight`.
-  __device__ Values backward(const Values& x, const Values& g, float weight = 1) const {
+  template <int Count>
+  __device__ Run<Count> backward(const Run<Count>& x, const Run<Count>& g, float weight = 1) const {
     const float slope = -along * factor * factor * weight;
-    return tabulate<kShare>(
+    return tabulate<Count>(
         [&](int i) { return fmaf(g.x[i], factor * weight, fmaf(x.x[i], slope, -mean * slope)); });
   }
 
@@ -22,8 +23,9 @@ struct Moments {
 };
 
 // Never fused with the product that made g: a row of one element must give exactly 0.
-__device__ __forceinline__ Values less(const Values& g, float mean) {
-  return tabulate<kShare>([&](int i) { return __fsub_rn(g.x[i], mean); });
+template <int Count>
+__device__ __forceinline__ Run<Count> less(const Run<Count>& g, float mean) {
+  return tabulate<Count>([&](int i) { return __fsub_rn(g.x[i], mean); });
 }
 
 // From Σx² and Σg·x.
@@ -35,12 +37,12 @@ __device__ __forceinline__ Moments rms_moments(float squares, float products, fl
 // One round of sums of x and x² gives the variance, unless the mean is the larger of the two and
 // would cancel its digits. Then the mean is taken out of x, and a second round works on the rest.
 // `sums(x)` gives the block's Σx and Σx², and perhaps Σg·x and Σg.
-template <class Access, class Sums>
-__device__ __forceinline__ Moments centred_moments(const Share<Access>& share, float over_width,
-                                                   Values& x, Sums sums) {
+template <class Access, int Count, class Sums>
+__device__ __forceinline__ Moments centred_moments(const Share<Access, Count>& share,
+                                                   float over_width, Run<Count>& x, Sums sums) {
   auto means = sums(x) * over_width;
   if (2 * means.x[0] * means.x[0] > means.x[1]) {
-    x = tabulate<kShare>([&](int i) { return x.x[i] - (share.has(i) ? means.x[0] : 0); });
+    x = tabulate<Count>([&](int i) { return x.x[i] - (share.has(i) ? means.x[0] : 0); });
     means = sums(x) * over_width;
   }
   const float mean = means.x[0];
@@ -52,11 +54,12 @@ __device__ __forceinline__ Moments centred_moments(const Share<Access>& share, f
   }
 }
 
-template <class Access>
-__device__ __forceinline__ Moments layer_moments(const Share<Access>& share, float over_width,
-                                                 Values& x, BlockSum& block_sum) {
+template <class Access, int Count, int Warps>
+__device__ __forceinline__ Moments layer_moments(const Share<Access, Count>& share,
+                                                 float over_width, Run<Count>& x,
+                                                 BlockSum<Warps>& block_sum) {
   return centred_moments(share, over_width, x,
-                         [&](const Values& y) { return block_sum(Run<2>{sum(y), dot(y, y)}); });
+                         [&](const Run<Count>& y) { return block_sum(Run<2>{sum(y), dot(y, y)}); });
 }
 
 }  // namespace assay::gpu::ncp

@@ -81,8 +81,8 @@ void enqueue(const NormBackward& a, Queue& queue) {
     const Parts bias_parts = take_parts(queue, centred ? grid.blocks : 0, a.width);
     start(queue, kernel, grid, access, a, Reading<2>(a.tokens, {a.x, a.d_out}), reciprocal(a.width),
           weight_parts, bias_parts);
-    add_parts(queue, weight_parts, a.type, a.d_weight);
-    if (centred) add_parts(queue, bias_parts, a.type, a.d_bias);
+    add_parts(queue, a.type,
+              {{weight_parts, a.d_weight}, centred ? Total{bias_parts, a.d_bias} : Total{}});
   };
   with_access(a.type, a.width, run, a.x, a.weight, a.d_out, a.d_x);
 }

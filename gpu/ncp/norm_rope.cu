@@ -85,7 +85,7 @@ class HeadShare {
 
   // Over what is normalised together.
   template <int Count>
-  __device__ Run<Count> total(BlockSum& block_sum, Run<Count> terms) const {
+  __device__ Run<Count> total(BlockSum<>& block_sum, Run<Count> terms) const {
     if (!a_.per_head) return block_sum(terms);
     for (int step = 1; step < shape_.head_threads; step *= 2)
       terms = terms +
@@ -212,7 +212,7 @@ void enqueue(const NormRopeBackward& a, Queue& queue) {
     grid = resident(ncp_norm_rope_backward<Access>, grid);
     const Parts weight_parts = take_parts(queue, grid.blocks, a.head_width, a.heads);
     start(queue, ncp_norm_rope_backward<Access>, grid, access, a, shape, weight_parts);
-    add_parts(queue, weight_parts, a.type, a.d_weight);
+    add_parts(queue, a.type, {{weight_parts, a.d_weight}});
   };
   with_access(a.type, shape.half, run, a.x, a.weight, a.d_out, a.d_x);
 }

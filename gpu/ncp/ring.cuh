@@ -1,7 +1,7 @@
 // Rows on their way through shared memory. They take no registers while they are in flight, so
 // memory stays busy while a block waits at a barrier or works out a router.
 //
-// A thread copies and reads only its own share, so none of this needs a barrier.
+// A warp copies and reads only its own share, so none of this needs a barrier.
 #pragma once
 
 #include "assay/gpu/ncp/share.cuh"
@@ -16,10 +16,10 @@ struct Slots {
 
   static size_t bytes(int slots, int threads) { return slots * threads * sizeof(Raw); }
 
-  __device__ static Raw get(int slot) {
+  __device__ static Raw get(int slot, int lane = threadIdx.x % 32) {
     Raw raw;
 #pragma unroll
-    for (int i = 0; i < Own::kWords; ++i) raw.word[i] = *place(slot, i);
+    for (int i = 0; i < Own::kWords; ++i) raw.word[i] = *place(slot, i, lane);
     return raw;
   }
   __device__ static void put(int slot, const Raw& raw) {
@@ -47,9 +47,9 @@ struct Slots {
   }
 
  private:
-  __device__ static auto* place(int slot, int word) {
+  __device__ static auto* place(int slot, int word, int lane = threadIdx.x % 32) {
     extern __shared__ uint4 slot_memory[];
-    const int own = threadIdx.x / 32 * 32 * Own::kWords + threadIdx.x % 32;
+    const int own = threadIdx.x / 32 * 32 * Own::kWords + lane;
     return reinterpret_cast<typename Access::Word*>(slot_memory) + own +
            slot * (blockDim.x * Own::kWords) + 32 * word;
   }
@@ -65,15 +65,29 @@ class Ring {
   }
 
   __device__ typename Places::Raw next() {
-    asm volatile("cp.async.wait_group %0;" ::"n"(Depth - 1) : "memory");
-    const typename Places::Raw raw = Places::get(slot_);
-    start(slot_);
-    slot_ = slot_ + 1 == Depth ? 0 : slot_ + 1;
-    return raw;
+    return take([&] { return Places::get(slot_); });
+  }
+  // What another lane of the warp has copied.
+  __device__ typename Places::Raw next_of(int lane) {
+    return take([&] {
+      __syncwarp();
+      const typename Places::Raw raw = Places::get(slot_, lane);
+      __syncwarp();
+      return raw;
+    });
   }
   __device__ auto next_values() { return Places::Own::widen(next()); }
 
  private:
+  template <class Get>
+  __device__ typename Places::Raw take(Get get) {
+    asm volatile("cp.async.wait_group %0;" ::"n"(Depth - 1) : "memory");
+    const typename Places::Raw raw = get();
+    start(slot_);
+    slot_ = slot_ + 1 == Depth ? 0 : slot_ + 1;
+    return raw;
+  }
+
   __device__ void start(int slot) {
     fill_(slot);
     asm volatile("cp.async.commit_group;" ::: "memory");
@@ -102,12 +116,12 @@ struct Reading {
   Input<2> matrices[Capacity];
 };
 
-template <int Depth, class Access, int Capacity>
-__device__ auto token_rows(const Share<Access>& share, const Reading<Capacity>& reading) {
-  return ring_of<Slots<Access>, depth_for<Access>(Depth)>(
+template <int Depth, class Access, int Count, int Capacity>
+__device__ auto token_rows(const Share<Access, Count>& share, const Reading<Capacity>& reading) {
+  return ring_of<Slots<Access, Count>, depth_for<Access>(Depth)>(
       [&share, &reading, token = blockIdx.x, i = 0](int slot) mutable {
         if (token >= reading.tokens) return;
-        Slots<Access>::start_copy(slot, share, share.row(reading.matrices[i], token));
+        Slots<Access, Count>::start_copy(slot, share, share.row(reading.matrices[i], token));
         if (++i < reading.count) return;
         i = 0;
         token += gridDim.x;
@@ -115,10 +129,10 @@ __device__ auto token_rows(const Share<Access>& share, const Reading<Capacity>& 
 }
 
 // For a kernel with token_rows<Depth>, and `more` slots behind them.
-template <int Depth, class Access, class Kernel>
+template <int Depth, class Access, int Count = kShare, class Kernel>
 Grid token_grid(Kernel kernel, int tokens, int width, int more = 0) {
-  Grid grid = whole_rows(tokens, width);
-  grid.shared_bytes = Slots<Access>::bytes(depth_for<Access>(Depth) + more, grid.threads);
+  Grid grid = whole_rows(tokens, width, Count);
+  grid.shared_bytes = Slots<Access, Count>::bytes(depth_for<Access>(Depth) + more, grid.threads);
   return resident(kernel, grid);
 }
 

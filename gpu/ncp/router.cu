@@ -1,97 +1,144 @@
-// The gradients of a router's weights, which are sums over tokens of products of its notes.
+// The gradient of a router's W₁: over tokens, the sum of its input times what the notes hold.
+//
+// It runs on tensor cores with each fp32 number in two tf32 parts. 16-bit numbers need only one.
 #include "assay/gpu/ncp/router.cuh"
-#include "assay/gpu/ncp/totals.h"
 
 namespace assay::gpu::ncp {
 namespace {
 
+// A warp takes 8 tokens of 64 columns at a time, for 16 rows of W₁. Four lanes have the same
+// columns, and each of them two tokens.
 constexpr int kCount = 8;
-constexpr int kRows = 8;  // Of W₁, for one block.
+constexpr int kStep = 8;
+constexpr int kRows = 16;
+constexpr int kWarps = 8;
+constexpr int kColumns = 8 * kCount * kWarps;
 constexpr int kDepth = 8;
-constexpr int kStaged = 256;  // Tokens whose notes a block holds at a time.
+constexpr int kStaged = 128;  // Tokens whose notes a block holds at a time.
+
+struct Split {
+  __device__ static float rounded(float x) {
+    uint32_t bits;
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+    return __uint_as_float(bits);
+  }
+  __device__ explicit Split(float x) : high(rounded(x)), low(rounded(x - high)) {}
+
+  float high;
+  float low;
+};
+
+__device__ void multiply_add(const float4& a, float first, float second, float4& d) {
+  const auto bits = [](float x) { return __float_as_uint(x); };
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(d.x), "+f"(d.y), "+f"(d.z), "+f"(d.w)
+      : "r"(bits(a.x)), "r"(bits(a.y)), "r"(bits(a.z)), "r"(bits(a.w)), "r"(bits(first)),
+        "r"(bits(second)));
+}
+
+// As each lane needs them.
+struct Notes {
+  // By the whole block. Tokens from `end` on count as 0.
+  __device__ void stage(const float* d_inner, int64_t first, int end) {
+    __syncthreads();
+#pragma unroll 8
+    for (int i = threadIdx.x; i < kStaged * kRows; i += 32 * kWarps) {
+      const int token = i / kRows;
+      const int row = i % kRows;
+      const Split note(first + token < end ? d_inner[(first + token) * kMostSources + row] : 0);
+      const int owner = row % 8 * 4 + token % 4;
+      const int place = row / 8 + token % kStep / 4 * 2;
+      (&high[token / kStep][owner].x)[place] = note.high;
+      (&low[token / kStep][owner].x)[place] = note.low;
+    }
+    __syncthreads();
+  }
+
+  float4 high[kStaged / kStep][32];
+  float4 low[kStaged / kStep][32];
+};
 
 // Blocks that read the same tokens are adjacent, so that L2 serves all but the first.
 template <class Access>
-__global__ void __launch_bounds__(256, 2)
-    ncp_w1_gradient(Access access, Input<2> input, int tokens, const float* d_inner,
-                    Pieces<kCount> pieces, Parts parts) {
-  __shared__ __align__(16) float notes[kStaged][kRows];
-  const auto share = pieces.share(access);
+__global__ void __launch_bounds__(32 * kWarps, 2)
+    ncp_w1_gradient(Access access, Input<2> input, int tokens, const float* d_inner, Parts parts) {
+  __shared__ Notes notes;
+  using Places = Slots<Access, kCount>;
   const int bands = parts_of(parts.rows, kRows);
-  const int first_row = pieces.row() % bands * kRows;
-  const int part = pieces.row() / bands;
+  const int pieces = parts_of(parts.columns, kColumns);
+  const int first_row = blockIdx.x % bands * kRows;
+  const int part = blockIdx.x / bands / pieces;
+  const auto share_of = [&](int group, int width) {
+    const int warp = blockIdx.x / bands % pieces * kWarps + threadIdx.x / 32;
+    return Share<Access, kCount>(access, width, group, 8, warp * 8 * kCount);
+  };
   const int begin = int64_t{tokens} * part / parts.count;
   const int end = int64_t{tokens} * (part + 1) / parts.count;
-  using Places = Slots<Access, kCount>;
-  auto rows = ring_of<Places, depth_for<Access>(kDepth)>([&, token = begin](int slot) mutable {
-    if (token < end) Places::start_copy(slot, share, share.row(input, token++));
-  });
-  Run<kCount> sums[kRows] = {};
+  // Adjacent lanes copy adjacent words, which is not how the tensor cores want them. The copies are
+  // shuffled so that reading them back meets no bank twice.
+  const int copier = lane() % 4 * 8 + (lane() / 4 ^ lane() % 4 * 2);
+  auto rows = ring_of<Places, depth_for<Access>(kDepth)>(
+      [&, token = 0U + begin + lane() / 8](int slot) mutable {
+        const auto share = share_of(lane() % 8 ^ lane() / 8 * 2, token < end ? parts.columns : 0);
+        Places::start_copy(slot, share, share.row(input, min(token, end - 1)));
+        token += 4;
+      });
+  float4 sums[kCount] = {};
   for (int64_t first = begin; first < end; first += kStaged) {
-    const int count = min(end - first, int64_t{kStaged});
-    __syncthreads();
-#pragma unroll 8
-    for (int i = threadIdx.x; i < count * kRows; i += blockDim.x)
-      notes[i / kRows][i % kRows] =
-          d_inner[(first + i / kRows) * kMostSources + first_row + i % kRows];
-    __syncthreads();
-#pragma unroll 2
-    for (int turn = 0; turn < count; ++turn) {
-      const Run<kCount> x = rows.next_values();
-      const Run<kRows> note = WideAccess<float>::load<kRows>({notes[turn]});
+    notes.stage(d_inner + first_row, first, end);
+    const int steps = parts_of(min(end - first, int64_t{kStaged}), kStep);
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step) {
+      const Run<kCount> x = Places::Own::widen(rows.next_of(copier));
+      const Run<kCount> y = Places::Own::widen(rows.next_of(copier));
+      const float4 high = notes.high[step][lane()];
+      const float4 low = notes.low[step][lane()];
 #pragma unroll
-      for (int i = 0; i < kRows; ++i) sums[i] = sums[i] + x * note.x[i];
+      for (int i = 0; i < kCount; ++i) {
+        if constexpr (Access::kIsNarrow) {
+          multiply_add(low, x.x[i], y.x[i], sums[i]);
+          multiply_add(high, x.x[i], y.x[i], sums[i]);
+        } else {
+          // Tensor cores round their sums down, which a long chain would show in an fp32 result.
+          const Split early(x.x[i]);
+          const Split late(y.x[i]);
+          float4 term{};
+          multiply_add(low, early.high, late.high, term);
+          multiply_add(high, early.low, late.low, term);
+          multiply_add(high, early.high, late.high, term);
+          sums[i] = {sums[i].x + term.x, sums[i].y + term.y, sums[i].z + term.z,
+                     sums[i].w + term.w};
+        }
+      }
     }
   }
 #pragma unroll
-  for (int i = 0; i < kRows; ++i) {
-    if (first_row + i < parts.rows)
-      share.store_part(parts[part] + int64_t{first_row + i} * parts.columns, sums[i]);
+  for (int k = 0; k < 4; ++k) {
+    const int row = first_row + lane() / 4 + k / 2 * 8;
+    share_of(lane() % 4 * 2 + k % 2, row < parts.rows ? parts.columns : 0)
+        .store_part(parts[part] + int64_t{row} * parts.columns,
+                    tabulate<kCount>([&](int i) { return (&sums[i].x)[k]; }));
   }
-}
-
-// Warp i takes row i of W₂, and of the bias.
-__global__ void __launch_bounds__(32 * kMostSources)
-    ncp_w2_gradient(RouterNotes notes, int tokens, Parts w2, Parts bias) {
-  const int row = threadIdx.x / 32;
-  float d_w2 = 0;
-  float d_bias = 0;
-#pragma unroll 8
-  for (int64_t token = blockIdx.x; token < tokens; token += gridDim.x) {
-    const float d_score = notes.d_scores[token * kMostSources + row];
-    d_w2 += d_score * notes.hidden[token * kMostSources + lane()];
-    d_bias += d_score;
-  }
-  if (lane() < w2.columns) w2[blockIdx.x][row * w2.columns + lane()] = d_w2;
-  if (lane() == 0) bias[blockIdx.x][row] = d_bias;
 }
 
 }  // namespace
 
-void add_router_gradients(const Route& a, const Input<2>& input, const RouterNotes& notes,
-                          const RouterGradients& gradients, Queue& queue) {
-  const int count = a.sources.count;
-  const Grid small = resident(ncp_w2_gradient, {parts_of(a.tokens, 16), 32 * count});
-  const Parts w2 = take_parts(queue, small.blocks, count, count);
-  const Parts bias = take_parts(queue, small.blocks, count);
-  start(queue, ncp_w2_gradient, small, notes, a.tokens, w2, bias);
-  add_parts(queue, w2, a.type, gradients.w2);
-  if (gradients.bias.data != nullptr) add_parts(queue, bias, a.type, gradients.bias);
-
-  const Pieces<kCount> pieces(a.width);
-  const int64_t bands = parts_of(count, kRows);
+Parts w1_gradient(const Route& a, const Input<2>& input, const RouterNotes& notes, Queue& queue) {
+  Parts parts{};
   const auto run = [&]<class Access>(Access access) {
-    Grid grid = pieces.grid(INT_MAX);
-    grid.shared_bytes = Slots<Access, kCount>::bytes(depth_for<Access>(kDepth), grid.threads);
-    const int64_t each = bands * pieces.count;
-    const int64_t splits =
-        std::max<int64_t>(resident(ncp_w1_gradient<Access>, grid).blocks / each, 1);
-    const Parts w1 = take_parts(queue, std::min(splits, parts_of(a.tokens, 16)), a.width, count);
-    grid.blocks = w1.count * each;
-    start(queue, ncp_w1_gradient<Access>, grid, access, input, a.tokens, notes.d_inner, pieces, w1);
-    add_parts(queue, w1, a.type, gradients.w1);
+    const auto kernel = ncp_w1_gradient<Access>;
+    Grid grid{INT_MAX, 32 * kWarps,
+              Slots<Access, kCount>::bytes(depth_for<Access>(kDepth), 32 * kWarps)};
+    const int64_t each = parts_of(a.sources.count, kRows) * parts_of(a.width, kColumns);
+    const int64_t splits = std::max<int64_t>(resident(kernel, grid).blocks / each, 1);
+    parts = take_parts(queue, std::min(splits, parts_of(a.tokens, 4 * kStep)), a.width,
+                       a.sources.count);
+    grid.blocks = parts.count * each;
+    start(queue, kernel, grid, access, input, a.tokens, notes.d_inner, parts);
   };
   with_access(a.type, a.width, run, input);
+  return parts;
 }
 
 }  // namespace assay::gpu::ncp

@@ -4,6 +4,8 @@
 #include "assay/gpu/ncp/moments.cuh"
 #include "assay/gpu/ncp/ring.cuh"
 #include "assay/gpu/ncp/routes.h"
+#include "assay/gpu/ncp/row_dot.cuh"
+#include "assay/gpu/ncp/totals.h"
 
 namespace assay::gpu::ncp {
 
@@ -36,18 +38,21 @@ inline RouteReading reading_of(const Route& a, std::initializer_list<Input<2>> f
 }
 
 // A token's row of each source's gradient in turn.
-template <class Access>
+template <class Own>
 class SourceGradients {
  public:
-  __device__ SourceGradients(const Share<Access>& share, const Output<3>& d_sources, int token)
+  __device__ SourceGradients(const Own& share, const Output<3>& d_sources, int token)
       : share_(share),
         rows_{share.row(Output<2>{d_sources.data, {d_sources.stride[1]}}, token).data,
               {d_sources.stride[0], d_sources.stride[2]}} {}
 
-  __device__ void store(int j, const Values& values) const { share_.store(rows_, j, values); }
+  template <int Count>
+  __device__ void store(int j, const Run<Count>& values) const {
+    share_.store(rows_, j, values);
+  }
 
  private:
-  const Share<Access>& share_;
+  const Own& share_;
   Output<2> rows_;
 };
 
@@ -62,28 +67,53 @@ __device__ __forceinline__ float softmax_backward(float weight, float d_weight) 
   return weight * (d_weight - sum_over_lanes<32>(weight * d_weight));
 }
 
-// What the weights' gradients need of each token: [T, 32] each.
+// What a backward kernel leaves for the weights' gradients.
 struct RouterNotes {
-  RouterNotes(const Route& a, Queue& queue)
+  RouterNotes(const Route& a, int64_t blocks, Queue& queue)
       : d_inner(queue.take<float>(int64_t{a.tokens} * kMostSources)),
-        hidden(queue.take<float>(int64_t{a.tokens} * kMostSources)),
-        d_scores(queue.take<float>(int64_t{a.tokens} * kMostSources)) {}
+        w2(take_parts(queue, blocks, a.sources.count, a.sources.count)),
+        bias(take_parts(queue, blocks, a.sources.count)) {}
 
-  float* d_inner;
-  float* hidden;
-  float* d_scores;
+  float* d_inner;  // [T, 32]
+  Parts w2;
+  Parts bias;
 };
 
-// `input` is what the router read.
-void add_router_gradients(const Route& a, const Input<2>& input, const RouterNotes& notes,
-                          const RouterGradients& gradients, Queue& queue);
+// Of W₁'s gradient. `input` is what the router read.
+Parts w1_gradient(const Route& a, const Input<2>& input, const RouterNotes& notes, Queue& queue);
+
+// A thread's elements of a row. On 16-bit rows the routes are short of instructions before they are
+// short of bytes, and a longer share has fewer sums over the block and addresses for each element.
+template <class Access>
+inline constexpr int kRouteShare = Access::kIsWhole ? 2 * kShare : kShare;
+template <class Access>
+inline constexpr int kRouteWarps = kWidestRow / kRouteShare<Access> / 32;
+
+template <class Use, class... Tensors>
+void with_route_access(const Route& a, Use use, const Tensors&... tensors) {
+  const auto choose = [&]<class Access>(Access access) {
+    if constexpr (Access::kIsNarrow) {
+      using Longer = Whole<typename Access::Type>;
+      if (a.width % (32 * kRouteShare<Longer>) == 0) return use(Longer{});
+    }
+    use(access);
+  };
+  with_access(a.type, a.width, choose, any_source(a), tensors...);
+}
 
 // The whole block makes it and calls it. In every warp, lane j has the numbers of source j.
 template <class Access>
 class TokenRouter {
  public:
-  __device__ TokenRouter(const Share<Access>& share, const Route& a, const Router& router)
-      : share_(share), router_(router), count_(a.sources.count) {
+  static constexpr int kCount = kRouteShare<Access>;
+  using Own = Share<Access, kCount>;
+  using Raw = typename Own::Raw;
+
+  __device__ TokenRouter(const Own& share, const Route& a, const Router& router)
+      : share_(share),
+        router_(router),
+        count_(a.sources.count),
+        cached_rows_(kCachedBytes / (a.width * size_of(a.type))) {
     for (auto& parts : memory().parts) parts.clear();
     for (int i = threadIdx.x; i < kMostSources * kMostSources; i += blockDim.x) {
       const int row = i / kMostSources;
@@ -97,17 +127,75 @@ class TokenRouter {
   }
 
   // It has one barrier.
-  __device__ void weigh(const Values& x) {
+  __device__ void weigh(const Raw& input) {
+    weigh(input, [](int, const Raw&) {});
+  }
+
+  __device__ float weight(int j) const { return from_lane(weight_, j); }
+
+  // Adds the gradient of x to `d_x`. Lane j gives that of weight j. It also weighs the `next`
+  // token, so that one pass over W₁ serves both.
+  __device__ Run<kCount> backward(float d_weight, Run<kCount> d_x, const RouterNotes& notes,
+                                  int token, const Raw& next) {
+    if (!is_source()) d_weight = 0;
+    const float d_score = router_.softmax ? softmax_backward(weight_, d_weight) : d_weight;
+    const float density = 0.398942280F * expf(-0.5F * inner_ * inner_);
+    const float d_inner =
+        times(d_score, [&](int j) { return memory().w2[j][lane()]; }) * (below_ + inner_ * density);
+    if (threadIdx.x < 32) notes.d_inner[int64_t{token} * kMostSources + lane()] = d_inner;
+    const bool is_first = token == blockIdx.x;
+    if (threadIdx.x < count_) add_to(notes.bias[blockIdx.x] + lane(), d_score, is_first);
+    float* const d_w2 = notes.w2[blockIdx.x] + lane();
+#pragma unroll 1
+    for (int j = threadIdx.x / 32; j < count_; j += blockDim.x / 32) {
+      const float term = from_lane(d_score, j) * (inner_ * below_);
+      if (is_source()) add_to(d_w2 + j * count_, term, is_first);
+    }
+    weigh(next,
+          [&](int j, const Raw& row) { d_x = d_x + Own::widen(row) * from_lane(d_inner, j); });
+    return d_x;
+  }
+
+ private:
+  static constexpr int kBatch = Access::kIsWhole ? 4 : 2;  // Rows of W₁ in flight.
+  // Of W₁, in L1. If more came in than fit, each row would push out the next one that is needed.
+  static constexpr int kCachedBytes = 96 << 10;
+
+  struct Memory {
+    WarpParts<kMostSources, kRouteWarps<Access>> parts[2];  // In turn, as in BlockSum.
+    float w2[kMostSources][kMostSources + 1];
+  };
+  __device__ static Memory& memory() {
+    __shared__ Memory of_block;
+    return of_block;
+  }
+
+  // Also calls visit(j, row j of W₁). Past the sources, the last row stands in.
+  template <class Visit>
+  __device__ void weigh(const Raw& input, Visit visit) {
     turn_ ^= 1;
     auto& parts = memory().parts[turn_];
+    const RowDot<Access, kCount> x(input);
     Input<1> row = share_.row(router_.w1, 0);
 #pragma unroll 1
-    for (int j = 0; j < count_; j += 2) {
-      const auto first = share_.template fetch<Use::often>(row);
-      if (j + 1 < count_) row = after(row);
-      const auto second = share_.template fetch<Use::often>(row);
-      row = after(row);
-      parts.put(j, Run<2>{dot(share_.widen(first), x), dot(share_.widen(second), x)});
+    for (int j = 0; j < count_; j += kBatch) {
+      Raw rows[kBatch];
+      const auto fetch = [&]<Use How>() {
+#pragma unroll
+        for (int k = 0; k < kBatch; ++k) {
+          rows[k] = share_.template fetch<How>(row);
+          if (j + k + 1 < count_) row = after(row);
+        }
+      };
+      if (j < cached_rows_) {
+        fetch.template operator()<Use::often>();
+      } else {
+        fetch.template operator()<Use::once>();
+      }
+      parts.put(j, tabulate<kBatch>([&](int k) {
+                  visit(j + k, rows[k]);
+                  return x.with(rows[k]);
+                }));
     }
     __syncthreads();
     inner_ = is_source() ? parts.total(lane()) : 0;
@@ -117,37 +205,14 @@ class TokenRouter {
     weight_ = router_.softmax ? softmax_over_lanes(score, count_) : score;
   }
 
-  __device__ float weight(int j) const { return from_lane(weight_, j); }
-
-  // Adds the gradient of x to `d_x`. Lane j gives that of weight j.
-  __device__ Values backward(float d_weight, Values d_x, const RouterNotes& notes,
-                             int token) const {
-    if (!is_source()) d_weight = 0;
-    const float d_score = router_.softmax ? softmax_backward(weight_, d_weight) : d_weight;
-    const float density = 0.398942280F * expf(-0.5F * inner_ * inner_);
-    const float d_inner =
-        times(d_score, [&](int j) { return memory().w2[j][lane()]; }) * (below_ + inner_ * density);
-    if (threadIdx.x < 32) {
-      const int64_t place = int64_t{token} * kMostSources + lane();
-      notes.d_inner[place] = d_inner;
-      notes.hidden[place] = inner_ * below_;
-      notes.d_scores[place] = d_score;
+  // No other thread has this sum, so its order is fixed. The atomic form only spares the wait.
+  __device__ static void add_to(float* sum, float term, bool is_first) {
+    __builtin_assume(__isGlobal(sum));
+    if (is_first) {
+      *sum = term;
+    } else {
+      atomicAdd(sum, term);
     }
-    Input<1> row = share_.row(router_.w1, 0);
-#pragma unroll 2
-    for (int j = 0; j < count_; ++j, row = after(row))
-      d_x = d_x + share_.weights(row) * from_lane(d_inner, j);
-    return d_x;
-  }
-
- private:
-  struct Memory {
-    WarpParts<kMostSources> parts[2];  // In turn, as in BlockSum.
-    float w2[kMostSources][kMostSources + 1];
-  };
-  __device__ static Memory& memory() {
-    __shared__ Memory of_block;
-    return of_block;
   }
 
   __device__ bool is_source() const { return lane() < count_; }
@@ -168,9 +233,10 @@ class TokenRouter {
     return total;
   }
 
-  const Share<Access>& share_;
+  const Own& share_;
   const Router& router_;
   int count_;
+  int cached_rows_;
   int turn_ = 0;
   float bias_;
   float inner_;  // W₁x

@@ -35,7 +35,7 @@ class Share {
 
   __device__ int past_first(int i) const { return i / kLength * step_ + i % kLength; }
   __device__ int column(int i) const { return first_ + past_first(i); }
-  __device__ bool has(int i) const { return column(i - i % kLength) < width_; }
+  __device__ bool has(int i) const { return Access::kIsWhole || column(i - i % kLength) < width_; }
 
   template <class Void, int Rank>
   __device__ auto row(const Strided<Void, Rank>& tensor, int64_t index) const {
@@ -44,12 +44,12 @@ class Share {
 
   template <Use How = Use::once, class Void>
   __device__ Raw fetch(const Strided<Void, 1>& row) const {
+    const void* const own = own_start(row);
     Raw raw{};
 #pragma unroll
     for (int i = 0; i < Count; i += kLength) {
       if (has(i))
-        raw.word[i / kLength] =
-            access_.template fetch<How>(row.data, row.stride[0], int64_t{first_} + past_first(i));
+        raw.word[i / kLength] = access_.template fetch<How>(own, row.stride[0], past_first(i));
     }
     return raw;
   }
@@ -68,12 +68,11 @@ class Share {
   __device__ Run<Count> weights(const Input<1>& row) const { return widen(fetch<Use::often>(row)); }
 
   __device__ void store(const Output<1>& row, const Run<Count>& values) const {
+    void* const own = own_start(row);
 #pragma unroll
     for (int i = 0; i < Count; i += kLength) {
-      if (has(i)) {
-        access_.store(row.data, row.stride[0], int64_t{first_} + past_first(i),
-                      tabulate<kLength>([&](int k) { return values.x[i + k]; }));
-      }
+      access_.store(own, row.stride[0], past_first(i),
+                    tabulate<kLength>([&](int k) { return values.x[i + k]; }), has(i));
     }
   }
   __device__ void store(const Output<2>& matrix, int64_t index, const Run<Count>& values) const {
@@ -95,6 +94,15 @@ class Share {
   }
 
  private:
+  // Opaque to the compiler, which would otherwise keep a 64-bit offset for every word.
+  template <class Void>
+  __device__ Void* own_start(const Strided<Void, 1>& row) const {
+    const Strided<Void, 1> columns{row.data, {kLength == 1 ? row.stride[0] : 1}};
+    Void* start = from_column(columns, first_, access_.size()).data;
+    asm("" : "+l"(start));
+    return start;
+  }
+
   Access access_;
   int width_;
   int first_;
@@ -108,8 +116,8 @@ inline bool fits_a_block(int width, Queue& queue) {
 inline float reciprocal(int count) { return 1 / static_cast<float>(count); }
 
 // A block for each row, with a thread for each share.
-inline Grid whole_rows(int64_t rows, int width) {
-  return {rows, static_cast<int>(32 * parts_of(width, 32 * kShare))};
+inline Grid whole_rows(int64_t rows, int width, int share = kShare) {
+  return {rows, static_cast<int>(32 * parts_of(width, 32 * share))};
 }
 
 // For work that has no sum along a row, which may so be cut into pieces for several blocks.

@@ -1,6 +1,7 @@
 #include "assay/gpu/ncp/totals.h"
 
 #include <bit>
+#include <span>
 
 #include "assay/gpu/ncp/share.cuh"
 
@@ -27,34 +28,63 @@ __global__ void __launch_bounds__(32 * kWarps)
   if (threadIdx.x == 0) *total = static_cast<float>(sum * scale);
 }
 
-// `ways` warps share each 32 elements, and take the parts in turn.
-__global__ void __launch_bounds__(32 * kWarps)
-    ncp_add_parts(Parts parts, int ways, FloatType type, Output<3> total, Factor factor) {
-  __shared__ float of_threads[32 * kWarps];
-  const auto scale = static_cast<float>(factor.value());
+struct Job {
+  Total total;
+  int ways;    // So many warps share the same elements, and take the parts in turn.
+  int length;  // A thread's adjacent elements: 1 or 4.
+  unsigned blocks;
+};
+struct Jobs {
+  Job of[6];
+};
+
+template <int Length>
+__device__ void add_elements(const Job& job, unsigned block, FloatType type, float* of_threads) {
+  struct alignas(4 * Length) Word : Run<Length> {};
+  const Parts& parts = job.total.parts;
+  const Output<3>& total = job.total.tensor;
+  const int ways = job.ways;
+  const auto scale = static_cast<float>(job.total.factor.value());
   const unsigned across = blockDim.x / ways;
   const unsigned way = threadIdx.x / across;
-  const unsigned element = blockIdx.x * across + threadIdx.x % across;
+  const unsigned element = (block * across + threadIdx.x % across) * Length;
   const auto size = static_cast<unsigned>(parts.size());
-  float sum = 0;
+  Run<Length> sum{};
   if (element < size) {
     for_each_fetched<4>(
         parts.count > way ? (static_cast<int>(parts.count) - 1 - way) / ways + 1 : 0,
-        [&](int i) { return parts.data[uint64_t{way + i * ways} * size + element]; },
-        [&](int, float part) { sum += part; });
+        [&](int i) {
+          return *reinterpret_cast<const Word*>(parts.data + uint64_t{way + i * ways} * size +
+                                                element);
+        },
+        [&](int, const Run<Length>& part) { sum = sum + part; });
   }
+  auto* const sums = reinterpret_cast<Word*>(of_threads);
   if (ways > 1) {
-    of_threads[threadIdx.x] = sum;
+    sums[threadIdx.x] = {sum};
     __syncthreads();
   }
   if (way > 0 || element >= size) return;
-  for (int other = 1; other < ways; ++other) sum += of_threads[threadIdx.x + other * across];
+  for (int other = 1; other < ways; ++other)
+    sum = sum + Run<Length>(sums[threadIdx.x + other * across]);
   const unsigned row = element / parts.columns;
   const unsigned layer = row / parts.rows;
-  store_float(total.data, type,
-              layer * total.stride[0] + (row - layer * parts.rows) * total.stride[1] +
-                  (element - row * parts.columns) * total.stride[2],
-              sum * scale);
+  const int64_t first = layer * total.stride[0] + (row - layer * parts.rows) * total.stride[1] +
+                        (element - row * parts.columns) * total.stride[2];
+  AnyAccess::store({total.data, type, first, total.stride[2], Length}, sum * scale);
+}
+
+__global__ void __launch_bounds__(32 * kWarps)
+    ncp_add_parts(const __grid_constant__ Jobs jobs, FloatType type) {
+  __shared__ __align__(16) float of_threads[4 * 32 * kWarps];
+  const Job* job = jobs.of;
+  unsigned block = blockIdx.x;
+  for (; block >= job->blocks; ++job) block -= job->blocks;
+  if (job->length == 4) {
+    add_elements<4>(*job, block, type, of_threads);
+  } else {
+    add_elements<1>(*job, block, type, of_threads);
+  }
 }
 
 }  // namespace
@@ -63,14 +93,24 @@ void add_up(Queue& queue, const float* parts, int64_t count, const Factor& facto
   start(queue, ncp_add_up, {1, 32 * kWarps}, parts, count, factor, total);
 }
 
-void add_parts(Queue& queue, const Parts& parts, FloatType type, const Output<3>& total,
-               const Factor& factor) {
-  queue.require(parts.size() <= INT_MAX, "a weight has more than 2³¹ elements");
-  const int ways =
-      static_cast<int>(std::bit_floor(std::clamp<uint64_t>(parts.count / 8, 1, kWarps)));
-  const int threads = std::max(32 * ways, 256);
-  start(queue, ncp_add_parts, {parts_of(parts.size(), threads / ways), threads}, parts, ways, type,
-        total, factor);
+void add_parts(Queue& queue, FloatType type, std::initializer_list<Total> totals) {
+  Jobs jobs{};
+  Grid grid{0, 256};
+  int count = 0;
+  for (const Total& total : totals) {
+    if (total.tensor.data == nullptr) continue;
+    queue.require(total.parts.size() <= INT_MAX, "a weight has more than 2³¹ elements");
+    const int ways =
+        static_cast<int>(std::bit_floor(std::clamp<uint64_t>(total.parts.count / 8, 1, kWarps)));
+    const bool is_large = total.parts.size() >= 1 << 14;
+    jobs.of[count++] = {total, ways, is_large && total.parts.columns % 4 == 0 ? 4 : 1, 0};
+    grid.threads = std::max(grid.threads, 32 * ways);
+  }
+  for (Job& job : std::span(jobs.of, count)) {
+    job.blocks = parts_of(job.total.parts.size(), grid.threads / job.ways * job.length);
+    grid.blocks += job.blocks;
+  }
+  start(queue, ncp_add_parts, grid, jobs, type);
 }
 
 }  // namespace assay::gpu::ncp

@@ -2,6 +2,8 @@
 // parts in a fixed order: atomic additions would give other bits on every run.
 #pragma once
 
+#include <initializer_list>
+
 #include "assay/gpu/ncp/launch.h"
 
 namespace assay::gpu::ncp {
@@ -37,15 +39,23 @@ inline Parts take_parts(Queue& queue, int64_t count, int columns, int rows = 1, 
   return {queue.take<float>(count * layers * rows * columns), count, layers, rows, columns};
 }
 
-void add_parts(Queue& queue, const Parts& parts, FloatType type, const Output<3>& total,
-               const Factor& factor = {});
+// tensor = factor · Σ parts. A null tensor is left out.
+struct Total {
+  Total() = default;
+  Total(const Parts& of, const Output<3>& to, const Factor& times = {})
+      : parts(of), tensor(to), factor(times) {}
+  Total(const Parts& of, const Output<2>& to)
+      : Total(of, Output<3>{to.data, {0, to.stride[0], to.stride[1]}}) {}
+  Total(const Parts& of, const Output<1>& to)
+      : Total(of, Output<3>{to.data, {0, 0, to.stride[0]}}) {}
 
-inline void add_parts(Queue& queue, const Parts& parts, FloatType type, const Output<2>& total) {
-  add_parts(queue, parts, type, Output<3>{total.data, {0, total.stride[0], total.stride[1]}});
-}
-inline void add_parts(Queue& queue, const Parts& parts, FloatType type, const Output<1>& total) {
-  add_parts(queue, parts, type, Output<3>{total.data, {0, 0, total.stride[0]}});
-}
+  Parts parts{};
+  Output<3> tensor;
+  Factor factor;
+};
+
+// Up to six, in one launch.
+void add_parts(Queue& queue, FloatType type, std::initializer_list<Total> totals);
 
 inline double divisor_of(Normalization normalization, int segments, int64_t width) {
   if (normalization == Normalization::equation) return 1;
