@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include "assay/core/tensor.h"
 #include "assay/gpu/testing.h"
 
 namespace assay::gpu {
@@ -14,7 +13,7 @@ constexpr int kHeadSize = 64;
 constexpr int kTokens = 100;
 
 // One head of constants.
-class Problem {
+class Problem : public DeviceTensors {
  public:
   Problem() {
     const auto rows = [&](double value) {
@@ -31,24 +30,7 @@ class Problem {
     arguments.beta = {upload(Tensor(DType::fp32, {1}, {1})), {0, 0}};
   }
 
-  void* upload(const Tensor& tensor) {
-    memory_.push_back(device_.allocate(tensor.bytes().size()));
-    device_.upload(memory_.back().get(), tensor.bytes());
-    return memory_.back().get();
-  }
-
-  std::vector<double> download(const void* data, DType dtype, int64_t count) const {
-    const Tensor tensor(dtype, {count});
-    device_.synchronize();
-    device_.download(tensor.bytes(), static_cast<const std::byte*>(data));
-    return tensor.values();
-  }
-
   DeltaPrefill arguments;
-
- private:
-  Device device_ = open_device("cuda");
-  std::vector<DeviceMemory> memory_;
 };
 
 // With β = 1 a unit key recalls exactly the value that it wrote.
