@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Times our kernel beside its peers, and writes the times*.json of bench/results.
-# Needs a GPU, the assay package, fla-core, flash-qla, and a build with ASSAY_FLASHINFER_DIR.
+# Needs a GPU, the assay package, fla-core, flash-qla, liger-kernel, and a build with
+# ASSAY_FLASHINFER_DIR.
 #
 #   bench/time_all.sh BIN RESULTS [FLAGS FOR assay bench]
 set -euo pipefail
@@ -33,5 +34,8 @@ time_on times-pace-prefill "P1-pace-4 P1-pace-4-8" pace-prefill "$@"
 time_on times-pace-pack "Q-pace-4 Q-pace-4-8" pace-pack --peer pace-quantize "$@"
 time_on times-pace-unpack "Q-pace-4 Q-pace-4-8" pace-unpack --peer pace-dequantize "$@"
 python3 "$(dirname "$0")/pace_decode.py" "$results/pace-curve.json"
+for type in bf16 fp32; do
+  python3 "$(dirname "$0")/ncp.py" "$results/ncp-$type.json" --dtype $type
+done
 time_on times-more "P1-packed P1-l2norm even long-tail head-256 64k 1m" delta-prefill \
   "${flashinfer[@]}" "$@"

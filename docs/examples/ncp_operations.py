@@ -170,6 +170,6 @@ def attention(
     q: Tensor, k: Tensor, v: Tensor, window: int, cu_seqlens: Tensor | None = None
 ) -> Tensor:
     rows = torch.arange(len(q), device=q.device)
-    by_head = [x.transpose(0, 1) for x in (q, k, v)]
     visible = (rows <= rows[:, None]) & (rows >= first_visible(q, window, cu_seqlens)[:, None])
-    return functional.scaled_dot_product_attention(*by_head, visible).transpose(0, 1)
+    q, k, v = (x.transpose(0, 1) for x in (q, k, v))
+    return functional.scaled_dot_product_attention(q, k, v, visible).transpose(0, 1)
