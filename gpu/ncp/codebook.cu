@@ -27,6 +27,13 @@ bool suits_tensor_cores(const Segmented& a, const Tensors&... tensors) {
          can_map(a.codebook) && (can_map(tensors) && ...) && is_hopper();
 }
 
+template <class... Tensors>
+bool suits_tf32(const Segmented& a, const Tensors&... tensors) {
+  return a.type == FloatType::fp32 && std::max(a.codewords, a.channels) <= tensor_cores::kSide &&
+         a.channels % 4 == 0 && has_aligned_rows(a.codebook, a.type) &&
+         (has_aligned_rows(tensors, a.type) && ...);
+}
+
 Factor vq_mean(const Assigned& a, double constant, const float* times = nullptr) {
   const double divisor = divisor_of(a.normalization, a.segments, int64_t{a.segments} * a.channels);
   return {constant / (divisor * std::max(a.concepts, 1)), times};
@@ -70,23 +77,30 @@ __global__ void __launch_bounds__(kRowThreads, 2)
 
 void enqueue(const Assign& a, Queue& queue) {
   if (!is_well_formed(a, queue)) return;
-  const bool suits = suits_tensor_cores(a, by_segments(a, a.pooled));
-  (suits ? tensor_cores::assign : portable::assign)(a, queue);
+  const Input<3> pooled = by_segments(a, a.pooled);
+  if (suits_tensor_cores(a, pooled)) return tensor_cores::assign(a, queue);
+  (suits_tf32(a, pooled) ? tf32::assign : portable::assign)(a, queue);
 }
 
 void enqueue(const Mixture& a, Queue& queue) {
   if (!is_well_formed(a, queue)) return;
-  const bool suits = suits_tensor_cores(a, a.logits, by_segments(a, a.predicted));
-  (suits ? tensor_cores::mix : portable::mix)(a, queue);
+  const Output<3> predicted = by_segments(a, a.predicted);
+  if (suits_tensor_cores(a, a.logits, predicted)) return tensor_cores::mix(a, queue);
+  const bool suits = a.codewords % 4 == 0 && suits_tf32(a, a.logits, predicted);
+  (suits ? tf32::mix : portable::mix)(a, queue);
 }
 
 void enqueue(const MixtureBackward& a, Queue& queue) {
   if (!is_well_formed(a, queue)) return;
-  // The copy engine stores whole multiples of 16 bytes.
-  const bool suits = a.codewords % 8 == 0 &&
-                     suits_tensor_cores(a, a.logits, a.d_logits, by_segments(a, a.d_predicted));
-  const Parts parts = (suits ? tensor_cores::mix_backward : portable::mix_backward)(a, queue);
-  add_parts(queue, a.type, {{parts, a.d_codebook}});
+  const Input<3> d_predicted = by_segments(a, a.d_predicted);
+  auto* kernels = portable::mix_backward;
+  // Both store whole multiples of 16 bytes.
+  if (a.codewords * int64_t{size_of(a.type)} % 16 == 0) {
+    if (suits_tf32(a, a.logits, a.d_logits, d_predicted)) kernels = tf32::mix_backward;
+    if (suits_tensor_cores(a, a.logits, a.d_logits, d_predicted))
+      kernels = tensor_cores::mix_backward;
+  }
+  add_parts(queue, a.type, {{kernels(a, queue), a.d_codebook}});
 }
 
 void enqueue(const VqLoss& a, Queue& queue) {

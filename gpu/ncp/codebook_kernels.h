@@ -16,6 +16,12 @@ inline Parts take_codebooks(const Segmented& a, int64_t count, Queue& queue) {
   return take_parts(queue, count, a.channels, a.codewords, a.segments);
 }
 
+// One block for each multiprocessor, as near as the segments allow.
+inline int64_t parts_for(const Segmented& a, int block_rows) {
+  return std::min<int64_t>(std::max(multiprocessors() / a.segments, 1),
+                           (a.concepts + int64_t{block_rows} - 1) / block_rows);
+}
+
 // These return the parts of the codebook's gradient. Those of the VQ loss are Σ (codeword −
 // concept).
 namespace portable {
@@ -25,8 +31,14 @@ Parts mix_backward(const MixtureBackward& a, Queue& queue);
 Parts residuals(const Assigned& a, Queue& queue);
 }  // namespace portable
 
+namespace tf32 {
+void assign(const Assign& a, Queue& queue);
+void mix(const Mixture& a, Queue& queue);
+Parts mix_backward(const MixtureBackward& a, Queue& queue);
+}  // namespace tf32
+
 namespace tensor_cores {
-inline constexpr int kSide = 128;  // The most codewords, and channels.
+inline constexpr int kSide = 128;  // The most codewords, and channels. Also for tf32.
 
 void assign(const Assign& a, Queue& queue);
 void mix(const Mixture& a, Queue& queue);

@@ -1,4 +1,4 @@
-// The codebook's operations for any type, size and strides. Each is a tiled product in fp32, with
+// The codebook's products for any type, size and strides. Each is a tiled product in fp32, with
 // its own operands and its own term.
 #include "assay/gpu/ncp/block_sum.cuh"
 #include "assay/gpu/ncp/codebook_kernels.h"
@@ -44,7 +44,7 @@ __device__ void stage(Stage& to, const Side<Value>& from, int first, int end) {
   }
 }
 
-// Σ term(left(i, k), right(j, k), i, j) over k in [begin, end). The term of two zeros must be 0.
+// Σ term(left(i, k), right(j, k)) over k in [begin, end). The term of two zeros must be 0.
 template <class Left, class Right, class Term>
 __device__ Patch product(const Left& left, const Right& right, int begin, int end, Term term) {
   __shared__ __align__(16) Stage lefts, rights;
@@ -61,7 +61,7 @@ __device__ Patch product(const Left& left, const Right& right, int begin, int en
 #pragma unroll
       for (int i = 0; i < kOwn; ++i) {
 #pragma unroll
-        for (int j = 0; j < kOwn; ++j) sums.x[i][j] += term(a.x[i], b.x[j], i, j);
+        for (int j = 0; j < kOwn; ++j) sums.x[i][j] += term(a.x[i], b.x[j]);
       }
     }
   }
@@ -70,7 +70,7 @@ __device__ Patch product(const Left& left, const Right& right, int begin, int en
 
 template <class Left, class Right>
 __device__ Patch product(const Left& left, const Right& right, int begin, int end) {
-  return product(left, right, begin, end, [](float a, float b, int, int) { return a * b; });
+  return product(left, right, begin, end, [](float a, float b) { return a * b; });
 }
 
 // visit(i, j) for this thread's elements among a tile's first `rows` and `columns`.
@@ -135,9 +135,8 @@ __global__ void __launch_bounds__(kThreads)
     }
   };
   for (int first = 0; first < a.codewords; first += kTile) {
-    const Patch distances =
-        product(place.rows_of(pooled), place.codewords_from(first), 0, a.channels,
-                [](float x, float e, int, int) { return (x - e) * (x - e); });
+    const Patch distances = product(place.rows_of(pooled), place.codewords_from(first), 0,
+                                    a.channels, [](float x, float e) { return (x - e) * (x - e); });
     for_own(kTile, a.codewords - first,
             [&](int i, int j) { consider(i, distances.x[i][j], first + patch_column(j)); });
   }
@@ -235,55 +234,27 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-// For each tile of the segment's codebook, sums(first codeword, first channel, begin, end) gives
-// the block's part, which is over the concepts [begin, end).
-template <class Sums>
-__device__ void fill_part(const Place& place, const Parts& parts, Sums sums) {
-  const Segmented& a = place.a;
-  const int begin = a.concepts * int64_t{place.turn} / parts.count;
-  const int end = a.concepts * (place.turn + int64_t{1}) / parts.count;
-  float* const part = parts[place.turn] + int64_t{place.segment} * a.codewords * a.channels;
-  for (int n = 0; n < a.codewords; n += kTile) {
-    for (int c = 0; c < a.channels; c += kTile) {
-      const Patch patch = sums(n, c, begin, end);
-      for_own(a.codewords - n, a.channels - c, [&](int i, int j) {
-        part[int64_t{n + patch_row(i)} * a.channels + c + patch_column(j)] = patch.x[i][j];
-      });
-    }
-  }
-}
-
+// A block's part is over its share of the concepts.
 __global__ void __launch_bounds__(kThreads)
     ncp_codebook_gradient_portable(const __grid_constant__ Segmented a,
                                    const __grid_constant__ Weights weights,
                                    const __grid_constant__ Input<3> d_predicted, Parts parts) {
   const Place place(a);
-  fill_part(place, parts, [&](int n, int c, int begin, int end) {
-    return product(
-        side(a.codewords - n, false, [&](int i, int row) { return weights(place, row, n + i); }),
-        side(a.channels - c, false,
-             [&](int j, int row) { return place.of(d_predicted, row, c + j); }),
-        begin, end);
-  });
-}
-
-__global__ void __launch_bounds__(kThreads)
-    ncp_residuals_portable(const __grid_constant__ Assigned a,
-                           const __grid_constant__ Input<3> pooled, Parts parts) {
-  const Place place(a);
-  const int32_t* const index = a.index.data + place.segment * a.index.stride[1];
-  fill_part(place, parts, [&](int n, int c, int begin, int end) {
-    Patch own{};
-    for_own(a.codewords - n, a.channels - c, [&](int i, int j) {
-      own.x[i][j] = place.of_codebook(n + patch_row(i), c + patch_column(j));
-    });
-    return product(
-        side(a.codewords - n, false,
-             [&](int i, int row) { return index[row * a.index.stride[0]] == n + i ? 1.0F : 0.0F; }),
-        side(a.channels - c, false, [&](int j, int row) { return place.of(pooled, row, c + j); }),
-        begin, end,
-        [&](float chosen, float x, int i, int j) { return chosen * (own.x[i][j] - x); });
-  });
+  const int begin = a.concepts * int64_t{place.turn} / parts.count;
+  const int end = a.concepts * (place.turn + int64_t{1}) / parts.count;
+  float* const part = parts[place.turn] + int64_t{place.segment} * a.codewords * a.channels;
+  for (int n = 0; n < a.codewords; n += kTile) {
+    for (int c = 0; c < a.channels; c += kTile) {
+      const Patch patch = product(
+          side(a.codewords - n, false, [&](int i, int row) { return weights(place, row, n + i); }),
+          side(a.channels - c, false,
+               [&](int j, int row) { return place.of(d_predicted, row, c + j); }),
+          begin, end);
+      for_own(a.codewords - n, a.channels - c, [&](int i, int j) {
+        part[int64_t{n + patch_row(i)} * a.channels + c + patch_column(j)] = patch.x[i][j];
+      });
+    }
+  }
 }
 
 // Enough to fill the device, and no more than there are tiles.
@@ -310,13 +281,6 @@ Parts mix_backward(const MixtureBackward& a, Queue& queue) {
   start(queue, ncp_logit_gradients_portable, row_tiles(a), a, weights, d_predicted);
   start(queue, ncp_codebook_gradient_portable, {parts.count * a.segments, kThreads}, a, weights,
         d_predicted, parts);
-  return parts;
-}
-
-Parts residuals(const Assigned& a, Queue& queue) {
-  const Parts parts = take_shares(a, queue);
-  start(queue, ncp_residuals_portable, {parts.count * a.segments, kThreads}, a,
-        by_segments(a, a.pooled), parts);
   return parts;
 }
 

@@ -1,7 +1,8 @@
 // The gradient of a router's W₁: over tokens, the sum of its input times what the notes hold.
 //
-// It runs on tensor cores with each fp32 number in two tf32 parts. 16-bit numbers need only one.
+// It runs on tensor cores in tf32, which holds a 16-bit number in one part.
 #include "assay/gpu/ncp/router.cuh"
+#include "assay/gpu/ncp/tf32.cuh"
 
 namespace assay::gpu::ncp {
 namespace {
@@ -16,27 +17,6 @@ constexpr int kColumns = 8 * kCount * kWarps;
 constexpr int kDepth = 8;
 constexpr int kStaged = 128;  // Tokens whose notes a block holds at a time.
 
-struct Split {
-  __device__ static float rounded(float x) {
-    uint32_t bits;
-    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
-    return __uint_as_float(bits);
-  }
-  __device__ explicit Split(float x) : high(rounded(x)), low(rounded(x - high)) {}
-
-  float high;
-  float low;
-};
-
-__device__ void multiply_add(const float4& a, float first, float second, float4& d) {
-  const auto bits = [](float x) { return __float_as_uint(x); };
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-      "{%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(d.x), "+f"(d.y), "+f"(d.z), "+f"(d.w)
-      : "r"(bits(a.x)), "r"(bits(a.y)), "r"(bits(a.z)), "r"(bits(a.w)), "r"(bits(first)),
-        "r"(bits(second)));
-}
-
 // As each lane needs them.
 struct Notes {
   // By the whole block. Tokens from `end` on count as 0.
@@ -46,11 +26,12 @@ struct Notes {
     for (int i = threadIdx.x; i < kStaged * kRows; i += 32 * kWarps) {
       const int token = i / kRows;
       const int row = i % kRows;
-      const Split note(first + token < end ? d_inner[(first + token) * kMostSources + row] : 0);
+      const Split<1> note(
+          {first + token < end ? d_inner[(first + token) * kMostSources + row] : 0});
       const int owner = row % 8 * 4 + token % 4;
       const int place = row / 8 + token % kStep / 4 * 2;
-      (&high[token / kStep][owner].x)[place] = note.high;
-      (&low[token / kStep][owner].x)[place] = note.low;
+      (&high[token / kStep][owner].x)[place] = note.high.x[0];
+      (&low[token / kStep][owner].x)[place] = note.low.x[0];
     }
     __syncthreads();
   }
@@ -84,7 +65,7 @@ __global__ void __launch_bounds__(32 * kWarps, 2)
         Places::start_copy(slot, share, share.row(input, min(token, end - 1)));
         token += 4;
       });
-  float4 sums[kCount] = {};
+  Run<4> sums[kCount] = {};
   for (int64_t first = begin; first < end; first += kStaged) {
     notes.stage(d_inner + first_row, first, end);
     const int steps = parts_of(min(end - first, int64_t{kStaged}), kStep);
@@ -92,23 +73,19 @@ __global__ void __launch_bounds__(32 * kWarps, 2)
     for (int step = 0; step < steps; ++step) {
       const Run<kCount> x = Places::Own::widen(rows.next_of(copier));
       const Run<kCount> y = Places::Own::widen(rows.next_of(copier));
-      const float4 high = notes.high[step][lane()];
-      const float4 low = notes.low[step][lane()];
+      Split<4> note;
+      note.high = WideAccess<float>::load<4>({&notes.high[step][lane()]});
+      note.low = WideAccess<float>::load<4>({&notes.low[step][lane()]});
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
+        const Run<2> pair{x.x[i], y.x[i]};
         if constexpr (Access::kIsNarrow) {
-          multiply_add(low, x.x[i], y.x[i], sums[i]);
-          multiply_add(high, x.x[i], y.x[i], sums[i]);
+          multiply_add(note.low, pair, sums[i]);
+          multiply_add(note.high, pair, sums[i]);
         } else {
-          // Tensor cores round their sums down, which a long chain would show in an fp32 result.
-          const Split early(x.x[i]);
-          const Split late(y.x[i]);
-          float4 term{};
-          multiply_add(low, early.high, late.high, term);
-          multiply_add(high, early.low, late.low, term);
-          multiply_add(high, early.high, late.high, term);
-          sums[i] = {sums[i].x + term.x, sums[i].y + term.y, sums[i].z + term.z,
-                     sums[i].w + term.w};
+          Run<4> term{};
+          multiply_add(note, Split<2>(pair), term);
+          sums[i] = sums[i] + term;
         }
       }
     }
@@ -118,7 +95,7 @@ __global__ void __launch_bounds__(32 * kWarps, 2)
     const int row = first_row + lane() / 4 + k / 2 * 8;
     share_of(lane() % 4 * 2 + k % 2, row < parts.rows ? parts.columns : 0)
         .store_part(parts[part] + int64_t{row} * parts.columns,
-                    tabulate<kCount>([&](int i) { return (&sums[i].x)[k]; }));
+                    tabulate<kCount>([&](int i) { return sums[i].x[k]; }));
   }
 }
 

@@ -122,12 +122,6 @@ struct Turns {
   int count;
 };
 
-// One block for each multiprocessor, as near as the segments allow.
-inline int64_t parts_for(const Segmented& a, int block_rows) {
-  return std::min<int64_t>(std::max(multiprocessors() / a.segments, 1),
-                           parts_of(a.concepts, block_rows));
-}
-
 // This group's 64 codewords of the block's part.
 __device__ __forceinline__ void store_part(const Segmented& a, const Turns& turns,
                                            const Parts& parts, RowSums& sums) {
