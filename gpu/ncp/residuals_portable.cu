@@ -7,8 +7,9 @@
 namespace assay::gpu::ncp::portable {
 namespace {
 
-constexpr int kBand = 128;  // Codewords.
-constexpr int kBatch = 32;  // Concepts.
+constexpr int kBand = 128;    // Codewords.
+constexpr int kBatch = 32;    // Concepts.
+constexpr int kTogether = 4;  // Of those, whose sums are read before any is written.
 
 template <class Element>
 struct Batch {
@@ -53,10 +54,23 @@ __global__ void __launch_bounds__(32)
   const auto add = [&](const Batch<Element>& batch) {
     const unsigned place = min(batch.index - static_cast<unsigned>(band), unsigned{kBand});
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      float2& entry = table[__shfl_sync(kWholeWarp, place, i)][lane()];
-      const float2 before = entry;
-      entry.x = before.x + (before.y - static_cast<float>(batch.x[i]));
+    for (int i = 0; i < kBatch; i += kTogether) {
+      unsigned places[kTogether];
+      float2 entries[kTogether];
+#pragma unroll
+      for (int k = 0; k < kTogether; ++k) {
+        places[k] = __shfl_sync(kWholeWarp, place, i + k);
+        entries[k] = table[places[k]][lane()];
+      }
+#pragma unroll
+      for (int k = 0; k < kTogether; ++k) {
+#pragma unroll
+        for (int before = 0; before < k; ++before) {
+          if (places[before] == places[k]) entries[k].x = entries[before].x;
+        }
+        entries[k].x += entries[k].y - static_cast<float>(batch.x[i + k]);
+        table[places[k]][lane()].x = entries[k].x;
+      }
     }
   };
 
