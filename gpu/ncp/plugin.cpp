@@ -325,7 +325,7 @@ auto arguments_of(const assay_call& call) {
 
 std::span<const assay_kernel> kernels() {
 #define ASSAY_OFFER(name, op, read, precision, domain)                                     \
-  offer<arguments_of<read>>(                                                               \
+  offer<arguments_of<(read)>>(                                                             \
       "ncp-" name, R"({"op": "ncp.)" op R"(", "device": "cuda", "precision": ")" precision \
                    R"(", "promises": ["deterministic", "graph"], "domain": {)" domain "}}")
 #define ASSAY_BOTH(name, op, forward, backward, precision, domain) \
