@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "bench/results"
 PAGE = ROOT / "docs/performance.md"
 CHART = ROOT / "docs/performance.svg"
-BEGIN, END = "<!-- bench/chart.py: begin -->\n", "<!-- bench/chart.py: end -->\n"
+END = "<!-- bench/chart.py: end -->\n"
 
 
 class Kernel(NamedTuple):
@@ -109,6 +109,49 @@ def curve(file: Path) -> list[str]:
     return lines
 
 
+def ncp_tables() -> str:
+    """From the two files of bench/ncp.py."""
+    documents = [json.loads((RESULTS / f"ncp-{x}.json").read_text()) for x in ("bf16", "fp32")]
+    narrow, wide = ({run["name"]: run for run in x["benchmarks"]} for x in documents)
+    context = documents[0]["context"]
+    lines = [
+        f"Median µs on one {context['card']}, with PyTorch {context['torch']}. A copy reached"
+        f" {context['copy_bytes_per_second'] / 1e12:.2f} TB/s.",
+        "",
+        "| bf16 | assay | peer | its time | over ours |",
+        "|---|--:|---|--:|--:|",
+    ]
+    rows: dict[str, list[str]] = defaultdict(lambda: [""] * 4)
+    for name, run in narrow.items():
+        subject, _, peer = name.rpartition("/")
+        if peer in ("torch.compile", "torch.optim", "liger"):
+            ours = narrow.get(subject) or narrow[f"{subject}/assay"]
+            times = ours["real_time"], run["real_time"]
+            lines.append(
+                f"| {subject.replace('/', ', ')} | {times[0]:.0f} | {peer} | {times[1]:.0f}"
+                f" | {times[1] / times[0]:.2f}× |"
+            )
+    for first, runs in ((0, narrow), (2, wide)):
+        for name, run in runs.items():
+            if "floor" in run:
+                row = rows[name.replace("_backward", "").replace("/", ", ")]
+                share = run["floor"] / run["real_time"]
+                row[first + ("_backward" in name)] = f"{run['real_time']:.0f} ({share:.0%})"
+    lines += [
+        "",
+        "| with the share of a copy's speed | bf16 | backward | fp32 | backward |",
+        "|---|" + "--:|" * 4,
+        *(f"| {name} | {' | '.join(cells)} |" for name, cells in rows.items()),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def replaced(page: str, section: str, text: str) -> str:
+    begin = f"<!-- bench/chart.py: {section} -->\n"
+    before, rest = page.split(begin)
+    return before + begin + text + END + rest.split(END, 1)[1]
+
+
 def tables(times: Times, context: dict[str, str]) -> str:
     lines = [
         f"Median µs on one {context['card']}, driver {context['driver']}. A copy reached",
@@ -155,8 +198,8 @@ def main() -> int:
     parser.add_argument("--check", action="store_true", help="only fail if they are out of date")
     check = parser.parse_args().check
     times, context = read_times(sorted(RESULTS.glob("times*.json")))
-    before, rest = PAGE.read_text(encoding="utf-8").split(BEGIN)
-    page = before + BEGIN + tables(times, context) + END + rest.split(END)[1]
+    page = replaced(PAGE.read_text(encoding="utf-8"), "begin", tables(times, context))
+    page = replaced(page, "ncp", ncp_tables())
     for path, text in {PAGE: page, CHART: chart(times, context["card"])}.items():
         if not check:
             path.write_text(text, encoding="utf-8")
