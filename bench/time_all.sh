@@ -34,8 +34,8 @@ time_on times-pace-prefill "P1-pace-4 P1-pace-4-8" pace-prefill "$@"
 time_on times-pace-pack "Q-pace-4 Q-pace-4-8" pace-pack --peer pace-quantize "$@"
 time_on times-pace-unpack "Q-pace-4 Q-pace-4-8" pace-unpack --peer pace-dequantize "$@"
 python3 "$(dirname "$0")/pace_decode.py" "$results/pace-curve.json"
-for type in bf16 fp32; do
-  python3 "$(dirname "$0")/ncp.py" "$results/ncp-$type.json" --dtype $type
-done
+python3 "$(dirname "$0")/ncp.py" "$results/ncp-bf16.json"
+python3 "$(dirname "$0")/ncp.py" "$results/ncp-fp32.json" --dtype fp32 --no-peers \
+  --only '^(?!head_loss|muon)'  # These two are cuBLAS's time.
 time_on times-more "P1-packed P1-l2norm even long-tail head-256 64k 1m" delta-prefill \
   "${flashinfer[@]}" "$@"
