@@ -1,6 +1,7 @@
 #include "assay/core/tensor.h"
 
 #include <fmt/ranges.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -26,6 +27,18 @@ void copy_from_axis(size_t axis, const Shape& shape, int64_t element_size, const
                      from_strides, to + i * to_strides[axis] * element_size, to_strides);
     }
   }
+}
+
+// Large tensors ask for huge pages. Faulting in small ones can take a third of a reference's time.
+std::shared_ptr<std::byte> zeros(size_t size) {
+  constexpr size_t kHugePage = 2 << 20;
+  const bool is_large = size >= kHugePage;
+  size_t room = size + (is_large ? kHugePage : 0);
+  void* start = std::calloc(room, 1);
+  if (start == nullptr) throw std::bad_alloc();
+  const std::shared_ptr<void> owner(start, std::free);
+  if (is_large) madvise(std::align(kHugePage, size, start, room), size, MADV_HUGEPAGE);
+  return {owner, static_cast<std::byte*>(start)};
 }
 
 // The first write to each page of a huge tensor costs more than a copy, unless all cores share it.
@@ -63,8 +76,7 @@ std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join
 
 Tensor::Tensor(DType dtype, Shape shape)
     : dtype_(dtype), shape_(std::move(shape)), size_(element_count(shape_)) {
-  data_.reset(static_cast<std::byte*>(std::calloc(size_ + 1, size_of(dtype))), std::free);
-  if (!data_) throw std::bad_alloc();
+  data_ = zeros((size_ + 1) * size_of(dtype));
   touch_pages(bytes());
 }
 

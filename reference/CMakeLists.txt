@@ -1,6 +1,6 @@
 set(precise_sources delta/backward_precise.cpp delta/prefill_precise.cpp)
 assay_library(reference
-  SOURCES input_checks.cpp precision.cpp ${precise_sources}
+  SOURCES input_checks.cpp precision.cpp small_product.cpp ${precise_sources}
           delta/backward_double.cpp delta/backward_float.cpp delta/backward_problem.cpp
           delta/decode.cpp delta/decode_problem.cpp delta/layer_double.cpp delta/layer_problem.cpp
           delta/prefill_double.cpp delta/prefill_float.cpp delta/prefill_problem.cpp
@@ -12,10 +12,11 @@ assay_library(reference
 # GCC's analysis of Eigen's packet code raises false alarms.
 target_compile_options(assay_reference PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 set_source_files_properties(${precise_sources} PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(small_product.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
 assay_test(reference
   SOURCES precision_test.cpp delta/decode_test.cpp delta/layer_test.cpp delta/prefill_test.cpp
-          delta/theory/tasks_test.cpp
+          delta/theory/tasks_test.cpp small_product_test.cpp
   LIBRARIES assay::reference)
 
 add_subdirectory(pace)

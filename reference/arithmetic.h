@@ -9,6 +9,7 @@
 
 #include "assay/core/tensor.h"
 #include "assay/reference/precision.h"
+#include "assay/reference/small_product.h"
 
 namespace assay {
 
@@ -19,8 +20,23 @@ using Vector = Eigen::Matrix<Real, Eigen::Dynamic, 1>;
 
 // Eigen compiles a product anew for each kind of operand. These keep that to a minimum.
 template <class Real>
+void add_product(const Matrix<Real>& a, const Matrix<Real>& b, Matrix<Real>& total) {
+  if constexpr (std::is_same_v<Real, double>) {
+    if (b.size() <= kLargestSmallOperand)
+      return add_small_product({a.data(), b.data(), total.data(), a.rows(), a.cols(), b.cols()});
+  }
+  total.noalias() += a * b;
+}
+
+template <class Real>
 Matrix<Real> product(const Matrix<Real>& a, const Matrix<Real>& b) {
-  return a * b;
+  if constexpr (std::is_same_v<Real, double>) {
+    Matrix<Real> total = Matrix<Real>::Zero(a.rows(), b.cols());
+    add_product(a, b, total);
+    return total;
+  } else {
+    return a * b;
+  }
 }
 
 template <class Real>
@@ -109,7 +125,12 @@ Matrix<Real> read_matrix(const Tensor& tensor, int64_t first, int64_t rows, int6
                          int64_t columns) {
   Matrix<Real> matrix(rows, columns);
   std::vector<double> row(columns);
+  const auto size = static_cast<int64_t>(size_of(tensor.dtype()));
+  const std::byte* const bytes = tensor.bytes().data();
   for (int64_t i = 0; i < rows; ++i) {
+    // One head's rows are pages apart, where the processor does not look ahead by itself.
+    for (int64_t at = 0; i + 4 < rows && at < columns * size; at += 64)
+      __builtin_prefetch(bytes + (first + (i + 4) * row_stride) * size + at);
     tensor.read(first + i * row_stride, row);
     for (int64_t j = 0; j < columns; ++j) matrix(i, j) = static_cast<Real>(row[j]);
   }

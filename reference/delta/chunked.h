@@ -130,7 +130,7 @@ struct Chunk {
         schedule.other_operand ? operand(Mat(scale_rows(to_end, k).transpose())) : k_transposed;
     const Mat written = operand(schedule.other_operand ? u : scale_rows(to_end, u));
     state *= from_start(rows - 1);
-    state.noalias() += keys * written;
+    add_product(keys, written, state);
     arithmetic.carry(state);
   }
 
