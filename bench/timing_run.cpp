@@ -12,7 +12,6 @@
 #include "assay/core/stopwatch.h"
 #include "assay/properties/engine/execution.h"
 #include "assay/properties/engine/judge.h"
-#include "assay/properties/engine/sizing.h"
 
 namespace assay::bench {
 namespace {
@@ -108,9 +107,7 @@ std::string difference(const Contract& contract, const Settings& smaller, const 
 
 std::unique_ptr<Execution> prepared(const Target& target, Problems& problems, Timing& timing) {
   const Settings knobs = problems.knobs_for(target);
-  const auto* sizing = dynamic_cast<const Sizing*>(&target.contract());
-  const Settings judged_knobs =
-      sizing != nullptr ? sizing->judged_for(knobs, target.declaration.domain) : knobs;
+  const Settings judged_knobs = target.contract().judged_for(knobs, target.declaration.domain);
   auto execution = judged(target, problems.for_target(target, judged_knobs), timing);
   if (judged_knobs == knobs) return execution;
   timing.judged_at = difference(target.contract(), judged_knobs, knobs);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "assay/properties/engine/case.h"
+#include "assay/properties/engine/domain.h"
 #include "assay/properties/engine/property.h"
 #include "assay/reference/precision.h"
 
@@ -185,6 +186,13 @@ class Contract {
   virtual Calls generate(const Recipe& recipe) const = 0;
   // The knobs, with the traits that follow from them.
   virtual Settings with_traits(const Settings& knobs) const { return knobs; }
+  // These two are for a reference that is too slow for the sizes of a real model. For drawn knobs:
+  // a case like theirs that the domain allows and that is quick to judge, as far as there is one.
+  virtual Settings fitted(const Settings& knobs, const Domain& /*domain*/) const { return knobs; }
+  // For a workload's knobs: the case on which a kernel is judged before it is timed on them.
+  virtual Settings judged_for(const Settings& knobs, const Domain& /*domain*/) const {
+    return knobs;
+  }
   // Roughly what the tensors of such a case take.
   virtual double bytes(const Settings& /*knobs*/) const { return 0; }
   // What any kernel must move and compute for it.

@@ -7,7 +7,6 @@
 #include "assay/core/error.h"
 #include "assay/core/random.h"
 #include "assay/properties/engine/layout.h"
-#include "assay/properties/engine/sizing.h"
 
 namespace assay {
 namespace {
@@ -143,9 +142,7 @@ Drawn RecipeSource::draw(const Family& family, int64_t index) const {
     if (const Settings* variant = variant_for(fixed, index + attempt)) knobs = knobs.with(*variant);
     knobs = knobs.with(fixed);
     if (family.finish) family.finish(knobs);
-    if (const auto* sizing = dynamic_cast<const Sizing*>(&contract_)) {
-      knobs = sizing->fitted(knobs, declaration_.domain);
-    }
+    knobs = contract_.fitted(knobs, declaration_.domain);
 
     const auto objected = objection(knobs);
     if (!objected) {

@@ -6,7 +6,6 @@
 #include <deque>
 
 #include "assay/core/error.h"
-#include "assay/properties/engine/sizing.h"
 #include "assay/properties/ncp/assignment_judge.h"
 #include "assay/properties/ncp/cases.h"
 #include "assay/properties/ncp/causal_property.h"
@@ -68,7 +67,7 @@ Contract::Outline outline_of(const Operation& operation) {
   return outline;
 }
 
-class TableContract : public Contract, public Sizing {
+class TableContract : public Contract {
  public:
   explicit TableContract(const Operation& operation)
       : Contract(outline_of(operation)), operation_(operation) {}

@@ -3,7 +3,6 @@
 #include "assay/core/testing.h"
 #include "assay/properties/engine/declaration.h"
 #include "assay/properties/engine/draw.h"
-#include "assay/properties/engine/sizing.h"
 #include "assay/properties/ncp/operation.h"
 #include "assay/reference/ncp/testing.h"
 
@@ -83,7 +82,7 @@ TEST(Contracts, EachHasAFullSizeWorkloadThatIsJudgedOnLittle) {
   for (const Contract* each : contracts()) {
     const Settings& full = each->outline().workloads.at(0).knobs;
     EXPECT_GT(each->least_cost(full).bytes, 1e8) << each->name();
-    const Cost judged = each->least_cost(dynamic_cast<const Sizing&>(*each).judged_for(full, {}));
+    const Cost judged = each->least_cost(each->judged_for(full, {}));
     EXPECT_LT(judged.bytes, 1e7) << each->name();
     EXPECT_LT(judged.flops, 1e8) << each->name();
   }
