@@ -1,9 +1,8 @@
 #include "assay/cli/commands.h"
 #include "assay/cli/run_arguments.h"
-#include "assay/core/error.h"
 #include "assay/core/files.h"
 #include "assay/core/process.h"
-#include "assay/core/tensor_reader.h"
+#include "assay/core/safetensors.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/case_file.h"
 #include "assay/properties/engine/check.h"
@@ -50,19 +49,9 @@ std::vector<Case> read_inputs(const CheckArguments& arguments, const Contract& c
   return cases;
 }
 
-std::map<std::string, std::string> metadata_of(const std::string& path) {
-  std::ifstream stream = open_file(path);
-  const uint64_t size = size_of_file(path);
-  try {
-    return TensorReader(stream, size).metadata();
-  } catch (const InputError& cause) {
-    reject("{}: {}", path, cause.what());
-  }
-}
-
 // A plain file names no operation. The built-in kernels then take it for the first one's inputs.
 std::string op_of_inputs(const CheckArguments& arguments) {
-  const auto metadata = metadata_of(arguments.inputs.front());
+  const auto metadata = read_metadata(arguments.inputs.front());
   if (metadata.contains("op")) return metadata.at("op");
   return arguments.run.target.address.empty() ? contracts().front()->name() : "";
 }

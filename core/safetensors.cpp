@@ -10,6 +10,21 @@
 #include "assay/core/tensor_reader.h"
 
 namespace assay {
+namespace {
+
+// read(stream, size), with the file's name in any error.
+template <class Read>
+auto from_file(const std::filesystem::path& path, Read read) {
+  std::ifstream stream = open_file(path);
+  const uint64_t size = size_of_file(path);
+  try {
+    return read(stream, size);
+  } catch (const InputError& cause) {
+    reject("{}: {}", path.string(), cause.what());
+  }
+}
+
+}  // namespace
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -19,13 +34,14 @@ TensorFile read_safetensors(std::istream& stream, uint64_t size) {
 }
 
 TensorFile read_safetensors(const std::filesystem::path& path) {
-  std::ifstream stream = open_file(path);
-  const uint64_t size = size_of_file(path);
-  try {
-    return read_safetensors(stream, size);
-  } catch (const InputError& cause) {
-    reject("{}: {}", path.string(), cause.what());
-  }
+  return from_file(
+      path, [](std::istream& stream, uint64_t size) { return read_safetensors(stream, size); });
+}
+
+std::map<std::string, std::string> read_metadata(const std::filesystem::path& path) {
+  return from_file(path, [](std::istream& stream, uint64_t size) {
+    return TensorReader(stream, size).metadata();
+  });
 }
 
 void write_safetensors(std::ostream& stream, const TensorFile& file) {

@@ -18,6 +18,8 @@ struct TensorFile {
 // The whole header is checked against the file's size before any tensor is allocated.
 TensorFile read_safetensors(std::istream& stream, uint64_t size);
 TensorFile read_safetensors(const std::filesystem::path& path);
+// Reads no tensor.
+std::map<std::string, std::string> read_metadata(const std::filesystem::path& path);
 
 void write_safetensors(std::ostream& stream, const TensorFile& file);
 void write_safetensors(const std::filesystem::path& path, const TensorFile& file);
