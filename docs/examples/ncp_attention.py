@@ -16,7 +16,7 @@ from typing import Any
 
 import assay
 import torch
-from ncp_operations import first_visible
+from ncp_operations import first_visible, visible
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, flex_attention, sdpa_kernel, varlen
@@ -34,11 +34,10 @@ ONE_VARIANT = USUAL | {"dtype": "bf16", "heads": 2, "head_width": 64}
 def masked(
     backend: SDPBackend, q: Tensor, k: Tensor, v: Tensor, window: int, cu_seqlens: Tensor | None
 ) -> Tensor:
-    rows = torch.arange(len(q), device=q.device)
-    visible = (rows <= rows[:, None]) & (rows >= first_visible(q, window, cu_seqlens)[:, None])
+    mask = visible(q, window, cu_seqlens)
     with sdpa_kernel(backend):
         by_head = [x.transpose(0, 1)[None] for x in (q, k, v)]
-        return functional.scaled_dot_product_attention(*by_head, visible)[0].transpose(0, 1)
+        return functional.scaled_dot_product_attention(*by_head, mask)[0].transpose(0, 1)
 
 
 def windowed(q: Tensor, k: Tensor, v: Tensor, window: int, cu_seqlens: Tensor | None) -> Tensor:

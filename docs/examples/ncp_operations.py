@@ -166,10 +166,15 @@ def first_visible(q: Tensor, window: int, cu_seqlens: Tensor | None) -> Tensor:
     return torch.arange(len(q), device=q.device) - reach
 
 
+def visible(q: Tensor, window: int, cu_seqlens: Tensor | None) -> Tensor:
+    """[T, T]: whether each token attends to each other."""
+    rows = torch.arange(len(q), device=q.device)
+    return (rows <= rows[:, None]) & (rows >= first_visible(q, window, cu_seqlens)[:, None])
+
+
 def attention(
     q: Tensor, k: Tensor, v: Tensor, window: int, cu_seqlens: Tensor | None = None
 ) -> Tensor:
-    rows = torch.arange(len(q), device=q.device)
-    visible = (rows <= rows[:, None]) & (rows >= first_visible(q, window, cu_seqlens)[:, None])
+    mask = visible(q, window, cu_seqlens)
     q, k, v = (x.transpose(0, 1) for x in (q, k, v))
-    return functional.scaled_dot_product_attention(q, k, v, visible).transpose(0, 1)
+    return functional.scaled_dot_product_attention(q, k, v, mask).transpose(0, 1)
