@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
+from pages import FENCED, ROOT, text_of
 
-ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
 
 
@@ -33,9 +33,9 @@ def bash(script, **variables):
 
 def unpack(page):
     """Python and JSON blocks become files. Returns the `sh` blocks, and the lines of `text`."""
-    text = (DOCS / f"{page}.md").read_text()
+    text = text_of(page)
     script, shown = "", []
-    for block in re.finditer(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+    for block in FENCED.finditer(text):
         language, code = block.groups()
         if language == "python":
             Path(code.splitlines()[0].removeprefix("# ")).write_text(code)
@@ -62,7 +62,7 @@ def test_a_pages_examples_run(page):
 @pytest.mark.parametrize("mended", [False, True], ids=["slipping", "mended"])
 def test_the_triton_example_on_a_gpu(mended):
     script, shown = unpack("quickstart")
-    page = (DOCS / "quickstart.md").read_text()
+    page = text_of("quickstart")
     (check,) = re.findall(r"^\$ (assay .* --device cuda .*)", page, re.MULTILINE)
     (mend,) = re.findall(r"^sed .*", script, re.MULTILINE)
     run = bash(f"{mend}\n{check}" if mended else f"{check} --family tails")
@@ -74,7 +74,7 @@ def test_the_triton_example_on_a_gpu(mended):
 def test_the_cuda_example_compiles_and_declares_itself():
     if not shutil.which("nvcc"):
         pytest.skip("there is no nvcc")
-    (line,) = re.findall(r"^\$ (.*nvcc .*)", (DOCS / "quickstart.md").read_text(), re.MULTILINE)
+    (line,) = re.findall(r"^\$ (.*nvcc .*)", text_of("quickstart"), re.MULTILINE)
     build = bash(line.replace("-arch=native", "-arch=sm_80"))
     assert build.returncode == 0, build.stderr
     run = bash("assay check libmine.so")
