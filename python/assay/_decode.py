@@ -87,12 +87,14 @@ def flashinfer(function: Function, a: Arguments) -> Any:
     import torch
 
     keywords = {name: _by_sequence(a, name) for name in ("q", "k", "v", "a", "b")}
-    if "disable_state_update" in _parameters(function):
+    parameters = _parameters(function)
+    if "state" in parameters:
+        keywords["state"] = None
+    # Each function that takes several tokens with an fp32 pool has this parameter.
+    if "disable_state_update" in parameters:
         keywords["disable_state_update"] = False
     elif keywords["q"].shape[1] > 1 and a["pool"].dtype == torch.float32:
         raise NotImplementedError("with an fp32 pool it takes one token a sequence")
-    else:
-        keywords["state"] = None
     o, _ = function(
         **keywords,
         A_log=a["A_log"],
@@ -122,7 +124,7 @@ def domain_of(like: str, function: Function) -> dict[str, Any]:
     """What the signature adds to the preset's domain."""
     if like == "vllm":
         return {"raw_gates": "A_log" in _parameters(function)}
-    if like == "flashinfer-decode" and "disable_state_update" in _parameters(function):
+    if like == "flashinfer-decode" and "state" not in _parameters(function):  # gated_delta_rule_mtp
         return {"pool_type": "fp32"}
     return {}
 

@@ -19,8 +19,8 @@ LAUNCHER = [sys.executable, "-m", "assay"]
 # By a parameter that tells each from those after it.
 _PRESETS = {
     "mixed_qkv": "vllm-packed",
-    "ssm_state_indices": "vllm",
     "initial_state_indices": "flashinfer-decode",
+    "ssm_state_indices": "vllm",
     "ce_weight": "liger-fused",
     "lse_square_scale": "liger",
     "size_average": "pytorch",

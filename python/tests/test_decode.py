@@ -85,8 +85,15 @@ def flashinfer(
     return o, initial_state
 
 
-def flashinfer_mtp(disable_state_update, initial_state_indices, **rest):
+def flashinfer_0_7(state, initial_state_indices, disable_state_update=False, **rest):
     assert not disable_state_update
+    return flashinfer(state=state, initial_state_indices=initial_state_indices, **rest)
+
+
+def flashinfer_mtp(initial_state_indices, disable_state_update, ssm_state_indices=None, **rest):
+    assert not disable_state_update
+    assert ssm_state_indices is None
+    assert rest["initial_state"].dtype == torch.float32
     return flashinfer(state=None, initial_state_indices=initial_state_indices, **rest)
 
 
@@ -97,6 +104,7 @@ def flashinfer_mtp(disable_state_update, initial_state_indices, **rest):
         (vllm_raw, "vllm"),
         (vllm_packed, "vllm-packed"),
         (flashinfer, "flashinfer-decode"),
+        (flashinfer_0_7, "flashinfer-decode"),
         (flashinfer_mtp, "flashinfer-decode"),
         (assay.ops.fused_recurrent_gated_delta_rule, "fla"),
     ],
@@ -127,5 +135,18 @@ def test_finds_a_rollback_that_ignores_the_accepted_count():
     )
 
 
-def test_auto_knows_the_signature():
-    assert assay.check(vllm_packed, like="auto", device="cpu", families="padding")
+def test_gives_flashinfers_decode_both_types_of_pool():
+    seen = set()
+
+    def noting(state, initial_state, disable_state_update, **rest):
+        seen.add(initial_state.dtype)
+        return flashinfer_0_7(state, initial_state=initial_state, **rest)
+
+    assert assay.check(noting, like="flashinfer-decode", device="cpu", families=FAMILIES)
+    assert seen == {torch.float32, torch.bfloat16}
+
+
+@pytest.mark.parametrize("function", [vllm, vllm_packed, flashinfer_0_7, flashinfer_mtp])
+def test_auto_knows_the_signature(function):
+    report = assay.check(function, like="auto", device="cpu", families="padding")
+    assert report, str(report)
