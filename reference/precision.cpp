@@ -102,4 +102,11 @@ std::optional<int64_t> Rounding::first_term(int64_t terms) const {
   return terms * (model_ - kQuickModels) / 13 % std::max<int64_t>(terms, 1);
 }
 
+double Rounding::sum_error(int64_t terms, double squares) const {
+  // In units of roundoff, an addition's variance is a sixth of the partial sum's square, which on
+  // average is half of `squares`. The 1 is for the terms' own roundings.
+  const double deviation = 0x1p-24 * std::sqrt((1 + static_cast<double>(terms) / 12) * squares);
+  return bias_ > 1 ? 2 * deviation : -2 * deviation;
+}
+
 }  // namespace assay

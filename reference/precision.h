@@ -55,6 +55,9 @@ class Rounding {
   // Where a dot product of so many terms starts, if it adds them strictly one by one. Libraries
   // add in several lanes, which is more exact, and would give every model the same error.
   std::optional<int64_t> first_term(int64_t terms) const;
+  // The error, high or low, of so many rounded terms that are added one by one, and whose squares
+  // add up to `squares`. It is two standard deviations, as is the largest of 16 models' errors.
+  double sum_error(int64_t terms, double squares) const;
 
  private:
   PrecisionClass level_;

@@ -105,5 +105,32 @@ TEST(BackwardKernel, OnTheCpuKeepsAGradientThatHasFaded) {
   EXPECT_EQ(verdict.outcome, Outcome::passed) << verdict.finding.summary;
 }
 
+// In each, one number is far smaller than its terms, and so by chance is every model's own error.
+TEST(BackwardContract, AllowsForRoundingInAGradientWhoseTermsCancel) {
+  const Target target = make_target(load_kernels("delta-backward-cpu").front());
+  const Settings common{{"dtype", std::string("bf16")},    {"beta_type", std::string("fp32")},
+                        {"scale", std::string("default")}, {"key_heads", int64_t{1}},
+                        {"updates", int64_t{1}},           {"packed", false},
+                        {"initial_state", true},           {"d_final_state", false}};
+  const Settings in_d_beta{{"lengths", Integers{20}},
+                           {"key_dim", int64_t{128}},
+                           {"value_dim", int64_t{64}},
+                           {"group", int64_t{1}},
+                           {"l2norm", false}};
+  const Settings in_d_g{{"lengths", Integers{1}},
+                        {"key_dim", int64_t{64}},
+                        {"value_dim", int64_t{128}},
+                        {"group", int64_t{2}},
+                        {"l2norm", true}};
+  for (const auto& [knobs, seed] :
+       {std::pair<Settings, uint64_t>{in_d_beta, 1428936406951112}, {in_d_g, 4457576707292461}}) {
+    LocalRunner runner(target);
+    const Verdict verdict =
+        Examiner(target, runner)
+            .examine(case_of(target.declaration, "strong-decay", common.with(knobs), 0, seed));
+    EXPECT_EQ(verdict.outcome, Outcome::passed) << verdict.finding.summary;
+  }
+}
+
 }  // namespace
 }  // namespace assay::delta

@@ -5,8 +5,11 @@
 //   d_v = β x      d_β = x·e      d_k = β (dS e − S x)      dS ← dS − β k xᵀ
 #pragma once
 
+#include <type_traits>
+
 #include "assay/reference/delta/head_gradients.h"
 #include "assay/reference/delta/recurrent.h"
+#include "assay/reference/delta/typical_errors.h"
 
 namespace assay::delta {
 
@@ -24,13 +27,15 @@ std::vector<Matrix<Real>> states_of_token(const Head<Real>& head, int64_t token,
   return states;
 }
 
-template <class Arithmetic, class Real = typename Arithmetic::Real>
+template <class Arithmetic, class Errors, class Real = typename Arithmetic::Real>
 void differentiate_token(const Head<Real>& head, int64_t token,
                          const std::vector<Matrix<Real>>& states, const Vector<Real>& d_o,
-                         const Arithmetic& arithmetic, HeadGradients<Real>& d) {
+                         const Arithmetic& arithmetic, HeadGradients<Real>& d, Errors& errors) {
+  constexpr bool kIsModel = std::is_same_v<Errors, TypicalErrors>;
   const Vector<Real> d_recalled = head.scale * d_o;
   const Vector<Real> query = head.q.row(token);
   d.q.row(token) = Vector<Real>(states.back() * d_recalled);
+  if constexpr (kIsModel) errors.add_to_gate(query, states.back(), d_recalled);
   d.state.noalias() += query * d_recalled.transpose();
   for (int64_t j = head.updates - 1; j >= 0; --j) {
     const int64_t row = token * head.updates + j;
@@ -40,10 +45,15 @@ void differentiate_token(const Head<Real>& head, int64_t token,
     const Vector<Real> d_value = head.beta(row) * x;
     d.v.row(row) = d_value;
     d.beta(row) = x.dot(missing);
+    if constexpr (kIsModel) {
+      d.beta(row) += errors.of_beta(key, states[j], d.state, x, missing);
+      errors.add_to_gate(head.beta(row) * key, d.state, head.v.row(row));
+    }
     d.k.row(row) = Vector<Real>(head.beta(row) * (d.state * missing - states[j] * x));
     d.state.noalias() -= key * d_value.transpose();
   }
   d.g(token) = states.front().cwiseProduct(d.state).sum();
+  if constexpr (kIsModel) d.g(token) += errors.of_gate();
   d.state *= arithmetic.exp(head.g(token));
   arithmetic.carry(d.state);
 }
@@ -60,6 +70,7 @@ HeadGradients<Real> recurrent_backward(const Head<Real>& head, const HeadResult<
     state = states_of_token(head, t, state, arithmetic).back();
   }
   HeadGradients<Real> d(head, upstream);
+  auto errors = typical_errors(arithmetic, state, d.state);
   for (; !starts.empty(); starts.pop_back()) {
     const int64_t first = (std::ssize(starts) - 1) * kStretch;
     std::vector<std::vector<Matrix<Real>>> tokens;
@@ -69,7 +80,7 @@ HeadGradients<Real> recurrent_backward(const Head<Real>& head, const HeadResult<
     }
     for (int64_t t = first + std::ssize(tokens) - 1; t >= first; --t) {
       differentiate_token(head, t, tokens[t - first], Vector<Real>(upstream.o.row(t)), arithmetic,
-                          d);
+                          d, errors);
     }
   }
   return d;
