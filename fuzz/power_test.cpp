@@ -9,6 +9,7 @@
 #include "assay/core/parallel.h"
 #include "assay/fuzz/false_alarms.h"
 #include "assay/fuzz/tolerances.h"
+#include "assay/properties/arbitrary_case.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/check.h"
 
@@ -119,6 +120,37 @@ TEST(FalseAlarms, TheModelsCoverSumsInSequenceAndRoundedGateSums) {
           Examiner(target, runner).examine({recipe, target.contract().generate(recipe)});
       ASSERT_EQ(verdict.outcome, Outcome::passed)
           << family << " " << seed << ": " << verdict.finding.summary;
+    }
+  }
+}
+
+// In each case a row or a column has few numbers, whose terms cancel. Some orders add them exactly.
+TEST(FalseAlarms, TheModelsCoverEveryOrderOfAFewInputs) {
+  struct Hard {
+    std::string op;
+    int64_t tokens;
+    int64_t span;
+    int64_t width;
+    uint64_t seed;
+  };
+  for (const Hard& hard :
+       std::vector<Hard>{{"ncp.pool", 9, 8, 1024, 1285356989723841},
+                         {"ncp.pool", 9, 8, 1024, 91008801291087},
+                         {"ncp.shift_backward", 64, 4, 1, 672797164419760},
+                         {"ncp.inject_backward", 9, 3, 1024, 4633842020306936}}) {
+    const Settings knobs{{"dtype", std::string("fp32")},
+                         {"lengths", Integers{hard.tokens}},
+                         {"span", hard.span},
+                         {"width", hard.width}};
+    const auto suite =
+        std::ranges::find(suites(), hard.op, [](const Suite& of) { return of.contract->name(); });
+    for (const auto& make : suite->correct_kernels) {
+      const Target target = make_target(make());
+      LocalRunner runner(target);
+      const Verdict verdict =
+          Examiner(target, runner)
+              .examine(case_of(target.declaration, "model-sizes", knobs, 0, hard.seed));
+      EXPECT_EQ(verdict.outcome, Outcome::passed) << hard.op << ": " << verdict.finding.summary;
     }
   }
 }

@@ -52,10 +52,15 @@ void shift_into(const Job& job, Rows out) {
   const std::vector<int64_t> rows = concept_rows(job, out.count);
   const Rows d = job.is_backward() ? job.upstream("d_out") : out;
   Rows d_predicted = predicted.zeros();
+  std::vector<std::vector<int64_t>> readers(predicted.count);
   for (int64_t p = 0; p < out.count; ++p) {
-    for (int64_t c = 0; rows[p] >= 0 && c < out.width; ++c) {
-      out(p, c) += predicted(rows[p], c);
-      d_predicted(rows[p], c) += d(p, c);
+    if (rows[p] >= 0) readers[rows[p]].push_back(p);
+  }
+  for (int64_t m = 0; m < predicted.count; ++m) {
+    for (int64_t c = 0; c < out.width; ++c) {
+      for (const int64_t p : readers[m]) out(p, c) += predicted(m, c);
+      d_predicted(m, c) =
+          job.sum(std::ssize(readers[m]), [&](int64_t i) { return d(readers[m][i], c); });
     }
   }
   job.is_backward() ? job.store("d_predicted", d_predicted) : job.store("out", out);

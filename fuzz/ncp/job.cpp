@@ -87,9 +87,17 @@ void Job::store(const char* name, float value) const {
 }
 
 float Job::sum(int64_t terms, const std::function<float(int64_t)>& term) const {
+  if (variant_.order == Order::pairwise && terms > 0) {
+    std::vector<float> partial(terms);
+    for (int64_t i = 0; i < terms; ++i) partial[i] = term(i);
+    for (int64_t step = 1; step < terms; step *= 2) {
+      for (int64_t i = 0; i + step < terms; i += 2 * step) partial[i] += partial[i + step];
+    }
+    return partial.front();
+  }
   float total = 0;
   for (int64_t i = 0; i < terms; ++i) {
-    total += term(variant_.adds_in_reverse ? terms - 1 - i : i);
+    total += term(variant_.order == Order::backwards ? terms - 1 - i : i);
     if (has("narrow-sums")) total = round_to_bf16(total);
   }
   return total;

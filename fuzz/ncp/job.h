@@ -32,11 +32,14 @@ struct Document {
   int64_t end;
 };
 
+// Of a sum's terms.
+enum class Order : uint8_t { forwards, backwards, pairwise };
+
 // How one kernel differs from the plainest.
 struct Variant {
   std::string fault{};
   bool is_backward = false;
-  bool adds_in_reverse = false;
+  Order order = Order::forwards;
 };
 
 // One call of a kernel.

@@ -11,6 +11,7 @@ namespace assay::fuzz {
 namespace {
 
 using ncp::Emulated;
+using ncp::Order;
 using ncp::Planted;
 using ncp::Variant;
 
@@ -43,12 +44,12 @@ KernelMaker maker_of(const std::string& op, const std::string& name, const Emula
 }
 
 Suite suite_of(const Contract& contract, const Emulated& emulated, bool is_backward) {
-  const auto maker = [&](const std::string& name, const std::string& fault, bool in_reverse) {
-    return maker_of(contract.name(), name, emulated, {fault, is_backward, in_reverse});
+  const auto maker = [&](const std::string& name, const std::string& fault, Order order) {
+    return maker_of(contract.name(), name, emulated, {fault, is_backward, order});
   };
   Suite suite{.contract = &contract,
               .precision = PrecisionClass::fp32,
-              .sound = maker("sound", "", false),
+              .sound = maker("sound", "", Order::forwards),
               .size_traits = {}};
   if (contract.knob("lengths") != nullptr || contract.knob("tokens") != nullptr) {
     suite.size_traits = {"tokens"};
@@ -58,7 +59,8 @@ Suite suite_of(const Contract& contract, const Emulated& emulated, bool is_backw
   const auto plant = [&](const char* kind, const Planted& fault) {
     if (fault.shows == (is_backward ? ncp::Shows::forward : ncp::Shows::backward)) return;
     const std::string name = prefix + fault.name;
-    suite.faults.push_back({name, kind, fault.summary, "", maker(name, fault.name, false)});
+    suite.faults.push_back(
+        {name, kind, fault.summary, "", maker(name, fault.name, Order::forwards)});
   };
   for (const Planted& fault : emulated.faults) plant("paper", fault);
   plant("memory", {"unit-stride", "the last axis is taken to have a stride of 1"});
@@ -67,8 +69,9 @@ Suite suite_of(const Contract& contract, const Emulated& emulated, bool is_backw
         {"upstream-lost", "every row gets the first one's upstream gradient, or a loss 1",
          ncp::Shows::backward});
   plant("backward", {"accumulates", "gradients are added to their buffers", ncp::Shows::backward});
-  for (const bool in_reverse : {false, true}) {
-    const KernelMaker make = maker(in_reverse ? "backwards" : "forwards", "", in_reverse);
+  for (const KernelMaker& make :
+       {maker("forwards", "", Order::forwards), maker("backwards", "", Order::backwards),
+        maker("pairwise", "", Order::pairwise)}) {
     suite.correct_kernels.emplace_back([make] { return make(PrecisionClass::fp32); });
   }
   return suite;

@@ -56,6 +56,7 @@ struct Unrounded {
   std::optional<int64_t> first_term(int64_t /*terms*/) const {
     return std::is_arithmetic_v<Real> ? std::nullopt : std::optional<int64_t>(0);
   }
+  bool adds_in_reverse() const { return false; }
   Real exp(const Real& x) const {
     using std::exp;
     return exp(x);

@@ -31,12 +31,12 @@ Var pool(const Var& hidden, const Documents& documents, int64_t span) {
   for (const auto [begin, end] : documents.ranges()) {
     for (int64_t row = begin; span <= end - row; row += span) rows.push_back(row);
   }
-  Var total = take_rows(hidden, rows);
+  Vars terms{take_rows(hidden, rows)};
   for (int64_t place = 1; place < span && !rows.empty(); ++place) {
     for (int64_t& row : rows) ++row;
-    total = total + take_rows(hidden, rows);
+    terms.push_back(take_rows(hidden, rows));
   }
-  return total / static_cast<double>(span);
+  return hidden.tape().add_all(terms) / static_cast<double>(span);
 }
 
 Integers assign(const Var& concepts, const Var& codebook) {

@@ -71,6 +71,8 @@ class Tape {
   virtual Var stack(const Vars& parts) = 0;
   // Element by element, of equal shapes.
   virtual Var add(const Var& a, const Var& b) = 0;
+  // One by one, from either end. There is at least one term.
+  virtual Var add_all(Vars terms) = 0;
   virtual Var multiply(const Var& a, const Var& b) = 0;
   virtual Var scale(const Var& x, double factor, double divisor) = 0;
   virtual Var apply(Function function, const Var& x) = 0;

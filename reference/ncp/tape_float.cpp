@@ -20,13 +20,12 @@ class Moved {
   // On this number's grid. A constant has none of its own, and takes that of the other operand.
   Moved rounded(double exact, const Moved& other = 0.0) const {
     Moved result(exact, std::max(grid_, other.grid_));
-    if (result.value_ != exact)
-      result.value_ = static_cast<float>(exact * result.grid_) / result.grid_;
+    if (result.value_ != exact) result.move_to_grid(exact);
     return result;
   }
 
-  friend Moved operator+(Moved a, Moved b) { return a.rounded(a.value_ + b.value_, b); }
-  friend Moved operator-(Moved a, Moved b) { return a.rounded(a.value_ - b.value_, b); }
+  friend Moved operator+(Moved a, Moved b) { return a.plus(b.value_, b); }
+  friend Moved operator-(Moved a, Moved b) { return a.plus(-b.value_, b); }
   friend Moved operator*(Moved a, Moved b) { return a.rounded(a.value_ * b.value_, b); }
   friend Moved operator/(Moved a, Moved b) { return a.rounded(a.value_ / b.value_, b); }
   friend bool operator<(Moved a, Moved b) { return a.value_ < b.value_; }
@@ -43,6 +42,21 @@ class Moved {
   friend Moved acos(Moved x) { return x.rounded(std::acos(x.value_)); }
 
  private:
+  void move_to_grid(double exact) { value_ = static_cast<float>(exact * grid_) / grid_; }
+
+  // A sum of two inputs often fits in fp32 by luck, which a kernel that pairs them otherwise does
+  // not share. So it stays exact only with bits to spare, as sums of small whole numbers have.
+  Moved plus(double term, const Moved& other) const {
+    constexpr int kShortBits = 16;
+    const double exact = value_ + term;
+    Moved result = rounded(exact, other);
+    if (result.value_ == exact && value_ != 0 && term != 0 &&
+        round_to_bits<kShortBits>(static_cast<float>(exact)) != exact) {
+      result.move_to_grid(exact);
+    }
+    return result;
+  }
+
   double value_ = 0;
   double grid_ = 1;
 };
@@ -55,7 +69,8 @@ class Modelled {
       : level_(level),
         rounding_(level, input_type, model),
         order_(PrecisionClass::fp32, input_type, model),
-        grid_(std::exp2(std::fmod(model * (std::numbers::phi - 1), 1.0))) {}
+        grid_(std::exp2(std::fmod(model * (std::numbers::phi - 1), 1.0))),
+        adds_in_reverse_(model % 2 == 1) {}
 
   Moved load(double x) const { return {x, grid_}; }
   Array<Moved> operand(Array<Moved> x) const {
@@ -67,6 +82,8 @@ class Modelled {
   }
   Moved found_apart(Moved x) const { return load(rounding_.difference(static_cast<float>(x), 0)); }
   std::optional<int64_t> first_term(int64_t terms) const { return order_.first_term(terms); }
+  // From one end, two large terms may cancel before they can cost a third its last bits.
+  bool adds_in_reverse() const { return adds_in_reverse_; }
   Moved exp(Moved x) const { return load(rounding_.exp(static_cast<float>(x))); }
   Moved rsqrt(Moved x) const { return load(rounding_.rsqrt(static_cast<float>(x))); }
   Moved log(Moved x) const {
@@ -86,6 +103,7 @@ class Modelled {
   Rounding rounding_;
   Rounding order_;  // A loss has no rounded operands to hide the order of its sum, in any class.
   double grid_;
+  bool adds_in_reverse_;
 };
 
 }  // namespace

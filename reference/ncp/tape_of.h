@@ -48,7 +48,8 @@ class TapeOf : public Tape {
       Matrix& slope = slope_of(x);
       const int64_t first = math_.first_term(d.size()).value_or(0);
       for (const Range range : {Range{first, d.size()}, Range{0, first}}) {
-        for (int64_t i = range.begin; i < range.end; ++i) {
+        for (int64_t step = range.begin; step < range.end; ++step) {
+          const int64_t i = math_.adds_in_reverse() ? d.size() - 1 - step : step;
           if (from[i] != kNone) slope[from[i]] += d[i];
         }
       }
@@ -78,6 +79,13 @@ class TapeOf : public Tape {
                     pass(a, d);
                     pass(b, d);
                   });
+  }
+
+  Var add_all(Vars terms) override {
+    if (math_.adds_in_reverse()) std::ranges::reverse(terms);
+    Var total = terms.front();
+    for (size_t i = 1; i < terms.size(); ++i) total = add(total, terms[i]);
+    return total;
   }
 
   Var multiply(const Var& a, const Var& b) override {
