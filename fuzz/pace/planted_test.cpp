@@ -71,5 +71,26 @@ TEST(PaceProperties, DriftCatchesADecayThatIsLeftOut) {
                {{"phases", "empty"s}}, [](Call& call) { call.inputs.at("g").set(0, -1); });
 }
 
+// Two tokens follow the last inner rounding, so an entry that fell the other way is still a step
+// off. In the first two cases it is a large entry. In the last it is near a tie at two roundings.
+TEST(PaceFalseAlarms, TheModelsCrossTheTiesOfAnInnerRounding) {
+  const Settings knobs{{"lengths", Integers{66, 130}},
+                       {"interval", int64_t{64}},
+                       {"calls", int64_t{1}},
+                       {"dtype", "fp32"s}};
+  for (const CorrectKernel& kernel : correct_prefills()) {
+    const Target target =
+        make_target(kernel_of(prefill_operation(), kernel.name, kernel.run, kernel.precision));
+    LocalRunner runner(target);
+    for (const auto& [index, seed] : {std::pair{33, 177}, {17, 593}, {9, 2265}}) {
+      const Verdict verdict =
+          Examiner(target, runner)
+              .examine(case_of(target.declaration, "intervals", knobs, index, seed));
+      EXPECT_EQ(verdict.outcome, Outcome::passed)
+          << kernel.name << " " << seed << ": " << verdict.finding.summary;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace assay::pace::planted

@@ -33,6 +33,9 @@ struct Departure {
   Vector<float> moved(const Vector<double>& x, const Vector<double>& exact, size_t columns) const;
 
   int direction = 0;
+  // Which entries move towards 0 while the others move away. With pattern 0, none does.
+  int pattern = 0;
+  int64_t position = 0;  // Each has its own choice, since one entry can be near a tie twice.
   const HeadOutcome* truth = nullptr;
   double lowest_gate = kLowestGate;
   std::function<void(Vector<double>&)> round_beta{}, round_normalised{};

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "assay/core/parallel.h"
+#include "assay/core/random.h"
 #include "assay/reference/delta/prefill.h"
 #include "assay/reference/pace/decode_head.h"
 
@@ -53,8 +54,10 @@ ModelMath math_of(const PoolProblem& problem, const Solver& solver) {
   return {Rounding(solver.precision.level, problem.tokens.v.dtype(), solver.model), solver.model};
 }
 
-int direction_of(const Solver& solver) {
-  return solver.kind != Solver::Kind::model ? 0 : 1 - 2 * (solver.model % 2);
+// The two models of a pair move each entry in opposite directions.
+Departure departure_of(const Solver& solver) {
+  if (solver.kind != Solver::Kind::model) return {};
+  return {.direction = 1 - 2 * (solver.model % 2), .pattern = solver.model / 2};
 }
 
 HeadOutcome decode_one(const PoolProblem& problem, int64_t sequence, int64_t head,
@@ -73,9 +76,10 @@ HeadOutcome decode_one(const PoolProblem& problem, int64_t sequence, int64_t hea
     math.rounding.to_input_type(x);
     wide = converted<double>(x);
   };
+  Departure departure = departure_of(solver);
+  departure.truth = &truth;
   // A kernel need not clamp the gates that real models have, and then its gate sums are coarser.
-  Departure departure{direction_of(solver), &truth,
-                      kLowestGate * (solver.model / 2 % 2 == 0 ? 1 : 8)};
+  departure.lowest_gate = kLowestGate * (solver.model / 2 % 2 == 0 ? 1 : 8);
   if (solver.precision.rounds_beta) departure.round_beta = narrow;
   if (solver.precision.rounds_normalised) departure.round_normalised = narrow;
   return decode_head(problem, sequence, head, math, departure);
@@ -120,13 +124,14 @@ std::vector<HeadOutcome> prefill_sequence(const PoolProblem& problem, int64_t se
                                           const Solver& solver) {
   const StateFormat& format = problem.format.states;
   const int64_t length = problem.tokens.length(sequence);
-  const Departure departure{.direction = direction_of(solver)};
+  Departure departure = departure_of(solver);
   std::vector<HeadOutcome> outcomes(format.heads);
   Tensor states = starting_states(problem, sequence, solver);
   for (int64_t begin = 0; begin == 0 || begin < length; begin += problem.interval) {
     const int64_t end = begin + std::min(problem.interval, length - begin);
     const delta::PrefillProblem piece = piece_of(problem.tokens, sequence, begin, end, states);
     const TensorMap results = run_piece(piece, solver);
+    departure.position = end;
     // Only a rounding that more tokens follow needs to be pushed.
     const Tensor exact =
         (departure.direction != 0 && end < length ? delta::prefill(piece) : results)
@@ -160,9 +165,12 @@ Vector<float> Departure::moved(const Vector<double>& x, const Vector<double>& ex
     distance = std::max({distance, 2 * std::abs(x[i] - exact[i]), kLeast * std::abs(x[i])});
   }
   Vector<float> result(x.size());
+  // Entries that all move outwards take their scale along, and the large ones cross no tie.
+  const Random choices = Random(pattern)[position];
   for (size_t i = 0; i < x.size(); ++i) {
     const double away = x[i] == 0 ? 0 : std::copysign(distances[i % columns], x[i]);
-    result[i] = static_cast<float>(x[i] + direction * away);
+    const bool is_opposed = pattern != 0 && choices[static_cast<int64_t>(i)].below(2) == 0;
+    result[i] = static_cast<float>(x[i] + (is_opposed ? -direction : direction) * away);
   }
   return result;
 }
