@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "assay/gpu/hopper/cluster.cuh"
 #include "assay/gpu/hopper/inverse.cuh"
 #include "assay/gpu/hopper/tensor_map.h"
 #include "assay/gpu/hopper/tile.cuh"
@@ -15,11 +16,39 @@ namespace {
 constexpr int kSize = 64;
 using Matrix = std::vector<float>;
 
-enum class Task { from_tiles, from_registers, by_rows, by_warps, transpose, invert };
+enum class Task { from_tiles, from_registers, by_rows, by_warps, in_tf32, transpose, invert };
 
 struct Maps {
   CUtensorMap a, b, result;
 };
+
+// sums = a · bᵀ, 32 terms at a time.
+__device__ void multiply_in_tf32(Sums (&sums)[4], SwizzledTile<kSize>& a, SwizzledTile<kSize>& b,
+                                 SwizzledTile<kSize>& wide, int warp) {
+  const auto bits = [](SwizzledTile<kSize>& x, int row, int column) {
+    return uint32_t{reinterpret_cast<uint16_t*>(&x.piece(row, column / 8))[column % 8]} << 16;
+  };
+  for (int first = 0; first < kSize; first += 32) {
+    for (int row = warp; row < kSize; row += 4)
+      (&wide.piece(row, lane_index() / 4).x)[lane_index() % 4] = bits(b, row, first + lane_index());
+    publish_shared_writes();
+    sync_group(0);
+    for (int step = 0; step < 4; ++step) {
+      Fragment left[1];
+      for (int q = 0; q < 4; ++q)
+        left[0].quarter[q] =
+            bits(a, 16 * warp + fragment_row(q), first + 8 * step + q / 2 * 4 + lane_index() % 4);
+      settle(left);
+      settle(sums);
+      begin_products();
+      start_tf32_product(sums, left[0], wide.columns(step));
+      commit_products();
+      wait_for_products();
+      settle(sums);
+    }
+    sync_group(0);
+  }
+}
 
 __global__ void run_task(const __grid_constant__ Maps maps, Task task) {
   __shared__ SwizzledTile<kSize> a, b, result;
@@ -31,7 +60,7 @@ __global__ void run_task(const __grid_constant__ Maps maps, Task task) {
     publish_shared_writes();
     arrived.arrive_expecting(sizeof a + sizeof b);
     a.start_load({&maps.a, 0, 0, 0}, arrived);
-    b.start_load({&maps.b, 0, 0, 0}, arrived);
+    b.start_last_load({&maps.b, 0, 0, 0}, arrived);
   }
   sync_group(0);
   arrived.wait(0);
@@ -46,6 +75,7 @@ __global__ void run_task(const __grid_constant__ Maps maps, Task task) {
       sums[j] = multiply_add<Bf16>(mine[m], b.load(j, m), sums[j]);
   }
   if (task == Task::invert) inverse.invert(sums, 0, warp);
+  if (task == Task::in_tf32) multiply_in_tf32(sums, a, b, result, warp);
   for (int j = 0; j < 4 && task <= Task::by_rows; ++j) {
     settle(sums);
     begin_products();
@@ -117,7 +147,7 @@ TEST_F(HopperTest, TilesTransposeAndMultiply) {
   const Matrix b = irregular(5);
   EXPECT_EQ(run(Task::transpose, a, b), transpose(a));
   EXPECT_EQ(run(Task::by_rows, a, b), product(a, b));
-  for (const Task task : {Task::from_tiles, Task::from_registers, Task::by_warps}) {
+  for (const Task task : {Task::from_tiles, Task::from_registers, Task::by_warps, Task::in_tf32}) {
     EXPECT_EQ(run(task, a, b), product(a, transpose(b)));
   }
 }
@@ -129,6 +159,32 @@ TEST_F(HopperTest, InvertsATriangle) {
     return j > i ? 0 : j == i ? 1 : (i - j) % 2 == 0 ? 2 : -2;
   });
   EXPECT_EQ(run(Task::invert, a, a), expected);
+}
+
+constexpr int kClusterBlocks = 3;
+
+// Block b gives b and −b.
+__global__ void __cluster_dims__(kClusterBlocks) exchange_numbers(float2* received) {
+  __shared__ ClusterExchange<kClusterBlocks> exchange;
+  exchange.open();
+  const float own = blockIdx.x;
+  const float2* const all = exchange.exchange({own, -own});
+  if (threadIdx.x < kClusterBlocks)
+    received[blockIdx.x * kClusterBlocks + threadIdx.x] = all[threadIdx.x];
+}
+
+TEST_F(HopperTest, EachBlockOfAClusterHearsFromAll) {
+  constexpr int kBlocks = 2 * kClusterBlocks;
+  std::vector<double> expected;
+  for (int i = 0; i < kBlocks * kClusterBlocks; ++i) {
+    const double giver = i / kClusterBlocks / kClusterBlocks * kClusterBlocks + i % kClusterBlocks;
+    expected.insert(expected.end(), {giver, -giver});
+  }
+  const auto count = static_cast<int64_t>(expected.size());
+  DeviceTensors memory;
+  void* const received = memory.upload(Tensor(DType::fp32, {count}));
+  exchange_numbers<<<kBlocks, 64>>>(static_cast<float2*>(received));
+  EXPECT_EQ(memory.download(received, DType::fp32, count), expected);
 }
 
 }  // namespace

@@ -58,6 +58,14 @@ __device__ __forceinline__ void sync_group(int group) {
   asm volatile("bar.sync %0, %1;" ::"r"(group + 1), "n"(kGroupThreads) : "memory");
 }
 
+// A block's two groups take turns at something. Group 1 begins by passing the turn.
+__device__ __forceinline__ void wait_for_turn(int group) {
+  asm volatile("bar.sync %0, %1;" ::"r"(group + 3), "n"(2 * kGroupThreads) : "memory");
+}
+__device__ __forceinline__ void pass_turn(int group) {
+  asm volatile("bar.arrive %0, %1;" ::"r"((group ^ 1) + 3), "n"(2 * kGroupThreads) : "memory");
+}
+
 // Lets tensor cores and the copy engine see this thread's writes to shared memory, after a barrier.
 __device__ __forceinline__ void publish_shared_writes() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");

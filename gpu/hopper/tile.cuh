@@ -57,6 +57,15 @@ class alignas(1024) SwizzledTile {
         "l"(from.map), "r"(from.channel), "r"(from.head), "r"(from.row), "r"(arrived.address())
         : "memory");
   }
+  // The same for what no block reads again, so that L2 drops it first.
+  __device__ void start_last_load(const TileSource& from, PhaseBarrier& arrived) {
+    asm volatile(
+        "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;\n"
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+        " [%0], [%1, {%2, %3, %4}], [%5], policy; }" ::"r"(address()),
+        "l"(from.map), "r"(from.channel), "r"(from.head), "r"(from.row), "r"(arrived.address())
+        : "memory");
+  }
   __device__ void start_store(const TileSource& to) const {
     asm volatile(
         "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];\n"

@@ -64,16 +64,16 @@ __device__ __forceinline__ void settle(Fragment (&fragments)[Blocks]) {
 #define ASSAY_FLAG_3 "%24"
 #define ASSAY_FLAG_4 "%32"
 
-#define ASSAY_WGMMA(blocks, width, type, operands, ...)                                \
+#define ASSAY_WGMMA(blocks, shape, type, operands, ...)                                \
   asm volatile("{ .reg .pred keep; setp.ne.b32 keep, " ASSAY_FLAG_##blocks ", 0;\n"    \
-               "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type " " \
+               "wgmma.mma_async.sync.aligned.m64n" shape ".f32." type "." type " "     \
                "{" ASSAY_NAMES_##blocks "}, " operands "; }"                           \
                : ASSAY_SUMS_##blocks : "r"(int{accumulate}), __VA_ARGS__)
-#define ASSAY_WGMMA_IF(blocks, width, operands, ...)                \
-  if constexpr (Blocks == (blocks) && std::is_same_v<T, Bf16>) {    \
-    ASSAY_WGMMA(blocks, width, "bf16", operands, __VA_ARGS__);      \
-  } else if constexpr (Blocks == (blocks)) {                        \
-    ASSAY_WGMMA(blocks, width, "f16", operands, __VA_ARGS__);       \
+#define ASSAY_WGMMA_IF(blocks, width, operands, ...)                  \
+  if constexpr (Blocks == (blocks) && std::is_same_v<T, Bf16>) {      \
+    ASSAY_WGMMA(blocks, #width "k16", "bf16", operands, __VA_ARGS__); \
+  } else if constexpr (Blocks == (blocks)) {                          \
+    ASSAY_WGMMA(blocks, #width "k16", "f16", operands, __VA_ARGS__);  \
   }
 
 // Without `accumulate`, the old sums are dropped.
@@ -94,6 +94,13 @@ __device__ __forceinline__ void start_product(Sums* d, uint64_t a, uint64_t b, b
   ASSAY_WGMMA_IF(2, 32, "%17, %18, keep, 1, 1, 0, 0", "l"(a), "l"(b))
   ASSAY_WGMMA_IF(3, 48, "%25, %26, keep, 1, 1, 0, 0", "l"(a), "l"(b))
   ASSAY_WGMMA_IF(4, 64, "%33, %34, keep, 1, 1, 0, 0", "l"(a), "l"(b))
+}
+
+// Adds 8 terms to 4 blocks, in tf32. Lane l gives its two rows of A at term l % 4, and then at term
+// l % 4 + 4. B is the columns() of a tile that has 32 fp32 numbers in each row.
+__device__ __forceinline__ void start_tf32_product(Sums* d, const Fragment& a, uint64_t b, bool accumulate = true) {
+  ASSAY_WGMMA(4, "64k8", "tf32", "{%33, %34, %35, %36}, %37, keep, 1, 1",
+              "r"(a.quarter[0]), "r"(a.quarter[1]), "r"(a.quarter[2]), "r"(a.quarter[3]), "l"(b));
 }
 // clang-format on
 

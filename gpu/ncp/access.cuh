@@ -152,7 +152,12 @@ struct Grid {
   int64_t blocks;
   int threads;
   size_t shared_bytes = 0;
+  int cluster = 1;  // Adjacent blocks that run together. More than one needs Hopper.
+  int shared_percent = cudaSharedmemCarveoutDefault;  // Of the most. The rest is L1.
 };
+
+inline constexpr int kLargestCluster = 8;
+inline constexpr int kDriverSharedBytes = 1 << 10;  // In each block.
 
 template <class... Parameters, class... Given>
 void start(Queue& queue, void (*kernel)(Parameters...), const Grid& grid, const Given&... given) {
@@ -161,9 +166,18 @@ void start(Queue& queue, void (*kernel)(Parameters...), const Grid& grid, const 
   if (grid.blocks == 0) return;
   queue.run([&](cudaStream_t stream) {
     if (const cudaError_t error = allow_shared_bytes(kernel, grid.shared_bytes)) return error;
-    kernel<<<static_cast<unsigned>(grid.blocks), grid.threads, grid.shared_bytes, stream>>>(
-        given...);
-    return cudaGetLastError();
+    cudaLaunchAttribute attributes[2];
+    cudaLaunchConfig_t config{
+        dim3(grid.blocks), dim3(grid.threads), grid.shared_bytes, stream, attributes, 0};
+    if (grid.cluster > 1) {
+      attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
+      attributes[config.numAttrs++].val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
+    }
+    if (grid.shared_percent != cudaSharedmemCarveoutDefault) {
+      attributes[config.numAttrs].id = cudaLaunchAttributePreferredSharedMemoryCarveout;
+      attributes[config.numAttrs++].val.sharedMemCarveout = grid.shared_percent;
+    }
+    return cudaLaunchKernelEx(&config, kernel, given...);
   });
 }
 
@@ -174,6 +188,18 @@ Grid resident(Kernel kernel, Grid grid) {
   allow_shared_bytes(kernel, grid.shared_bytes);
   cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, grid.threads, grid.shared_bytes);
   grid.blocks = std::min<int64_t>(grid.blocks, std::max(each * multiprocessors(), 1));
+  return grid;
+}
+
+// For a resident grid. Unasked, the driver sets aside more shared memory than its blocks take.
+template <class Kernel>
+Grid with_most_cache(Kernel kernel, Grid grid) {
+  cudaFuncAttributes attributes{};
+  if (cudaFuncGetAttributes(&attributes, kernel) != cudaSuccess) return grid;
+  const int64_t bytes = parts_of(grid.blocks, multiprocessors()) *
+                        (attributes.sharedSizeBytes + grid.shared_bytes + kDriverSharedBytes);
+  grid.shared_percent =
+      std::min<int64_t>(parts_of(100 * bytes, shared_bytes_of_multiprocessor()), 100);
   return grid;
 }
 

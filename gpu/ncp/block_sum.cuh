@@ -65,8 +65,9 @@ class WarpParts {
   alignas(16) float parts_[Sums][Warps + 4];
 };
 
-// Gives every thread 1, 2 or 4 totals for one barrier. A kernel has one of these.
-template <int Warps = kMostWarps>
+// Gives every thread up to `Most` totals, a power of two, for one barrier. A kernel has one of
+// these.
+template <int Warps = kMostWarps, int Most = 4>
 class BlockSum {
  public:
   __device__ BlockSum() { parts().clear(); }
@@ -74,7 +75,7 @@ class BlockSum {
   template <int Count>
   __device__ Run<Count> operator()(const Run<Count>& terms) {
     // Taken in turn, so that a fast warp cannot overwrite what a slow one has yet to read.
-    first_ ^= 4;
+    first_ ^= Most;
     parts().put(first_, terms);
     __syncthreads();
     const float total = parts().total(first_ + lane() % Count);
@@ -83,8 +84,8 @@ class BlockSum {
   __device__ float operator()(float term) { return (*this)(Run<1>{term}).x[0]; }
 
  private:
-  __device__ static WarpParts<8, Warps>& parts() {
-    __shared__ WarpParts<8, Warps> memory;
+  __device__ static WarpParts<2 * Most, Warps>& parts() {
+    __shared__ WarpParts<2 * Most, Warps> memory;
     return memory;
   }
 

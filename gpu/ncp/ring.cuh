@@ -1,7 +1,7 @@
 // Rows on their way through shared memory. They take no registers while they are in flight, so
 // memory stays busy while a block waits at a barrier or works out a router.
 //
-// A warp copies and reads only its own share, so none of this needs a barrier.
+// A warp that reads only what it has copied needs no barrier.
 #pragma once
 
 #include "assay/gpu/ncp/share.cuh"
@@ -16,10 +16,10 @@ struct Slots {
 
   static size_t bytes(int slots, int threads) { return slots * threads * sizeof(Raw); }
 
-  __device__ static Raw get(int slot, int lane = threadIdx.x % 32) {
+  __device__ static Raw get(int slot, unsigned thread = threadIdx.x) {
     Raw raw;
 #pragma unroll
-    for (int i = 0; i < Own::kWords; ++i) raw.word[i] = *place(slot, i, lane);
+    for (int i = 0; i < Own::kWords; ++i) raw.word[i] = *place(slot, i, thread);
     return raw;
   }
   __device__ static void put(int slot, const Raw& raw) {
@@ -47,19 +47,20 @@ struct Slots {
   }
 
  private:
-  __device__ static auto* place(int slot, int word, int lane = threadIdx.x % 32) {
+  __device__ static auto* place(int slot, int word, unsigned thread = threadIdx.x) {
     extern __shared__ uint4 slot_memory[];
-    const int own = threadIdx.x / 32 * 32 * Own::kWords + lane;
+    const int own = thread / 32 * 32 * Own::kWords + thread % 32;
     return reinterpret_cast<typename Access::Word*>(slot_memory) + own +
            slot * (blockDim.x * Own::kWords) + 32 * word;
   }
 };
 
-// Keeps slots 0 to `Depth` − 1 in flight. fill(slot) starts to copy the next row, if there is one.
+// Keeps `Depth` rows in flight. fill(slot) starts to copy the next row, if there is one. Row i
+// takes slot i % `slots`, and stays until another does.
 template <class Places, int Depth, class Fill>
 class Ring {
  public:
-  __device__ explicit Ring(Fill fill) : fill_(fill) {
+  __device__ Ring(Fill fill, int slots) : fill_(fill), spare_(slots - Depth) {
 #pragma unroll 1
     for (int slot = 0; slot < Depth; ++slot) start(slot);
   }
@@ -71,21 +72,51 @@ class Ring {
   __device__ typename Places::Raw next_of(int lane) {
     return take([&] {
       __syncwarp();
-      const typename Places::Raw raw = Places::get(slot_, lane);
+      const typename Places::Raw raw = Places::get(slot_, threadIdx.x / 32 * 32 + lane);
       __syncwarp();
       return raw;
     });
   }
+  // The slot, which any thread may read until its next call. That takes a barrier and a spare slot.
+  // before(slot) comes ahead of the barrier, when only this thread's copies have surely arrived.
+  template <class Before>
+  __device__ int next_for_block(Before before) {
+    return take([&] {
+      before(slot_);
+      __syncthreads();
+      return slot_;
+    });
+  }
   __device__ auto next_values() { return Places::Own::widen(next()); }
 
+  // The next rows, which stay until each is dropped. Past the last row they hold anything.
+  template <int Count>
+  __device__ void peek(typename Places::Raw (&rows)[Count]) const {
+    wait_for<Count>();
+    unsigned slot = slot_;
+#pragma unroll
+    for (int i = 0; i < Count; ++i, slot = after(slot)) rows[i] = Places::get(slot);
+  }
+  __device__ void drop() {
+    start(slot_ >= spare_ ? slot_ - spare_ : slot_ + Depth);
+    slot_ = after(slot_);
+  }
+
  private:
+  template <int Count>
+  __device__ static void wait_for() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(Depth - Count) : "memory");
+  }
+  __device__ unsigned after(unsigned slot) const {
+    return slot + 1 == Depth + spare_ ? 0 : slot + 1;
+  }
+
   template <class Get>
-  __device__ typename Places::Raw take(Get get) {
-    asm volatile("cp.async.wait_group %0;" ::"n"(Depth - 1) : "memory");
-    const typename Places::Raw raw = get();
-    start(slot_);
-    slot_ = slot_ + 1 == Depth ? 0 : slot_ + 1;
-    return raw;
+  __device__ auto take(Get get) {
+    wait_for<1>();
+    const auto taken = get();
+    drop();
+    return taken;
   }
 
   __device__ void start(int slot) {
@@ -94,12 +125,13 @@ class Ring {
   }
 
   Fill fill_;
-  int slot_ = 0;
+  unsigned spare_;
+  unsigned slot_ = 0;
 };
 
 template <class Places, int Depth, class Fill>
-__device__ Ring<Places, Depth, Fill> ring_of(Fill fill) {
-  return Ring<Places, Depth, Fill>(fill);
+__device__ Ring<Places, Depth, Fill> ring_of(Fill fill, int slots = Depth) {
+  return Ring<Places, Depth, Fill>(fill, slots);
 }
 
 // What a kernel reads of each token, in order. Block b takes the tokens b, b + gridDim.x, and so
