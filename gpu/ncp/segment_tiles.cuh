@@ -103,14 +103,27 @@ __device__ __forceinline__ Run<2> largest_in_rows(RowSums& sums) {
   return {largest_over_lanes<4>(top.x[0]), largest_over_lanes<4>(top.x[1])};
 }
 
+// A block is one of `parts` that share a segment.
+struct BlockPlace {
+  int segment;
+  int part;
+  int parts;
+};
+
 // Which segment a block has, and its tiles: every `step`-th from `first`.
 struct Turns {
   // `takers` groups of the block take tiles apart, and this is `taker`.
   __device__ Turns(const Segmented& a, int tile_rows, int takers = 1, int taker = 0)
-      : segment(blockIdx.x % a.segments),
-        part(blockIdx.x / a.segments),
+      : Turns(a,
+              {static_cast<int>(blockIdx.x % a.segments), static_cast<int>(blockIdx.x / a.segments),
+               static_cast<int>(gridDim.x / a.segments)},
+              tile_rows, takers, taker) {}
+  __device__ Turns(const Segmented& a, const BlockPlace& block, int tile_rows, int takers,
+                   int taker)
+      : segment(block.segment),
+        part(block.part),
         first((part * takers + taker) * tile_rows),
-        step(gridDim.x / a.segments * takers * tile_rows),
+        step(block.parts * takers * tile_rows),
         count(first < a.concepts ? (a.concepts - 1 - first) / step + 1 : 0) {}
 
   __device__ int row(int turn) const { return first + turn * step; }
@@ -189,10 +202,14 @@ __device__ __forceinline__ Memory& block_memory() {
   return *reinterpret_cast<Memory*>(block_bytes);
 }
 
-// By the whole block. Each expects one arrival.
+// By the whole block. Each expects one arrival. With a thread for each barrier, compute-sanitizer's
+// synccheck loses count of them and ends the kernel.
 template <int Count>
 __device__ __forceinline__ void init_barriers(PhaseBarrier (&barriers)[Count]) {
-  if (threadIdx.x < Count) barriers[threadIdx.x].init(1);
+  if (threadIdx.x == 0) {
+#pragma unroll
+    for (PhaseBarrier& barrier : barriers) barrier.init(1);
+  }
   publish_shared_writes();
   __syncthreads();
 }
@@ -224,7 +241,10 @@ struct Rings {
     const int own = slot(turn);
     if (is_leader() && turn < turns.count) {
       arrived[own].arrive_expecting(tiles[0].kBytes);
-      tiles[own].start_load(rows, turns.segment, turns.row(turn), arrived[own]);
+#pragma unroll
+      for (int half = 0; half < 2; ++half)
+        tiles[own].half[half].start_last_load(
+            {&rows, half * kTileColumns, turns.segment, turns.row(turn)}, arrived[own]);
     }
     __syncwarp();
   }
