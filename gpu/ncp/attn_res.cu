@@ -7,6 +7,8 @@ namespace assay::gpu::ncp {
 namespace {
 
 constexpr int kDepth = 3;
+// Bytes that a multiprocessor's blocks can leave to L2. Beyond it, half as many blocks keep more.
+constexpr size_t kMostReadAgain = 120 << 10;
 
 template <class Access>
 __global__ void __maxnreg__(80)
@@ -41,15 +43,15 @@ __global__ void __maxnreg__(80)
 }
 
 // Sources from `kept` on find no room. They are read again at once, while L2 still has them.
-template <class Access>
+template <class Access, int Depth>
 __global__ void __launch_bounds__(kRowThreads)
     ncp_attn_res_backward(Access access, const __grid_constant__ AttnResBackward a,
                           const __grid_constant__ RouteReading reading, float over_width, int kept,
                           Parts query_parts) {
-  constexpr int kFirstKept = depth_for<Access>(kDepth);
+  constexpr int kFirstKept = depth_for<Access>(Depth);
   __shared__ WarpParts<4 * kMostSources> parts;
   const Share<Access> share(access, a.width);
-  auto rows = token_rows<kDepth>(share, reading);
+  auto rows = token_rows<Depth>(share, reading);
   parts.clear();
   const int count = a.sources.count;
   const Values query = share.weights(a.query);
@@ -85,6 +87,25 @@ __global__ void __launch_bounds__(kRowThreads)
   share.store_part(query_parts[blockIdx.x], d_query);
 }
 
+// With so many blocks on a multiprocessor.
+template <class Access, int Depth>
+int kept_sources(const Route& a, int blocks) {
+  const size_t slot_bytes = Slots<Access>::bytes(1, whole_rows(a.tokens, a.width).threads);
+  return std::min(a.sources.count, spare_slots(slot_bytes, depth_for<Access>(Depth), blocks));
+}
+
+template <int Depth, class Access>
+void start_backward(Access access, const AttnResBackward& a, int blocks, Queue& queue) {
+  const auto kernel = ncp_attn_res_backward<Access, Depth>;
+  const int kept = kept_sources<Access, Depth>(a, blocks);
+  RouteReading reading = reading_of(a, {a.d_out}, a.sources.count);
+  for (int j = a.sources.count - 1; j >= kept; --j) reading.add(source_of(a, j));
+  const Grid grid = token_grid<Depth, Access>(kernel, a.tokens, a.width, kept);
+  const Parts parts = take_parts(queue, grid.blocks, a.width);
+  start(queue, kernel, grid, access, a, reading, reciprocal(a.width), kept, parts);
+  add_parts(queue, a.type, {{parts, a.d_query}});
+}
+
 }  // namespace
 
 void enqueue(const AttnRes& a, Queue& queue) {
@@ -99,20 +120,17 @@ void enqueue(const AttnRes& a, Queue& queue) {
 
 void enqueue(const AttnResBackward& a, Queue& queue) {
   if (!fits_a_block(a, queue)) return;
-  const int count = a.sources.count;
   const auto run = [&]<class Access>(Access access) {
-    const auto kernel = ncp_attn_res_backward<Access>;
     const int threads = whole_rows(a.tokens, a.width).threads;
     // As many blocks as the registers allow, up to four.
     const int blocks = std::min(kRowThreads / threads, 4);
-    const int kept = std::min(
-        count, spare_slots(Slots<Access>::bytes(1, threads), depth_for<Access>(kDepth), blocks));
-    RouteReading reading = reading_of(a, {a.d_out}, count);
-    for (int j = count - 1; j >= kept; --j) reading.add(source_of(a, j));
-    const Grid grid = token_grid<kDepth, Access>(kernel, a.tokens, a.width, kept);
-    const Parts parts = take_parts(queue, grid.blocks, a.width);
-    start(queue, kernel, grid, access, a, reading, reciprocal(a.width), kept, parts);
-    add_parts(queue, a.type, {{parts, a.d_query}});
+    const size_t read_again = Slots<Access>::bytes(
+        a.sources.count - kept_sources<Access, kDepth>(a, blocks), blocks * threads);
+    if (blocks > 1 && read_again > kMostReadAgain) {
+      start_backward<2 * kDepth>(access, a, blocks / 2, queue);
+    } else {
+      start_backward<kDepth>(access, a, blocks, queue);
+    }
   };
   with_access(a.type, a.width, run, any_source(a), a.query, a.d_out, a.d_sources);
 }

@@ -60,8 +60,10 @@ __global__ void __maxnreg__(Access::kIsWhole ? 255 : 128)
   using Row = Run<kRouteShare<Access>>;
   const Share<Access, kRouteShare<Access>> share(access, a.width);
   auto rows = token_rows<kBackwardDepth>(share, reading);
-  BlockSum<kRouteWarps<Access>> block_sum;
-  TokenRouter<Access> router(share, a, a.router);
+  // Sources that share a sum over the block. Long shares leave too few warps to hide one for each.
+  constexpr int kTogether = Access::kIsWhole ? 2 : 1;
+  BlockSum<kRouteWarps<Access>, 4 * kTogether> block_sum;
+  TokenRouter<Access, Access::kIsWhole> router(share, a, a.router);
   // Over the block's tokens: Σ d_out, and Σ d_out ⊙ mixture.
   Row plain{};
   Row mixed{};
@@ -75,16 +77,32 @@ __global__ void __maxnreg__(Access::kIsWhole ? 255 : 128)
     NormedMixture<kRouteShare<Access>> mixture;
     // The norm's bias adds the same to all of these, which the softmax does not see.
     float d_weight = 0;
+    const auto terms = [&](const Row& y) { return Run<4>{sum(y), dot(y, y), dot(g, y), 0}; };
+    const auto sums = [&](const Row& y) { return block_sum(terms(y)); };
 #pragma unroll 1
-    for (int j = 0; j < a.sources.count; ++j) {
-      Row x = rows.next_values();
-      const Moments moments = centred_moments(share, over_width, x, [&](const Row& y) {
-        return block_sum(Run<4>{sum(y), dot(y, y), dot(g, y), 0});
-      });
-      const float weight = router.weight(j);
-      d_sources.store(j, moments.backward(x, g, weight));
-      mixture.add(x, moments, weight);
-      if (lane() == j) d_weight = moments.along;
+    for (int first = 0; first < a.sources.count; first += kTogether) {
+      const auto exists = [&](int k) { return k == 0 || first + k < a.sources.count; };
+      typename Slots<Access, kRouteShare<Access>>::Raw raw[kTogether];
+      rows.peek(raw);
+      if (kTogether == 1) rows.drop();
+      const auto totals = block_sum(
+          tabulate<4 * kTogether>([&](int i) { return terms(share.widen(raw[i / 4])).x[i % 4]; }));
+      // Any earlier, and the sums would wait for the copies to start.
+#pragma unroll
+      for (int k = 0; k < kTogether; ++k) {
+        if (kTogether > 1 && exists(k)) rows.drop();
+      }
+#pragma unroll
+      for (int k = 0; k < kTogether; ++k) {
+        if (!exists(k)) break;
+        Row x = share.widen(raw[k]);
+        const Moments moments = centred_moments(
+            share, over_width, x, sums, tabulate<4>([&](int i) { return totals.x[4 * k + i]; }));
+        const float weight = router.weight(first + k);
+        d_sources.store(first + k, moments.backward(x, g, weight));
+        mixture.add(x, moments, weight);
+        if (lane() == first + k) d_weight = moments.along;
+      }
     }
     plain = plain + share.widen(d_out);
     mixed = mixed + share.widen(d_out) * mixture.values();
@@ -119,8 +137,8 @@ void enqueue(const Crc& a, Queue& queue) {
 void enqueue(const CrcBackward& a, Queue& queue) {
   const auto run = [&]<class Access>(Access access) {
     const auto kernel = ncp_crc_backward<Access>;
-    const Grid grid =
-        token_grid<kBackwardDepth, Access, kRouteShare<Access>>(kernel, a.tokens, a.width);
+    const Grid grid = with_most_cache(
+        kernel, token_grid<kBackwardDepth, Access, kRouteShare<Access>>(kernel, a.tokens, a.width));
     const RouterNotes notes(a, grid.blocks, queue);
     const auto vector = [&] { return take_parts(queue, grid.blocks, a.width); };
     const VectorParts parts{vector(), vector(), vector()};

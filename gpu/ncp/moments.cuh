@@ -36,11 +36,12 @@ __device__ __forceinline__ Moments rms_moments(float squares, float products, fl
 
 // One round of sums of x and x² gives the variance, unless the mean is the larger of the two and
 // would cancel its digits. Then the mean is taken out of x, and a second round works on the rest.
-// `sums(x)` gives the block's Σx and Σx², and perhaps Σg·x and Σg.
-template <class Access, int Count, class Sums>
+// `sums(x)` gives the block's Σx and Σx², and perhaps Σg·x and Σg. `totals` is the first round's.
+template <class Access, int Count, class Sums, class Totals>
 __device__ __forceinline__ Moments centred_moments(const Share<Access, Count>& share,
-                                                   float over_width, Run<Count>& x, Sums sums) {
-  auto means = sums(x) * over_width;
+                                                   float over_width, Run<Count>& x, Sums sums,
+                                                   const Totals& totals) {
+  auto means = totals * over_width;
   if (2 * means.x[0] * means.x[0] > means.x[1]) {
     x = tabulate<Count>([&](int i) { return x.x[i] - (share.has(i) ? means.x[0] : 0); });
     means = sums(x) * over_width;
@@ -52,6 +53,12 @@ __device__ __forceinline__ Moments centred_moments(const Share<Access, Count>& s
   } else {
     return {mean, factor, 0};
   }
+}
+
+template <class Access, int Count, class Sums>
+__device__ __forceinline__ Moments centred_moments(const Share<Access, Count>& share,
+                                                   float over_width, Run<Count>& x, Sums sums) {
+  return centred_moments(share, over_width, x, sums, sums(x));
 }
 
 template <class Access, int Count, int Warps>

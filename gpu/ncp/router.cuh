@@ -102,7 +102,10 @@ void with_route_access(const Route& a, Use use, const Tensors&... tensors) {
 }
 
 // The whole block makes it and calls it. In every warp, lane j has the numbers of source j.
-template <class Access>
+//
+// `FetchesAhead` sends for the rows of W₁ a step before their use. It takes registers, and is for a
+// kernel with too few warps to hide the wait.
+template <class Access, bool FetchesAhead = false>
 class TokenRouter {
  public:
   static constexpr int kCount = kRouteShare<Access>;
@@ -128,7 +131,7 @@ class TokenRouter {
 
   // It has one barrier.
   __device__ void weigh(const Raw& input) {
-    weigh(input, [](int, const Raw&) {});
+    weigh(input, first_rows(), [](int, const Raw&) {});
   }
 
   __device__ float weight(int j) const { return from_lane(weight_, j); }
@@ -137,6 +140,7 @@ class TokenRouter {
   // token, so that one pass over W₁ serves both.
   __device__ Run<kCount> backward(float d_weight, Run<kCount> d_x, const RouterNotes& notes,
                                   int token, const Raw& next) {
+    const Rows first = first_rows();
     if (!is_source()) d_weight = 0;
     const float d_score = router_.softmax ? softmax_backward(weight_, d_weight) : d_weight;
     const float density = 0.398942280F * expf(-0.5F * inner_ * inner_);
@@ -151,7 +155,7 @@ class TokenRouter {
       const float term = from_lane(d_score, j) * (inner_ * below_);
       if (is_source()) add_to(d_w2 + j * count_, term, is_first);
     }
-    weigh(next,
+    weigh(next, first,
           [&](int j, const Raw& row) { d_x = d_x + Own::widen(row) * from_lane(d_inner, j); });
     return d_x;
   }
@@ -160,6 +164,11 @@ class TokenRouter {
   static constexpr int kBatch = Access::kIsWhole ? 4 : 2;  // Rows of W₁ in flight.
   // Of W₁, in L1. If more came in than fit, each row would push out the next one that is needed.
   static constexpr int kCachedBytes = 96 << 10;
+
+  struct Rows {
+    Raw batch[kBatch];
+    Input<1> next;
+  };
 
   struct Memory {
     WarpParts<kMostSources, kRouteWarps<Access>> parts[2];  // In turn, as in BlockSum.
@@ -170,32 +179,44 @@ class TokenRouter {
     return of_block;
   }
 
-  // Also calls visit(j, row j of W₁). Past the sources, the last row stands in.
+  // Those from `j` on. Past the sources, the last row stands in.
+  __device__ void fetch(Rows& rows, int j) const {
+    const auto each = [&]<Use How>() {
+#pragma unroll
+      for (int k = 0; k < kBatch; ++k) {
+        rows.batch[k] = share_.template fetch<How>(rows.next);
+        if (j + k + 1 < count_) rows.next = after(rows.next);
+      }
+    };
+    if (j < cached_rows_) {
+      each.template operator()<Use::often>();
+    } else {
+      each.template operator()<Use::once>();
+    }
+  }
+
+  __device__ Rows first_rows() const {
+    Rows rows;
+    rows.next = share_.row(router_.w1, 0);
+    if (FetchesAhead) fetch(rows, 0);
+    return rows;
+  }
+
+  // Also calls visit(j, row j of W₁).
   template <class Visit>
-  __device__ void weigh(const Raw& input, Visit visit) {
+  __device__ void weigh(const Raw& input, Rows rows, Visit visit) {
     turn_ ^= 1;
     auto& parts = memory().parts[turn_];
     const RowDot<Access, kCount> x(input);
-    Input<1> row = share_.row(router_.w1, 0);
 #pragma unroll 1
     for (int j = 0; j < count_; j += kBatch) {
-      Raw rows[kBatch];
-      const auto fetch = [&]<Use How>() {
-#pragma unroll
-        for (int k = 0; k < kBatch; ++k) {
-          rows[k] = share_.template fetch<How>(row);
-          if (j + k + 1 < count_) row = after(row);
-        }
-      };
-      if (j < cached_rows_) {
-        fetch.template operator()<Use::often>();
-      } else {
-        fetch.template operator()<Use::once>();
-      }
-      parts.put(j, tabulate<kBatch>([&](int k) {
-                  visit(j + k, rows[k]);
-                  return x.with(rows[k]);
-                }));
+      if (!FetchesAhead) fetch(rows, j);
+      const auto products = tabulate<kBatch>([&](int k) {
+        visit(j + k, rows.batch[k]);
+        return x.with(rows.batch[k]);
+      });
+      if (FetchesAhead && j + kBatch < count_) fetch(rows, j + kBatch);
+      parts.put(j, products);
     }
     __syncthreads();
     inner_ = is_source() ? parts.total(lane()) : 0;
