@@ -11,7 +11,8 @@ set(cuda_flags -lineinfo -Xfatbin=-compress-all -Xcompiler=-Wall,-Wextra
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 
 set(portable_sources delta/backward_gather.cu delta/backward_portable.cu delta/decode.cu
-                     delta/prefill_portable.cu pace/decode.cu pace/packing.cu pace/plain.cu)
+                     delta/prefill_portable.cu ncp/logit_rows.cu pace/decode.cu pace/packing.cu
+                     pace/plain.cu)
 # These have no code of their own for Hopper, so one pass of the front end serves both.
 set(common_code -gencode=arch=compute_80,code=[sm_80,sm_90,compute_80])
 set(common_sources

@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <span>
 
 #include "assay/core/random.h"
 #include "assay/gpu/testing.h"
@@ -82,6 +83,41 @@ TEST_F(NcpTokenLoss, TheGradientMayReplaceTheLogits) {
   run(in_place);
   EXPECT_EQ(read(in_place.d_logits.data, kTokens * kVocabulary),
             read(apart.d_logits.data, kTokens * kVocabulary));
+}
+
+// Several blocks share each row, and there are more rows than run at once. The labels fall in every
+// block's stretch, and on both edges of rows that are not aligned.
+TEST_F(NcpTokenLoss, LongRowsGetTheirGradientInPlace) {
+  constexpr int64_t kRows = 80;
+  constexpr int64_t kLong = 100'279;
+  constexpr double kIgnored = -100;
+  std::vector<double> labels{0, 0, 0, kLong - 1, kLong - 1, kLong - 1, kIgnored};
+  while (labels.size() < kRows - 1)
+    labels.push_back(1393.0 * static_cast<double>(labels.size() - 7));
+  labels.push_back(kIgnored);
+  auto a = begin<CrossEntropy>(0);
+  a.tokens = kRows;
+  a.vocabulary = kLong;
+  a.labels = {static_cast<int64_t*>(memory->upload(Tensor(DType::int64, {kRows}, labels))), {1}};
+  a.d_logits = {numbers(kRows * kLong), {kLong, 1}};
+  a.logits = {a.d_logits.data, {kLong, 1}};
+  const std::vector<double> logits = read(a.logits.data, kRows * kLong);
+  run(a);
+
+  const std::vector<double> found = read(a.d_logits.data, kRows * kLong);
+  for (int64_t row = 0; row < kRows; ++row) {
+    const std::span own(&logits[row * kLong], kLong);
+    double total = 0;
+    for (const double logit : own) total += std::exp(logit);
+    int64_t wrong = 0;
+    for (int64_t column = 0; column < kLong; ++column) {
+      const double hit = static_cast<double>(column) == labels[row] ? 1 : 0;
+      const double gradient =
+          labels[row] == kIgnored ? 0 : (std::exp(own[column]) / total - hit) / (kRows - 2);
+      if (!(std::abs(found[row * kLong + column] - gradient) <= 1e-5 * std::abs(gradient))) ++wrong;
+    }
+    EXPECT_EQ(wrong, 0) << "in row " << row;
+  }
 }
 
 TEST_F(NcpTokenLoss, TheHeadInBatchesEqualsOneBatch) {
