@@ -16,14 +16,14 @@ set(portable_sources delta/backward_gather.cu delta/backward_portable.cu delta/d
 # These have no code of their own for Hopper, so one pass of the front end serves both.
 set(common_code -gencode=arch=compute_80,code=[sm_80,sm_90,compute_80])
 set(common_sources
-  ncp/attn_res.cu ncp/codebook.cu ncp/codebook_portable.cu ncp/codebook_tf32.cu ncp/concepts.cu
-  ncp/crc.cu ncp/irc.cu ncp/norm.cu ncp/norm_rope.cu ncp/optimizers.cu ncp/residuals_portable.cu
-  ncp/router.cu ncp/swiglu.cu ncp/token_loss.cu ncp/totals.cu)
+  ncp/attn_res.cu ncp/codebook.cu ncp/codebook_portable.cu ncp/concepts.cu ncp/crc.cu ncp/irc.cu
+  ncp/norm.cu ncp/norm_rope.cu ncp/optimizers.cu ncp/residuals_portable.cu ncp/router.cu
+  ncp/swiglu.cu ncp/token_loss.cu ncp/totals.cu)
 set(hopper_sources
   delta/hopper/backward_gradients.cu delta/hopper/backward_sweeps.cu delta/hopper/chain.cu
   delta/hopper/plan.cu delta/hopper/precise_pass.cu delta/hopper/prefill_passes.cu
-  ncp/assign_hopper.cu ncp/mixture_hopper.cu ncp/residuals_hopper.cu pace/decode_hopper.cu
-  pace/rounding_pass.cu)
+  ncp/assign_hopper.cu ncp/codebook_gradient_tf32.cu ncp/codebook_tf32.cu ncp/mixture_hopper.cu
+  ncp/residuals_hopper.cu pace/decode_hopper.cu pace/rounding_pass.cu)
 assay_library(kernels
   SOURCES ${portable_sources} ${common_sources} ${hopper_sources} delta/backward.cpp
           delta/hopper/prefill_launches.cpp delta/prefill.cpp delta/requirements.cpp hardware.cpp

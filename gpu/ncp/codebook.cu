@@ -19,19 +19,23 @@ bool can_map(const Strided<Void, 3>& x) {
   return hopper::can_map(hopper::HeadRows{x.data, x.stride, 2, 2, 8});
 }
 
+bool fits_a_hopper_block(const Segmented& a) {
+  return a.concepts > 0 && a.concepts <= 1 << 30 &&
+         std::max(a.codewords, a.channels) <= tensor_cores::kSide &&
+         a.channels * size_of(a.type) % 16 == 0 && is_hopper();
+}
+
 // Each tensor is [M, S, w] or [M, S, N].
 template <class... Tensors>
 bool suits_tensor_cores(const Segmented& a, const Tensors&... tensors) {
-  return a.type != FloatType::fp32 && a.concepts > 0 && a.concepts <= 1 << 30 &&
-         std::max(a.codewords, a.channels) <= tensor_cores::kSide && a.channels % 8 == 0 &&
-         can_map(a.codebook) && (can_map(tensors) && ...) && is_hopper();
+  return a.type != FloatType::fp32 && can_map(a.codebook) && (can_map(tensors) && ...) &&
+         fits_a_hopper_block(a);
 }
 
 template <class... Tensors>
 bool suits_tf32(const Segmented& a, const Tensors&... tensors) {
-  return a.type == FloatType::fp32 && std::max(a.codewords, a.channels) <= tensor_cores::kSide &&
-         a.channels % 4 == 0 && has_aligned_rows(a.codebook, a.type) &&
-         (has_aligned_rows(tensors, a.type) && ...);
+  return a.type == FloatType::fp32 && has_aligned_rows(a.codebook, a.type) &&
+         (has_aligned_rows(tensors, a.type) && ...) && fits_a_hopper_block(a);
 }
 
 Factor vq_mean(const Assigned& a, double constant, const float* times = nullptr) {
@@ -119,9 +123,10 @@ void enqueue(const VqLoss& a, Queue& queue) {
 
 void enqueue(const VqLossBackward& a, Queue& queue) {
   if (!is_well_formed(a, queue)) return;
-  const bool suits = suits_tensor_cores(a, by_segments(a, a.pooled));
-  const Parts parts = (suits ? tensor_cores::residuals : portable::residuals)(a, queue);
-  add_parts(queue, a.type, {{parts, a.d_codebook, vq_mean(a, 2, a.d_loss)}});
+  const Factor factor = vq_mean(a, 2, a.d_loss);
+  if (suits_tensor_cores(a, by_segments(a, a.pooled)))
+    return tensor_cores::vq_gradient(a, factor, queue);
+  add_parts(queue, a.type, {{portable::residuals(a, queue), a.d_codebook, factor}});
 }
 
 }  // namespace assay::gpu::ncp

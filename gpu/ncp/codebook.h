@@ -1,7 +1,7 @@
 // The operations on a codebook. See launch.h.
 //
-// Aligned rows and up to 128 codewords of up to 128 channels go to the tensor cores: fp32 ones
-// anywhere, and 16-bit ones on Hopper. All else takes far slower kernels.
+// On Hopper, aligned rows and up to 128 codewords of up to 128 channels go to the tensor cores. All
+// else takes far slower kernels.
 #pragma once
 
 #include "assay/gpu/ncp/launch.h"

@@ -22,8 +22,7 @@ inline int64_t parts_for(const Segmented& a, int block_rows) {
                            (a.concepts + int64_t{block_rows} - 1) / block_rows);
 }
 
-// These return the parts of the codebook's gradient. Those of the VQ loss are Σ (codeword −
-// concept).
+// Parts are those of the codebook's gradient. For the VQ loss they are Σ (codeword − concept).
 namespace portable {
 void assign(const Assign& a, Queue& queue);
 void mix(const Mixture& a, Queue& queue);
@@ -31,10 +30,12 @@ Parts mix_backward(const MixtureBackward& a, Queue& queue);
 Parts residuals(const Assigned& a, Queue& queue);
 }  // namespace portable
 
+// This and the next need Hopper.
 namespace tf32 {
 void assign(const Assign& a, Queue& queue);
 void mix(const Mixture& a, Queue& queue);
 Parts mix_backward(const MixtureBackward& a, Queue& queue);
+Parts codebook_gradient(const MixtureBackward& a, Queue& queue);  // Its second half.
 }  // namespace tf32
 
 namespace tensor_cores {
@@ -43,7 +44,7 @@ inline constexpr int kSide = 128;  // The most codewords, and channels. Also for
 void assign(const Assign& a, Queue& queue);
 void mix(const Mixture& a, Queue& queue);
 Parts mix_backward(const MixtureBackward& a, Queue& queue);
-Parts residuals(const Assigned& a, Queue& queue);
+void vq_gradient(const VqLossBackward& a, const Factor& factor, Queue& queue);
 }  // namespace tensor_cores
 
 }  // namespace assay::gpu::ncp

@@ -37,6 +37,7 @@ std::vector<Sized> all_sizes() {
   };
   add({"irc", "crc", "attn-res"}, {sizes({{"tokens", 35000}, {"width", 8}, {"sources", 3}}),
                                    sizes({{"tokens", 2200}, {"width", 1024}, {"sources", 2}}),
+                                   sizes({{"tokens", 280}, {"width", 4096}, {"sources", 15}}),
                                    sizes({{"tokens", 3}, {"width", 8192}, {"sources", 32}}),
                                    sizes({{"tokens", 3}, {"width", 8184}, {"sources", 17}})});
   add({"rms-norm", "layer-norm", "swiglu"},
@@ -46,10 +47,14 @@ std::vector<Sized> all_sizes() {
   // With so many segments one block has all of a segment's tiles.
   add({"assign", "mixture", "vq-loss"},
       {sizes({{"concepts", 4300}, {"segments", 67}, {"codewords", 8}, {"channels", 8}}),
-       sizes({{"concepts", 300}, {"segments", 2}, {"codewords", 128}, {"channels", 128}})});
-  // The second row is longer than shared memory.
+       sizes({{"concepts", 300}, {"segments", 2}, {"codewords", 128}, {"channels", 128}}),
+       sizes({{"concepts", 2700}, {"segments", 1}, {"codewords", 72}, {"channels", 88}})});
+  add({"vq-loss"},
+      {sizes({{"concepts", 700}, {"segments", 35}, {"codewords", 130}, {"channels", 136}})});
+  // The third row is longer than a cluster's shared memory.
   add({"cross-entropy"}, {documents({4}, sizes({{"vocabulary", 100278}})),
                           documents({4}, sizes({{"vocabulary", 250007}})),
+                          documents({3}, sizes({{"vocabulary", 1000003}})),
                           documents({9000, 2}, sizes({{"vocabulary", 11}}))});
   Integers lengths(2500);
   for (size_t i = 0; i < lengths.size(); ++i) lengths[i] = static_cast<int64_t>(i * i % 23);
