@@ -90,8 +90,10 @@ __global__ void __launch_bounds__(kRowThreads)
 // With so many blocks on a multiprocessor.
 template <class Access, int Depth>
 int kept_sources(const Route& a, int blocks) {
+  constexpr int kOtherUses = 12 << 10;
   const size_t slot_bytes = Slots<Access>::bytes(1, whole_rows(a.tokens, a.width).threads);
-  return std::min(a.sources.count, spare_slots(slot_bytes, depth_for<Access>(Depth), blocks));
+  return std::min(a.sources.count,
+                  spare_slots(slot_bytes, depth_for<Access>(Depth), kOtherUses, blocks));
 }
 
 template <int Depth, class Access>

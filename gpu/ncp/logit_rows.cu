@@ -272,8 +272,8 @@ Cut cut_for(const LogitRows& rows) {
   if (rows.gradients.data == nullptr || rows.row_sums != nullptr) return cut;
   const auto slots_with = [](int blocks) {
     constexpr int kOtherUses = kDriverSharedBytes + (1 << 10);
-    const int bytes = shared_bytes_of_multiprocessor() / blocks - kOtherUses;
-    return std::max(bytes / static_cast<int>(Slots<Access>::bytes(1, kThreads)), kDepth<Access>);
+    return kDepth<Access> +
+           spare_slots(Slots<Access>::bytes(1, kThreads), kDepth<Access>, kOtherUses, blocks);
   };
   const int shared_slots = slots_with(kResidentBlocks);
   if (is_hopper())

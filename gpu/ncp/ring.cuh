@@ -168,10 +168,10 @@ Grid token_grid(Kernel kernel, int tokens, int width, int more = 0) {
   return resident(kernel, grid);
 }
 
-// How many slots of this size fit beside a ring, with so many blocks on a multiprocessor.
-inline int spare_slots(size_t slot_bytes, int ring_slots, int blocks) {
-  constexpr int kOtherUses = 12 << 10;
-  const int room = shared_bytes_of_multiprocessor() / blocks - kOtherUses;
+// How many slots of this size fit beside a ring and a block's `other_bytes`, with so many blocks on
+// a multiprocessor.
+inline int spare_slots(size_t slot_bytes, int ring_slots, int other_bytes, int blocks) {
+  const int room = shared_bytes_of_multiprocessor() / blocks - other_bytes;
   return std::max(room / static_cast<int>(slot_bytes) - ring_slots, 0);
 }
 

@@ -32,6 +32,11 @@ struct WideTile {
     half[0].start_load({&map, 0, segment, row}, arrived);
     half[1].start_load({&map, kTileColumns, segment, row}, arrived);
   }
+  __device__ void start_last_load(const CUtensorMap& map, int segment, int row,
+                                  PhaseBarrier& arrived) {
+    half[0].start_last_load({&map, 0, segment, row}, arrived);
+    half[1].start_last_load({&map, kTileColumns, segment, row}, arrived);
+  }
   __device__ void start_store(const CUtensorMap& map, int segment, int row) const {
     half[0].start_store({&map, 0, segment, row});
     half[1].start_store({&map, kTileColumns, segment, row});
@@ -241,10 +246,7 @@ struct Rings {
     const int own = slot(turn);
     if (is_leader() && turn < turns.count) {
       arrived[own].arrive_expecting(tiles[0].kBytes);
-#pragma unroll
-      for (int half = 0; half < 2; ++half)
-        tiles[own].half[half].start_last_load(
-            {&rows, half * kTileColumns, turns.segment, turns.row(turn)}, arrived[own]);
+      tiles[own].start_last_load(rows, turns.segment, turns.row(turn), arrived[own]);
     }
     __syncwarp();
   }
