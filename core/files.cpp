@@ -7,7 +7,7 @@
 #include <system_error>
 
 #include "assay/core/error.h"
-#include "assay/core/limits.h"
+#include "assay/core/size_limits.h"
 
 namespace assay {
 namespace {

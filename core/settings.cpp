@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "assay/core/error.h"
-#include "assay/core/limits.h"
+#include "assay/core/size_limits.h"
 
 namespace assay {
 namespace {

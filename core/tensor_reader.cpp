@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "assay/core/error.h"
-#include "assay/core/limits.h"
 #include "assay/core/plugin.h"
 #include "assay/core/settings.h"
+#include "assay/core/size_limits.h"
 
 namespace assay {
 namespace {

@@ -3,6 +3,7 @@ assay_library(faults
           delta/emulated_head.cpp delta/emulated_prefill.cpp delta/planted_faults.cpp
           delta/prefill_faults.cpp
   PUBLIC assay::reference)
+assay_hot(delta/emulated_backward.cpp delta/emulated_chunk.cpp delta/emulated_head.cpp)
 
 # The faulty kernels as a plugin, for tests and for trying assay out.
 assay_library(planted MODULE SOURCES planted_plugin.cpp PRIVATE assay::faults)

@@ -21,6 +21,9 @@ assay_library(properties
           delta/swaps.cpp delta/words.cpp
   PUBLIC assay::engine assay::pace_analysis)
 
+assay_hot(engine/budget.cpp engine/guarded_buffer.cpp delta/cpu/backward.cpp delta/cpu/prefill.cpp
+          delta/cpu/stream.cpp delta/stream.cpp pace/cpu/pool_kernel.cpp pace/cpu/rounder.cpp)
+
 assay_library(checker SOURCES checker.cpp PUBLIC assay::properties)
 
 if(ASSAY_TESTS)

@@ -11,8 +11,9 @@ assay_library(reference
   PRIVATE Eigen3::Eigen Boost::headers)
 # GCC's analysis of Eigen's packet code raises false alarms.
 target_compile_options(assay_reference PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-set_source_files_properties(${precise_sources} PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(small_product.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+assay_hot(precision.cpp small_product.cpp delta/backward_double.cpp delta/backward_float.cpp
+          delta/prefill_double.cpp delta/prefill_float.cpp)
 
 assay_test(reference
   SOURCES precision_test.cpp delta/decode_test.cpp delta/layer_test.cpp delta/prefill_test.cpp

@@ -1,4 +1,4 @@
-# Libraries. All but Google Benchmark and the tests' are headers only.
+# Libraries. All but fmt, Google Benchmark and the tests' are headers only.
 
 # One error names all that are missing, so that nobody has to find them one build at a time.
 macro(assay_require package debian_name conda_name)

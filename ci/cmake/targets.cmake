@@ -18,6 +18,12 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/core/plugin.h ${ASSAY_INCLUDE_DIR}/assay/
 target_include_directories(assay_plugin INTERFACE $<BUILD_INTERFACE:${ASSAY_INCLUDE_DIR}/assay/plugin>
                                                   $<INSTALL_INTERFACE:include/assay/plugin>)
 
+# Most code runs once a case, and compiles faster with -O1. This names the sources whose loops run
+# once an element.
+function(assay_hot)
+  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS ${ASSAY_HOT_FLAGS})
+endfunction()
+
 function(assay_configure target)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${ASSAY_INCLUDE_DIR}>)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:C,CXX>:${ASSAY_CXX_FLAGS}>")

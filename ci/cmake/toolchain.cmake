@@ -30,7 +30,9 @@ if(ASSAY_CCACHE)
 endif()
 
 # A fused multiply-add would make generated inputs depend on the processor.
-set(ASSAY_CXX_FLAGS -Wall -Wextra -Wshadow -ffp-contract=off $<$<BOOL:${ASSAY_WERROR}>:-Werror>)
+set(ASSAY_CXX_FLAGS -Wall -Wextra -Wshadow -ffp-contract=off $<$<BOOL:${ASSAY_WERROR}>:-Werror>
+                    $<$<NOT:$<CONFIG:Debug>>:-O1>)
+set(ASSAY_HOT_FLAGS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 
 include(CheckCXXSourceRuns)
 if(NOT CMAKE_CROSSCOMPILING)

@@ -40,7 +40,7 @@ foreach(source ${sanitized_sources})
   add_custom_command(OUTPUT ${object}
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} clang++ -std=c++20 -O0 -gline-tables-only ${sanitizers}
             -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/libraries.txt
-            -DFMT_HEADER_ONLY "-I$<JOIN:${includes},;-I>"
+            "-I$<JOIN:${includes},;-I>"
             -MD -MF ${object}.d -c ${PROJECT_SOURCE_DIR}/${source} -o ${object}
     DEPENDS ${PROJECT_SOURCE_DIR}/${source}
     DEPFILE ${object}.d
@@ -52,7 +52,7 @@ endforeach()
 
 assay_collect(assay_cli)
 set(libraries ${found})
-foreach(library ${libraries} benchmark::benchmark)
+foreach(library ${libraries} benchmark::benchmark fmt::fmt)
   list(APPEND archives $<TARGET_FILE:${library}>)
 endforeach()
 set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/assay_parser_fuzzer)

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "assay/core/limits.h"
+#include "assay/core/size_limits.h"
 #include "assay/reference/input_checks.h"
 
 namespace assay::delta {

@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "assay/core/error.h"
-#include "assay/core/limits.h"
 #include "assay/core/random.h"
+#include "assay/core/size_limits.h"
 #include "assay/properties/engine/declaration.h"
 #include "assay/properties/engine/dialect.h"
 #include "assay/properties/engine/layout.h"

@@ -1,16 +1,12 @@
 assay_library(ncp_checks
   SOURCES agreement.cpp comparison.cpp leak_checks.cpp normalization_checks.cpp training_checks.cpp
   PUBLIC assay::engine assay::ncp_reference)
-# Their time goes into the model under test.
-target_compile_options(assay_ncp_checks PRIVATE -O1)
 
 assay_library(ncp_contracts
   SOURCES assignment_judge.cpp cases.cpp causal_property.cpp contracts.cpp cpu_kernels.cpp
           families.cpp fitting.cpp operation.cpp presets.cpp table.cpp workloads.cpp
   PUBLIC assay::engine assay::ncp_reference)
-target_compile_options(assay_ncp_contracts PRIVATE -O1)
-# It draws the workloads.
-set_source_files_properties(cases.cpp PROPERTIES COMPILE_OPTIONS -O2)
+assay_hot(cases.cpp)
 target_link_libraries(assay_properties PUBLIC assay::ncp_contracts)
 
 assay_test(ncp_checks

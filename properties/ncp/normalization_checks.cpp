@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "assay/core/error.h"
-#include "assay/core/limits.h"
 #include "assay/core/random.h"
+#include "assay/core/size_limits.h"
 #include "assay/properties/ncp/agreement.h"
 #include "assay/reference/input_checks.h"
 

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "assay/core/error.h"
-#include "assay/core/limits.h"
+#include "assay/core/size_limits.h"
 #include "assay/reference/input_checks.h"
 
 namespace assay::ncp {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "assay/core/limits.h"
+#include "assay/core/size_limits.h"
 #include "assay/properties/engine/runner.h"
 #include "assay/properties/worker/channel.h"
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from assay._native import InputError
 
-# As in core/limits.h and core/plugin.h.
+# As in core/size_limits.h and core/plugin.h.
 _CASE_MEMORY = min(32 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE"))
 _MOST_AXES = 8
 

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "assay/core/error.h"
-#include "assay/core/limits.h"
 #include "assay/core/random.h"
 #include "assay/core/safetensors.h"
+#include "assay/core/size_limits.h"
 
 namespace assay::ncp {
 namespace {

@@ -3,7 +3,7 @@ assay_library(pace_reference
           schedule.cpp state_problem.cpp state_store.cpp
   PUBLIC assay::reference
   PRIVATE Boost::headers)
-set_source_files_properties(decode_precise.cpp PROPERTIES COMPILE_OPTIONS -O1)
+assay_hot(layout.cpp quantizer.cpp schedule.cpp)
 
 assay_test(pace_reference
   SOURCES layout_test.cpp schedule_test.cpp state_problem_test.cpp step_test.cpp

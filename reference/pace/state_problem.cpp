@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "assay/core/error.h"
-#include "assay/core/limits.h"
 #include "assay/core/parallel.h"
+#include "assay/core/size_limits.h"
 #include "assay/reference/input_checks.h"
 
 namespace assay::pace {

@@ -1,8 +1,8 @@
 #include "assay/reference/delta/theory/tasks.h"
 
 #include "assay/core/error.h"
-#include "assay/core/limits.h"
 #include "assay/core/parallel.h"
+#include "assay/core/size_limits.h"
 #include "assay/reference/delta/theory/group.h"
 
 namespace assay::delta {

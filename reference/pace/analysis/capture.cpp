@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "assay/core/error.h"
-#include "assay/core/limits.h"
 #include "assay/core/parallel.h"
+#include "assay/core/size_limits.h"
 
 namespace assay::pace::analysis {
 namespace {
