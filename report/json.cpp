@@ -40,18 +40,6 @@ void require_whole_counts(const nlohmann::json& json, const std::string& name = 
   }
 }
 
-// A report of version 1 need not have these.
-nlohmann::json with_optional_fields(nlohmann::json reports) {
-  for (nlohmann::json& report : reports) {
-    report.emplace("known", nlohmann::json::array());
-    for (nlohmann::json& family : report.at("families")) {
-      family.emplace("known", 0);
-      family.emplace("seconds", 0);
-    }
-  }
-  return reports;
-}
-
 }  // namespace
 
 std::string reports_to_json(const std::vector<Report>& reports, bool strict) {
@@ -75,7 +63,7 @@ std::vector<Report> read_reports(const std::filesystem::path& path) {
              json.at("version").dump());
     }
     require_whole_counts(json.at("reports"));
-    return with_optional_fields(json.at("reports")).get<std::vector<Report>>();
+    return json.at("reports").get<std::vector<Report>>();
   } catch (const std::range_error& error) {
     reject("{}: the report is malformed: {}", path.string(), error.what());
   } catch (const nlohmann::json::exception& error) {

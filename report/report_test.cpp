@@ -4,8 +4,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "assay/core/files.h"
-#include "assay/core/scratch_folder.h"
 #include "assay/report/escape.h"
 #include "assay/report/json.h"
 #include "assay/report/junit.h"
@@ -64,16 +62,6 @@ TEST(Report, NothingJudgedIsAnErrorInJUnit) {
   const Report unjudged{.families = {{.name = "a", .declined = 1}}};
   EXPECT_THAT(reports_to_junit({unjudged}),
               HasSubstr(R"(tests="2" failures="0" errors="1" skipped="1")"));
-}
-
-TEST(Report, ReadsAFileWithoutTheOptionalFields) {
-  auto json = nlohmann::json::parse(reports_to_json({passing()}));
-  json["reports"][0].erase("known");
-  json["reports"][0]["families"][0].erase("known");
-  json["reports"][0]["families"][0].erase("seconds");
-  const ScratchFolder folder;
-  write_text(folder / "report", json.dump());
-  EXPECT_EQ(read_reports(folder / "report").at(0).judged_cases(), 2);
 }
 
 TEST(Text, KeepsCharactersAndReplacesOtherBytes) {
