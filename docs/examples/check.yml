@@ -1,9 +1,14 @@
-# Checks a kernel on every pull request, on a runner that has assay installed.
+# Checks a kernel on the pull requests from this repository's own branches, on a runner that has
+# assay installed.
 name: kernel
 on: pull_request
+permissions:
+  contents: read
 
 jobs:
   check:
+    # A fork's code must not reach a machine of yours.
+    if: github.event.pull_request.head.repo.full_name == github.repository
     runs-on: [self-hosted, gpu]
     env:
       KERNEL: mykernels.py:prefill --like fla

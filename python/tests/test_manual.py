@@ -84,6 +84,17 @@ def test_the_cuda_example_compiles_and_declares_itself():
         assert "example-cuda: no CUDA device" in run.stderr
 
 
+def test_no_workflow_runs_a_fork_on_a_self_hosted_runner():
+    own_branch = "github.event.pull_request.head.repo.full_name == github.repository"
+    conditions = {}
+    for path in DOCS.rglob("*.yml"):
+        workflow = yaml.safe_load(path.read_text())
+        if "pull_request" in str(workflow[True]):  # YAML reads the key `on` as a flag.
+            jobs = [x for x in workflow["jobs"].values() if "self-hosted" in x["runs-on"]]
+            conditions[path.name] = {job.get("if") for job in jobs}
+    assert conditions == {"check.yml": {own_branch}, "gpu-gate.yml": {own_branch}}
+
+
 def test_the_workflow_leaves_a_summary_and_a_failing_case_to_upload():
     steps = yaml.safe_load((DOCS / "examples/check.yml").read_text())["jobs"]["check"]["steps"]
     wrong = "delta-prefill-cpu-recurrent --convention gate=linear --family options"
