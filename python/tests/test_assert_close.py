@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-from kernels import token_loop
+from torch_kernels import token_loop
 
 OP = "delta.prefill"
 

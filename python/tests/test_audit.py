@@ -8,8 +8,8 @@ from pathlib import Path
 import assay
 import pytest
 import torch
-from kernels import token_loop
 from torch.nn.functional import cross_entropy
+from torch_kernels import token_loop
 
 DOCS = Path(__file__).parents[2] / "docs"
 

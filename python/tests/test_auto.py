@@ -7,7 +7,7 @@ from pathlib import Path
 
 import assay
 import pytest
-from kernels import token_loop
+from torch_kernels import token_loop
 
 FEW = ["head-groups", "options"]
 

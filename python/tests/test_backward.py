@@ -1,8 +1,8 @@
 import assay
-import kernels
 import numpy as np
 import pytest
 import torch
+import torch_kernels
 from transformers.models.qwen3_5 import modeling_qwen3_5 as qwen
 
 OP = {"op": "delta.backward", "precision": "fp32"}
@@ -55,7 +55,8 @@ def test_the_reference_agrees_with_finite_differences_of_a_loop_in_pytorch():
     for name, x in inputs.items():
         step = 1e-6 * torch.randn_like(x)
         above, below = (
-            kernels.token_loop(**inputs | {name: x + s}, l2norm=True)[0] for s in (step, -step)
+            torch_kernels.token_loop(**inputs | {name: x + s}, l2norm=True)[0]
+            for s in (step, -step)
         )
         expected = float(((above - below) * d_o).sum()) / 2
         assert np.vdot(gradients[f"d_{name}"], step.numpy()) == pytest.approx(expected, rel=1e-6)

@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import kernels
+import torch_kernels
 
 ROOT = Path(__file__).parents[2]
 KERNEL = "delta-prefill-cpu-chunked"
@@ -28,8 +28,8 @@ def test_times_a_kernel_and_gates_on_the_file(command):
 
 def test_a_wrong_kernel_gets_no_time(command):
     Path("wrong.py").write_text(
-        f"import sys; sys.path.insert(0, {str(Path(kernels.__file__).parent)!r})\n"
-        "from kernels import token_loop\n"
+        f"import sys; sys.path.insert(0, {str(Path(torch_kernels.__file__).parent)!r})\n"
+        "from torch_kernels import token_loop\n"
         "def kernel(g, **rest): return token_loop(**rest)\n"
     )
     run = command("bench", "wrong.py:kernel", "--op", "delta.prefill", *SMALL, "--json", "out.json")
@@ -58,8 +58,8 @@ def test_a_full_size_workload_is_judged_on_fewer_rows_and_must_be_finished(comma
 
 def test_interleaves_two_builds(command):
     Path("builds.py").write_text(
-        f"import sys, time; sys.path.insert(0, {str(Path(kernels.__file__).parent)!r})\n"
-        "from kernels import token_loop\n"
+        f"import sys, time; sys.path.insert(0, {str(Path(torch_kernels.__file__).parent)!r})\n"
+        "from torch_kernels import token_loop\n"
         "answers = []\n"
         "def old(**arguments):\n"
         "    answers or answers.append(token_loop(**arguments))\n"
@@ -79,8 +79,8 @@ def test_the_page_shows_the_stored_results():
 
 def test_keeps_the_finished_workloads_of_a_run_that_is_stopped(command):
     Path("dies.py").write_text(
-        f"import os, sys; sys.path.insert(0, {str(Path(kernels.__file__).parent)!r})\n"
-        "from kernels import token_loop\n"
+        f"import os, sys; sys.path.insert(0, {str(Path(torch_kernels.__file__).parent)!r})\n"
+        "from torch_kernels import token_loop\n"
         "def kernel(q, **rest):\n"
         "    return token_loop(q=q, **rest) if len(q) <= 1024 else os._exit(9)\n"
     )

@@ -2,9 +2,9 @@ import shlex
 from pathlib import Path
 
 import assay
-import kernels
 import pytest
 import torch
+import torch_kernels
 from transformers.models.qwen3_5 import modeling_qwen3_5 as qwen
 
 OP = {"op": "delta.prefill", "precision": "fp32"}
@@ -33,7 +33,10 @@ def test_finds_that_transformers_ignores_packing():
 
 def test_passes_a_function_in_the_operations_own_signature():
     report = assay.check(
-        kernels.token_loop, **OP, families=["options", "empty", "strides", "updates"], strict=True
+        torch_kernels.token_loop,
+        **OP,
+        families=["options", "empty", "strides", "updates"],
+        strict=True,
     )
     assert report, str(report)
     assert report.details["strictest_precision"] == "fp32"
@@ -59,7 +62,7 @@ def test_calls_a_function_as_fla_is_called(like):
         assert cu_seqlens is None or (batch == 1 and cu_seqlens.dtype == torch.int64)
         flat = [x if x is None else x.flatten(0, 1) for x in (q, k, v, beta, g)]
         offsets = torch.arange(batch + 1) * length if cu_seqlens is None else cu_seqlens
-        o, state = kernels.token_loop(
+        o, state = torch_kernels.token_loop(
             *flat, cu_seqlens=offsets, l2norm=use_qk_l2norm_in_kernel, **rest
         )
         return o.unflatten(0, (batch, length)), state
@@ -69,7 +72,9 @@ def test_calls_a_function_as_fla_is_called(like):
 
 
 def test_the_printed_command_replays_a_shrunk_failure(command):
-    report = assay.check(kernels.forgets_state, **OP, families="tails", domain={"dtype": "fp16"})
+    report = assay.check(
+        torch_kernels.forgets_state, **OP, families="tails", domain={"dtype": "fp16"}
+    )
     (failure,) = report.failures
     assert not report
     assert failure.smallest_case == "1 sequence of 1 token, 1 head, K = V = 4, fp16, initial_state"
@@ -80,7 +85,7 @@ def test_the_printed_command_replays_a_shrunk_failure(command):
     assert failure.summary in replay.stdout
     assert (
         command(
-            "replay", failure.file, f"{kernels.__file__}:token_loop", "--op", "delta.prefill"
+            "replay", failure.file, f"{torch_kernels.__file__}:token_loop", "--op", "delta.prefill"
         ).returncode
         == 0
     )
@@ -94,10 +99,10 @@ def test_an_exception_or_a_wrong_result_is_a_failure():
     assert "ZeroDivisionError" in first_failure(lambda **a: 1 / 0)
     assert "returned NoneType, not (o, final_state)" in first_failure(lambda **a: None)
     assert "final_state is NoneType" in first_failure(
-        lambda **a: (kernels.token_loop(**a)[0], None)
+        lambda **a: (torch_kernels.token_loop(**a)[0], None)
     )
     assert "changed its input v" in first_failure(
-        lambda **a: (kernels.token_loop(**a), a["v"].zero_())[0]
+        lambda **a: (torch_kernels.token_loop(**a), a["v"].zero_())[0]
     )
     assert not Path("failures").exists()
 
@@ -123,8 +128,8 @@ def test_warms_variants_in_other_processes():
     Path("slow.py").write_text(
         f"""
 import os, sys
-sys.path.insert(0, {str(Path(kernels.__file__).parent)!r})
-from kernels import token_loop
+sys.path.insert(0, {str(Path(torch_kernels.__file__).parent)!r})
+from torch_kernels import token_loop
 
 def kernel(**arguments):
     with open("calls", "a") as log:

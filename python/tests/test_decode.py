@@ -3,9 +3,9 @@
 from itertools import pairwise
 
 import assay
-import kernels
 import pytest
 import torch
+import torch_kernels
 
 FAMILIES = ["ordinary", "tokens", "slots", "padding", "rollback", "raw-gates", "options"]
 
@@ -13,7 +13,7 @@ FAMILIES = ["ordinary", "tokens", "slots", "padding", "rollback", "raw-gates", "
 def step(state, q, k, v, g, beta, scale, l2norm):
     """One token on a V × K state."""
     start = state.float().mT[None]
-    o, after = kernels.token_loop(
+    o, after = torch_kernels.token_loop(
         q[None], k[None], v[None], beta[None], g[None], start, None, scale, l2norm
     )
     return o[0], after[0].mT

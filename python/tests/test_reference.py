@@ -6,7 +6,7 @@ import assay
 import numpy as np
 import pytest
 import torch
-from kernels import token_loop
+from torch_kernels import token_loop
 
 
 def inputs(dtype=torch.float64):

@@ -19,8 +19,8 @@ import numpy
 import pytest
 import safetensors.torch
 import torch
-from kernels import token_loop
 from pages import ROOT, blocks, commands, text_of
+from torch_kernels import token_loop
 from transformers import Qwen3_5ForCausalLM, Qwen3_5TextConfig
 
 PLANTED = ROOT / "build/test/bin/libassay_planted.so"
