@@ -13,7 +13,7 @@ assay_library(cli
           probe_command.cpp
           reference_command.cpp
           run_arguments.cpp
-  PUBLIC assay::bench assay::pace_analysis assay::properties
+  PUBLIC assay::bench assay::drift assay::properties
   PRIVATE assay::campaign assay::golden_stored assay::power assay::worker CLI11::CLI11)
 target_compile_definitions(assay_cli PRIVATE ASSAY_VERSION="${PROJECT_VERSION}")
 # CLI11 compiles slowly, and parses once.

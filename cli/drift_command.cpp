@@ -2,17 +2,17 @@
 #include "assay/cli/commands.h"
 #include "assay/core/error.h"
 #include "assay/core/files.h"
+#include "assay/drift/head_choice.h"
+#include "assay/drift/report.h"
+#include "assay/drift/study.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/case_file.h"
-#include "assay/reference/pace/analysis/head_choice.h"
-#include "assay/reference/pace/analysis/study.h"
-#include "assay/report/drift_report.h"
 #include "assay/report/terminal.h"
 
 namespace assay::cli {
 namespace {
 
-namespace analysis = pace::analysis;
+namespace drift = pace::drift;
 using Path = std::filesystem::path;
 
 struct CaptureArguments {
@@ -22,10 +22,10 @@ struct CaptureArguments {
     command.list("--option", options, "NAME=VALUE", "For every call, such as l2norm=true");
   }
 
-  analysis::Capture open(const std::string& path) const {
+  drift::Capture open(const std::string& path) const {
     const Settings overrides = parse_assignments(options, "--option");
     const auto layer_count = static_cast<int64_t>(layers);
-    if (auto capture = analysis::Capture::open(path, layer_count, overrides)) return *capture;
+    if (auto capture = drift::Capture::open(path, layer_count, overrides)) return *capture;
     const Contract& contract = find_contract("delta.prefill", contracts());
     const Calls calls = read_unrounded_cases(path, contract).front().calls;
     const auto load = [=](int64_t call) {
@@ -69,19 +69,19 @@ void require_output(const std::string& path, const std::vector<std::string>& inp
 }
 
 // The line goes away with the function.
-analysis::Progress progress_line() {
+drift::Progress progress_line() {
   return std::bind_front(&ProgressLine::show, std::make_shared<ProgressLine>());
 }
 
 Status run_drift(const DriftArguments& arguments) {
-  analysis::StudyPlan plan{.prompt = static_cast<int64_t>(arguments.prompt),
-                           .heads = arguments.heads,
-                           .ignore_gates = arguments.ignore_gates,
-                           .weight_bytes = arguments.weights * 1e9,
-                           .concurrency = static_cast<int64_t>(arguments.concurrency)};
+  drift::StudyPlan plan{.prompt = static_cast<int64_t>(arguments.prompt),
+                        .heads = arguments.heads,
+                        .ignore_gates = arguments.ignore_gates,
+                        .weight_bytes = arguments.weights * 1e9,
+                        .concurrency = static_cast<int64_t>(arguments.concurrency)};
   for (const std::string& text : arguments.schemes)
-    plan.schemes.push_back(analysis::Scheme::parse(text));
-  const analysis::Capture capture = arguments.capture.open(arguments.capture.file);
+    plan.schemes.push_back(pace::Scheme::parse(text));
+  const drift::Capture capture = arguments.capture.open(arguments.capture.file);
   if (!arguments.calibration.empty())
     plan.calibration = arguments.capture.open(arguments.calibration);
   if (!arguments.json.empty())
@@ -90,7 +90,7 @@ Status run_drift(const DriftArguments& arguments) {
   const auto plots = arguments.plots.empty() ? std::vector<DriftPlot>{} : drift_plots();
   for (const DriftPlot& plot : plots) require_writable(Path(arguments.plots) / plot.file_name);
 
-  const DriftStudy study = analysis::study_drift(capture, plan, progress_line());
+  const DriftStudy study = drift::study_drift(capture, plan, progress_line());
   fmt::print("{}", to_text(study));
   if (!arguments.json.empty()) write_text(arguments.json, drift_to_json(study));
   for (const DriftPlot& plot : plots)
@@ -100,12 +100,12 @@ Status run_drift(const DriftArguments& arguments) {
 }
 
 Status run_calibrate(const CalibrateArguments& arguments) {
-  const analysis::Scheme scheme = analysis::Scheme::parse(arguments.scheme);
-  const analysis::Capture capture = arguments.capture.open(arguments.capture.file);
+  const pace::Scheme scheme = pace::Scheme::parse(arguments.scheme);
+  const drift::Capture capture = arguments.capture.open(arguments.capture.file);
   require_output(arguments.output, {arguments.capture.file});
-  HeadChoice choice = analysis::calibrate(capture, scheme, progress_line());
+  HeadChoice choice = drift::calibrate(capture, scheme, progress_line());
   choice.model_name = arguments.model;
-  write_text(arguments.output, analysis::head_choice_to_json(choice));
+  write_text(arguments.output, drift::head_choice_to_json(choice));
   fmt::print("{}\nhead choice: {}\n", to_text(choice), arguments.output);
   return Status::passed;
 }

@@ -19,7 +19,7 @@ assay_library(properties
           delta/prefill_rivals.cpp delta/prefill_shrinking.cpp delta/prefill_sizes.cpp
           delta/prefill_workloads.cpp delta/programs.cpp delta/slices.cpp delta/stream.cpp
           delta/swaps.cpp delta/words.cpp
-  PUBLIC assay::engine assay::pace_analysis)
+  PUBLIC assay::engine assay::pace_reference)
 
 assay_hot(engine/budget.cpp engine/guarded_buffer.cpp delta/cpu/backward.cpp delta/cpu/prefill.cpp
           delta/cpu/stream.cpp delta/stream.cpp pace/cpu/pool_kernel.cpp pace/cpu/rounder.cpp)

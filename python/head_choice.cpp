@@ -1,4 +1,4 @@
-#include "assay/reference/pace/analysis/head_choice.h"
+#include "assay/drift/head_choice.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
@@ -11,7 +11,7 @@ namespace assay::python {
 
 void define_head_choice(nanobind::module_& module) {
   module.def("wide_heads", [](const std::filesystem::path& path, const std::string& model) {
-    return pace::analysis::wide_heads_for(path, settings_of(model));
+    return pace::drift::wide_heads_for(path, settings_of(model));
   });
 }
 

@@ -6,8 +6,8 @@
 
 #include "assay/properties/pace/contracts.h"
 #include "assay/python/parts.h"
-#include "assay/reference/pace/analysis/pool_format.h"
 #include "assay/reference/pace/layout.h"
+#include "assay/reference/pace/pool_format.h"
 
 namespace assay::python {
 namespace {
@@ -16,9 +16,8 @@ namespace {
 std::tuple<std::map<std::string, int64_t>, int64_t, int64_t> packed_format(
     const std::string& scheme, int64_t key_heads, int64_t value_heads, int64_t key_dim,
     int64_t value_dim, const Integers& wide_heads) {
-  const auto [options, format] =
-      pace::analysis::choose_pool(pace::analysis::Scheme::parse(scheme), key_heads, value_heads,
-                                  {key_dim, value_dim}, wide_heads);
+  const auto [options, format] = pace::choose_pool(pace::Scheme::parse(scheme), key_heads,
+                                                   value_heads, {key_dim, value_dim}, wide_heads);
   std::map<std::string, int64_t> numbers;
   for (const std::string& name : pace::PoolFormat::option_names())
     numbers[name] = static_cast<int64_t>(pace::decode_contract().option_number(options, name));

@@ -1,7 +1,6 @@
 assay_library(report
   SOURCES escape.cpp files.cpp html.cpp json.cpp junit.cpp markdown.cpp report.cpp terminal.cpp
           text.cpp
-          drift_json.cpp drift_plots.cpp drift_text.cpp figure_charts.cpp figure_heat_maps.cpp
   PUBLIC assay::core)
 
 assay_test(report SOURCES report_test.cpp LIBRARIES assay::report)

@@ -5,7 +5,7 @@ if(NOT ASSAY_INCLUDE_DIR)
   set(ASSAY_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
 endif()
 file(MAKE_DIRECTORY ${ASSAY_INCLUDE_DIR}/assay)
-foreach(folder core reference report properties gpu fuzz golden bench cli python)
+foreach(folder core reference report properties gpu drift fuzz golden bench cli python)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${ASSAY_INCLUDE_DIR}/assay/${folder} SYMBOLIC)
 endforeach()
 

@@ -15,6 +15,7 @@ set(sanitized_sources
   cli/arguments.cpp
   core/dtype.cpp core/files.cpp core/safetensors.cpp core/settings.cpp core/stored_type.cpp
   core/tensor.cpp core/tensor_reader.cpp
+  drift/capture.cpp drift/capture_file.cpp drift/head_choice.cpp
   fuzz/parsers/fuzzer.cpp fuzz/parsers/targets.cpp
   golden/vector.cpp
   properties/delta/decode_calls.cpp properties/delta/decode_inputs.cpp
@@ -25,10 +26,8 @@ set(sanitized_sources
   properties/pace/formats.cpp properties/pace/pool_inputs.cpp properties/pace/state_cases.cpp
   properties/worker/messages.cpp
   reference/delta/decode_problem.cpp reference/delta/prefill_problem.cpp reference/input_checks.cpp
-  reference/pace/analysis/capture.cpp reference/pace/analysis/capture_file.cpp
-  reference/pace/analysis/head_choice.cpp reference/pace/analysis/scheme.cpp
   reference/pace/format.cpp reference/pace/pool.cpp reference/pace/pool_problem.cpp
-  reference/pace/state_problem.cpp reference/pace/state_store.cpp
+  reference/pace/scheme.cpp reference/pace/state_problem.cpp reference/pace/state_store.cpp
   report/json.cpp)
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 set(includes "$<TARGET_PROPERTY:assay_parser_targets,INCLUDE_DIRECTORIES>")

@@ -12,13 +12,13 @@
 #include "assay/core/error.h"
 #include "assay/core/files.h"
 #include "assay/core/scratch_folder.h"
+#include "assay/drift/capture.h"
+#include "assay/drift/head_choice.h"
 #include "assay/golden/vector.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/case_file.h"
 #include "assay/properties/worker/messages.h"
-#include "assay/reference/pace/analysis/capture.h"
-#include "assay/reference/pace/analysis/head_choice.h"
-#include "assay/reference/pace/analysis/scheme.h"
+#include "assay/reference/pace/scheme.h"
 #include "assay/report/json.h"
 
 namespace assay::fuzz {
@@ -255,9 +255,7 @@ Texts report_seeds() {
   return {reports_to_json({report})};
 }
 
-void parse_capture(const std::string& input) {
-  pace::analysis::Capture::open(saved(framed(input)));
-}
+void parse_capture(const std::string& input) { pace::drift::Capture::open(saved(framed(input))); }
 
 Texts capture_seeds() {
   const Tensor vectors(DType::bf16, {2, 1, 2});
@@ -271,15 +269,15 @@ Texts capture_seeds() {
   return {loosened(file_of_calls("assay-capture", "delta.prefill", {call, call}))};
 }
 
-void parse_head_choice(const std::string& input) { pace::analysis::read_head_choice(saved(input)); }
+void parse_head_choice(const std::string& input) { pace::drift::read_head_choice(saved(input)); }
 
 Texts head_choice_seeds() {
-  return {pace::analysis::head_choice_to_json({.capture = {"capture", {1, 1, 2, 32, 32}, 1, 8, 8},
-                                               .layers = {{{1}, {{-1, 2, 3, 4}, {-0.5, 1, 2}}}}})};
+  return {pace::drift::head_choice_to_json({.capture = {"capture", {1, 1, 2, 32, 32}, 1, 8, 8},
+                                            .layers = {{{1}, {{-1, 2, 3, 4}, {-0.5, 1, 2}}}}})};
 }
 
 void parse_scheme(const std::string& input) {
-  pace::analysis::Scheme::parse(input).require_fit({1, 2, 4, 128, 128});
+  pace::Scheme::parse(input).require_fit({1, 2, 4, 128, 128});
 }
 
 Texts scheme_seeds() {

@@ -7,7 +7,7 @@
 #include "assay/core/error.h"
 #include "assay/core/parallel.h"
 #include "assay/core/random.h"
-#include "assay/reference/pace/analysis/scheme.h"
+#include "assay/reference/pace/scheme.h"
 
 namespace assay::pace {
 namespace {
@@ -16,14 +16,13 @@ using namespace std::string_literals;
 
 // A part that has no effect on the scheme, such as the axis of dsq, takes its default.
 NamedFormat from_scheme(const char* name, const char* scheme, const char* summary) {
-  const analysis::Scheme parsed = analysis::Scheme::parse(scheme);
+  const Scheme parsed = Scheme::parse(scheme);
   Settings knobs = parsed.quantizer.options()
                        .with({{"wide_bits", int64_t{parsed.wide_bits}}})
                        .with(parsed.parts());
   knobs.set("group_size", parsed.quantizer.group);
   knobs.erase("group");
-  return {name, summary, knobs,
-          parsed.quantizer.grid != Grid::dsq && parsed.wide != analysis::Wide::rows};
+  return {name, summary, knobs, parsed.quantizer.grid != Grid::dsq && parsed.wide != Wide::rows};
 }
 
 }  // namespace
