@@ -4,6 +4,7 @@
 
 #include "assay/bench/statistics.h"
 #include "assay/core/error.h"
+#include "assay/core/median.h"
 
 namespace assay::bench {
 namespace {
@@ -26,7 +27,7 @@ Values values_of(const std::string& name, const Samples& samples, const GateOpti
 
 // `chance` is that of no slowdown, corrected.
 Change change_between(const Values& before, const Values& after, double chance, double threshold) {
-  const double ratio = median(after) / median(before);
+  const double ratio = median_of(after) / median_of(before);
   if (ratio > 1 + threshold) return chance < kSignificance ? Change::slower : Change::unclear;
   // It is the same only if the noise could not hide a slowdown past the threshold.
   if (chance_of_no_slowdown(after, scaled(before, 1 + threshold)) >= kSignificance)
@@ -56,7 +57,7 @@ std::vector<Comparison> compare(const TimingFile& before, const TimingFile& afte
     const auto& [earlier, later] = pairs.emplace_back(
         values_of(name, samples, options), values_of(name, after.benchmarks.at(name), options));
     chances.push_back(chance_of_no_slowdown(earlier, later));
-    comparisons.push_back({name, Change::same, median(earlier), median(later)});
+    comparisons.push_back({name, Change::same, median_of(earlier), median_of(later)});
   }
   chances = corrected_for_count(chances);
   for (size_t i = 0; i < pairs.size(); ++i) {
@@ -65,11 +66,11 @@ std::vector<Comparison> compare(const TimingFile& before, const TimingFile& afte
   }
   for (const auto& [name, samples] : before.benchmarks) {
     if (!after.benchmarks.contains(name))
-      comparisons.push_back({name, Change::vanished, median(values_of(name, samples, options))});
+      comparisons.push_back({name, Change::vanished, median_of(values_of(name, samples, options))});
   }
   for (const auto& [name, samples] : after.benchmarks) {
     if (!before.benchmarks.contains(name))
-      comparisons.push_back({name, Change::added, 0, median(values_of(name, samples, options))});
+      comparisons.push_back({name, Change::added, 0, median_of(values_of(name, samples, options))});
   }
   std::ranges::stable_sort(comparisons, {}, &Comparison::change);
   return comparisons;

@@ -8,11 +8,6 @@
 
 namespace assay::bench {
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values.at((values.size() - 1) / 2) + values.at(values.size() / 2)) / 2;
-}
-
 double chance_of_no_slowdown(const std::vector<double>& earlier, const std::vector<double>& later) {
   struct Counts {
     double earlier = 0;

@@ -5,8 +5,6 @@
 
 namespace assay::bench {
 
-double median(std::vector<double> values);
-
 // The chance of ranks at least this high for `later` if it is no slower than `earlier`: the
 // one-sided Mann–Whitney test, in its normal approximation with corrections for ties and
 // continuity.

@@ -2,12 +2,14 @@
 
 #include <gmock/gmock.h>
 
+#include "assay/core/median.h"
+
 namespace assay::bench {
 namespace {
 
 TEST(Statistics, MedianOfOddAndEvenCounts) {
-  EXPECT_EQ(median({9, 1, 2}), 2);
-  EXPECT_EQ(median({9, 1, 2, 4}), 3);
+  EXPECT_EQ(median_of<double>({9, 1, 2}), 2);
+  EXPECT_EQ(median_of<double>({9, 1, 2, 4}), 3);
 }
 
 // All 25 pairs are slower: z = (25 − 12.5 − 0.5) / √(25 · 11 / 12) = 2.507.

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "assay/bench/comparison.h"
-#include "assay/bench/statistics.h"
 #include "assay/cli/arguments.h"
 #include "assay/cli/commands.h"
 #include "assay/core/error.h"
 #include "assay/core/files.h"
+#include "assay/core/median.h"
 
 namespace assay::cli {
 namespace {
@@ -96,7 +96,7 @@ std::string line_of(const Timing& timing) {
     return fmt::format("{} {}: {}", start, timing.status == Status::failed ? "FAIL" : "no time",
                        timing.remark);
   }
-  const double seconds = bench::median(timing.seconds);
+  const double seconds = median_of(timing.seconds);
   const std::string floor =
       timing.floor_seconds > 0
           ? fmt::format("  {:5.2f} x the floor of {:.0f} us", seconds / timing.floor_seconds,

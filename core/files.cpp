@@ -61,32 +61,6 @@ bool is_stream(const fs::path& path) {
   return fs::is_other(path, ignored) || path == "/dev/stdout" || path == "/dev/stderr";
 }
 
-void append_utf8(std::string& text, uint32_t code) {
-  const int tail = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
-  constexpr std::array<uint32_t, 4> kLeads{0, 0xc0, 0xe0, 0xf0};
-  text += static_cast<char>(kLeads.at(tail) | code >> (6 * tail));
-  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-}
-
-// Windows PowerShell writes UTF-16 when output is redirected to a file.
-std::string from_utf16(std::string_view bytes, const fs::path& path) {
-  if (bytes.size() % 2 != 0) reject("cannot read {}: its UTF-16 is cut short", path.string());
-  const size_t high = bytes[0] == '\xfe' ? 0 : 1;
-  const auto unit = [&](size_t at) -> uint32_t {
-    return static_cast<uint8_t>(bytes[at + high]) << 8 | static_cast<uint8_t>(bytes[at + 1 - high]);
-  };
-  std::string text;
-  for (size_t at = 2; at < bytes.size(); at += 2) {
-    uint32_t code = unit(at);
-    if (code >> 10 == 0x36 && at + 2 < bytes.size() && unit(at + 2) >> 10 == 0x37) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(at) & 0x3ff));
-    }
-    append_utf8(text, code);
-  }
-  return text;
-}
-
 }  // namespace
 
 std::ifstream open_file(const fs::path& path) {
@@ -111,8 +85,8 @@ std::string read_text(const fs::path& path) {
     }
   }
   if (stream.bad()) reject("cannot read {}: {}", path.string(), last_error());
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return from_utf16(text, path);
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  if (text.find('\0') != std::string::npos)
+    reject("cannot read {}: it is not UTF-8 text", path.string());
   return text;
 }
 

@@ -26,14 +26,11 @@ TEST(Files, ErrorsNameThePathAndTheCause) {
   EXPECT_REJECTED(require_writable(folder / "file/below"), "file/below");
 }
 
-TEST(Files, TextLoadsAsUtf8WhateverItsByteOrderMark) {
+TEST(Files, TextIsUtf8OfLimitedSize) {
   using namespace std::string_literals;
   const ScratchFolder folder;
-  for (const std::string& bytes : {"\xef\xbb\xbf{é𝓽"s, "\xff\xfe{\0\xe9\0\x35\xd8\xfd\xdc"s,
-                                   "\xfe\xff\0{\0\xe9\xd8\x35\xdc\xfd"s}) {
-    write_text(folder / "text", bytes);
-    EXPECT_EQ(read_text(folder / "text"), "{é𝓽");
-  }
+  write_text(folder / "text", "\xff\xfe{\0}\0"s);
+  EXPECT_REJECTED(read_text(folder / "text"), "text: it is not UTF-8 text");
   std::filesystem::resize_file(folder / "text", 257 << 20);
   EXPECT_REJECTED(read_text(folder / "text"), "the limit on text is 256 MiB");
 }

@@ -103,7 +103,7 @@ def test_a_head_choice_is_for_one_model(command):
     with pytest.raises(assay.InputError, match="another model: value_heads is 4, not 32"):
         assay.pace.load_head_choice(Path("heads.json"), value_heads=32)
 
-    Path("heads.json").write_text(Path("heads.json").read_text(), "utf-16", newline="\r\n")
+    Path("heads.json").write_text(Path("heads.json").read_text(), "utf-8-sig", newline="\r\n")
     flags = ("--scheme", "pace-4-8", "--heads", "heads.json")
     assert command("drift", save_capture("same.safetensors"), *flags).returncode == 0
     run = command("drift", save_capture("other.safetensors", layers=3), *flags)

@@ -121,9 +121,8 @@ def test_an_archive_is_refused_before_its_arrays_are_allocated(command):
         assert cause in run.stderr
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_declaration_loads_as_windows_saves_it(encoding, command):
+def test_a_declaration_loads_as_windows_saves_it(command):
     text = json.dumps({"precision": "split"}, indent=2)
-    Path("kernel.json").write_text(text, encoding, newline="\r\n")
+    Path("kernel.json").write_text(text, "utf-8-sig", newline="\r\n")
     command("golden", "verify", KERNEL, "--declaration", "kernel.json", "--json", "report")
     assert json.loads(Path("report").read_text())["reports"][0]["precision"] == "split"
