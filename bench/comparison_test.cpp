@@ -79,6 +79,25 @@ TEST(TimingFile, ReadsWhatGoogleBenchmarkWrites) {
   EXPECT_EQ(file.benchmarks.at("ours/P1").floor_seconds, timing.floor_seconds);
 }
 
+TEST(TimingFile, MergesNoTwoBenchmarks) {
+  const ScratchFolder folder;
+  write_text(folder / "times", R"({"benchmarks": [
+      {"name": "a/iterations:10", "real_time": 1},
+      {"name": "a/iterations:20", "real_time": 1},
+      {"name": "a/manual_time", "real_time": 1},
+      {"name": "a/repeats:7", "repetitions": 2, "real_time": 1},
+      {"name": "a/repeats:2", "repetitions": 2, "real_time": 1},
+      {"name": "a/repeats:2/threads:4", "repetitions": 2, "real_time": 1}]})");
+  using testing::Key;
+  EXPECT_THAT(read_timings(folder / "times").benchmarks,
+              testing::ElementsAre(Key("a"), Key("a/iterations:10"), Key("a/iterations:20"),
+                                   Key("a/manual_time"), Key("a/repeats:7"), Key("a/threads:4")));
+  write_text(folder / "times", R"({"benchmarks": [
+      {"name": "a/repeats:2", "repetitions": 2, "real_time": 1},
+      {"name": "a/repeats:3", "repetitions": 3, "real_time": 1}]})");
+  EXPECT_REJECTED(read_timings(folder / "times"), "a/repeats:2 and a/repeats:3");
+}
+
 TEST(TimingFile, ReadsPastGoogleBenchmarksNaN) {
   const ScratchFolder folder;
   write_text(folder / "times",

@@ -35,16 +35,18 @@ std::string with_nulls(std::string_view text) {
   return result;
 }
 
-// The number of repetitions is in the name, and may differ between two runs of one benchmark.
-std::string name_of(const Json& run) {
-  std::istringstream parts(run.value("run_name", run.at("name").get<std::string>()));
-  std::string name;
-  for (std::string part; std::getline(parts, part, '/');) {
-    if (part.starts_with("repeats:") || part.starts_with("iterations:") || part == "manual_time")
-      continue;
-    name += (name.empty() ? "" : "/") + part;
-  }
-  return name;
+std::string full_name_of(const Json& run) {
+  return run.value("run_name", run.at("name").get<std::string>());
+}
+
+// Without the number of repetitions, which may differ between two runs of one benchmark. Any other
+// part may be what tells two benchmarks apart, except the ending that `assay bench` gives them all.
+std::string name_of(const Json& run, bool is_ours) {
+  std::string name = full_name_of(run);
+  if (is_ours) return name.substr(0, name.rfind("/iterations:1/"));
+  const std::string repeats = fmt::format("/repeats:{}/", run.value("repetitions", Json()).dump());
+  const size_t start = (name + "/").rfind(repeats);
+  return start == std::string::npos ? name : name.erase(start, repeats.size() - 1);
 }
 
 TimingFile timings_in(const Json& json) {
@@ -52,14 +54,20 @@ TimingFile timings_in(const Json& json) {
   const Json context = json.value("context", Json::object());
   if (context.value("assay_version", "1") != "1") reject("a later assay wrote it");
   TimingFile file{.card = context.value("card", "")};
+  std::map<std::string, std::string> full_names;
   for (const Json& run : json.at("benchmarks")) {
     if (run.value("run_type", "iteration") != "iteration" || run.value("error_occurred", false) ||
         run.value("skipped", false))
       continue;
+    const std::string name = name_of(run, context.contains("assay_version"));
+    const std::string& first = full_names.try_emplace(name, full_name_of(run)).first->second;
+    if (first != full_name_of(run)) {
+      reject("{} and {} differ only in their repetitions: rename one", first, full_name_of(run));
+    }
     const std::string unit = run.value("time_unit", "ns");
     const double time = run.at("real_time");
-    if (!units.contains(unit) || !(time > 0)) reject("{} took {} {}", name_of(run), time, unit);
-    Samples& samples = file.benchmarks[name_of(run)];
+    if (!units.contains(unit) || !(time > 0)) reject("{} took {} {}", name, time, unit);
+    Samples& samples = file.benchmarks[name];
     samples.seconds.push_back(time * units.at(unit));
     samples.floor_seconds = run.value("floor_us", 0.0) * 1e-6;
   }
