@@ -2,10 +2,10 @@
 #include "assay/cli/run_arguments.h"
 #include "assay/core/files.h"
 #include "assay/core/process.h"
-#include "assay/core/safetensors.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/case_file.h"
 #include "assay/properties/engine/check.h"
+#include "assay/properties/engine/input_file.h"
 #include "assay/properties/worker/serve.h"
 #include "assay/report/terminal.h"
 
@@ -51,7 +51,7 @@ std::vector<Case> read_inputs(const CheckArguments& arguments, const Contract& c
 
 // A plain file names no operation. The built-in kernels then take it for the first one's inputs.
 std::string op_of_inputs(const CheckArguments& arguments) {
-  const auto metadata = read_metadata(arguments.inputs.front());
+  const auto metadata = read_input_metadata(arguments.inputs.front());
   if (metadata.contains("op")) return metadata.at("op");
   return arguments.run.target.address.empty() ? contracts().front()->name() : "";
 }

@@ -7,6 +7,7 @@
 #include "assay/drift/study.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/case_file.h"
+#include "assay/properties/engine/input_file.h"
 #include "assay/report/terminal.h"
 
 namespace assay::cli {
@@ -25,9 +26,13 @@ struct CaptureArguments {
   drift::Capture open(const std::string& path) const {
     const Settings overrides = parse_assignments(options, "--option");
     const auto layer_count = static_cast<int64_t>(layers);
-    if (auto capture = drift::Capture::open(path, layer_count, overrides)) return *capture;
     const Contract& contract = find_contract("delta.prefill", contracts());
-    const Calls calls = read_unrounded_cases(path, contract).front().calls;
+    if (!is_archive(path)) {
+      if (auto capture = drift::Capture::open(path, layer_count, overrides)) return *capture;
+    }
+    Calls calls;
+    for (const Case& test_case : read_unrounded_cases(path, contract))
+      calls.insert(calls.end(), test_case.calls.begin(), test_case.calls.end());
     const auto load = [=](int64_t call) {
       return delta::PrefillProblem(calls[call].inputs, calls[call].options.with(overrides));
     };

@@ -3,7 +3,7 @@ assay_library(engine
           engine/declaration.cpp engine/diagnosis.cpp engine/dialect.cpp engine/domain.cpp
           engine/draw.cpp engine/examiner.cpp engine/execution.cpp engine/failure.cpp
           engine/given_outputs.cpp engine/guarded_buffer.cpp engine/heat_map.cpp engine/horizon.cpp
-          engine/judge.cpp engine/known_failures.cpp engine/layout.cpp
+          engine/input_file.cpp engine/judge.cpp engine/known_failures.cpp engine/layout.cpp
           engine/plan.cpp engine/probing.cpp engine/property.cpp engine/rerun_properties.cpp engine/runner.cpp
           engine/shrink.cpp engine/tally.cpp engine/user_contract.cpp engine/user_operation.cpp
           engine/warm_up.cpp

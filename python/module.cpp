@@ -179,6 +179,7 @@ NB_MODULE(_native, module) {
   module.def("require_writable", assay::require_writable);
   module.def("is_native_address", assay::is_native_address);
   module.def("run_command", run_command);
+  define_archive_reader();
   define_arrays(module);
   define_operation(module);
   define_head_choice(module);

@@ -5,6 +5,7 @@
 
 namespace assay::python {
 
+void define_archive_reader();
 void define_arrays(nanobind::module_& module);
 void define_operation(nanobind::module_& module);
 void define_head_choice(nanobind::module_& module);

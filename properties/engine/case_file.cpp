@@ -9,6 +9,7 @@
 #include "assay/core/size_limits.h"
 #include "assay/properties/engine/declaration.h"
 #include "assay/properties/engine/dialect.h"
+#include "assay/properties/engine/input_file.h"
 #include "assay/properties/engine/layout.h"
 
 namespace assay {
@@ -180,7 +181,7 @@ std::vector<Case> cases_of_file(const TensorFile& file, const Contract* contract
 
 std::vector<Case> read_cases(const std::filesystem::path& path, const Contract* contract,
                              const std::vector<const Contract*>& contracts) {
-  const TensorFile file = read_safetensors(path);
+  const TensorFile file = read_input_file(path);
   try {
     return cases_of_file(file, contract, contracts, case_memory_limit());
   } catch (const InputError& error) {
@@ -190,7 +191,7 @@ std::vector<Case> read_cases(const std::filesystem::path& path, const Contract* 
 
 std::vector<Case> read_unrounded_cases(const std::filesystem::path& path, const Contract& contract,
                                        const Settings& options) {
-  const TensorFile file = read_safetensors(path);
+  const TensorFile file = read_input_file(path);
   try {
     std::vector<Case> cases =
         cases_in(file, contract_for(file, &contract, {}), case_memory_limit());

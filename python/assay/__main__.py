@@ -5,7 +5,6 @@ import signal
 import sys
 
 from assay import _native
-from assay._npz import as_safetensors
 from assay._target import LAUNCHER, import_source, load
 
 
@@ -18,8 +17,7 @@ def main() -> int:
         # Workers inherit the variable, and so get the user's operations too.
         for source in filter(None, os.environ.get("ASSAY_IMPORT", "").split(os.pathsep)):
             import_source(source)
-        with as_safetensors(sys.argv[1:]) as words:
-            return _native.run_command(words, LAUNCHER, load)
+        return _native.run_command(sys.argv[1:], LAUNCHER, load)
     except _native.InputError as error:
         print(f"assay: {error}", file=sys.stderr)
         return 2

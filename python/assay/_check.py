@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from assay import _native
-from assay._npz import as_safetensors
 from assay._target import LAUNCHER, PythonKernel, address_of, load
 
 PathLike = str | os.PathLike[str]
@@ -117,17 +116,16 @@ class Kernel:
         if not all(isinstance(text, str) for item in known.items() for text in item):
             raise _native.InputError("known must map the name of a family or property to a reason")
         given = {name: value for name, value in settings.items() if value is not None}
-        with as_safetensors(inputs) as files:
-            document, text = _native.check(
-                self._source,
-                self._overrides,
-                _flags(json.loads(self._overrides)),
-                json.dumps(given, default=os.fspath),
-                families,
-                files,
-                dict(known),
-                LAUNCHER if warm_up else [],
-            )
+        document, text = _native.check(
+            self._source,
+            self._overrides,
+            _flags(json.loads(self._overrides)),
+            json.dumps(given, default=os.fspath),
+            families,
+            inputs,
+            dict(known),
+            LAUNCHER if warm_up else [],
+        )
         details = json.loads(document)["reports"][0]
         found = [
             Failure(**{part.name: failure[part.name] for part in fields(Failure)})

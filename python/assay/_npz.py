@@ -1,11 +1,8 @@
-"""NumPy's .npz archives, rewritten as the safetensors files that the C++ code reads."""
+"""Reads NumPy's .npz archives for the C++ code."""
 
-import json
 import os
-import tempfile
 import zipfile
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
@@ -15,22 +12,9 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from assay._native import InputError
-
 # As in core/size_limits.h and core/plugin.h.
 _CASE_MEMORY = min(32 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE"))
 _MOST_AXES = 8
-
-
-def _stored_type(dtype: np.dtype[Any]) -> str:
-    if dtype.kind == "b":
-        return "BOOL"
-    if dtype.kind in "fiu":
-        return f"{dtype.kind.upper()}{8 * min(dtype.itemsize, 8)}"
-    # NumPy has no bfloat16, and saves that of JAX and ml_dtypes as two opaque bytes.
-    if dtype.kind == "V" and dtype.itemsize == 2 and dtype.names is None:
-        return "BF16"
-    raise ValueError(f"assay does not read the type {dtype}")
 
 
 def _declared_bytes(member: IO[bytes], size: int) -> int:
@@ -56,7 +40,7 @@ def _member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[IO[byt
         raise ValueError(f"array {entry.filename.removesuffix('.npy')}: {error}") from error
 
 
-def _read(path: str) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
+def read(path: Path) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
     """The arrays of numbers, and the metadata: any array that is one piece of text."""
     arrays, metadata = {}, {}
     with zipfile.ZipFile(path) as archive:
@@ -76,69 +60,19 @@ def _read(path: str) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
                 if array.dtype.kind in "US" and array.ndim == 0:
                     metadata[name] = array.astype(str).item()
                 else:
-                    arrays[name] = _little_endian(array)
+                    arrays[name] = _in_known_type(array)
     return arrays, metadata
 
 
-def _little_endian(array: NDArray[Any]) -> NDArray[Any]:
-    if _stored_type(array.dtype) == "F64":
-        return array.astype("<f8", copy=False)
-    return array.astype(array.dtype.newbyteorder("<"), copy=False)
-
-
-def _write(path: Path, arrays: dict[str, NDArray[Any]], metadata: dict[str, str]) -> None:
-    header: dict[str, Any] = {"__metadata__": metadata}
-    end = 0
-    for name, array in arrays.items():
-        begin, end = end, end + array.nbytes
-        header[name] = {
-            "dtype": _stored_type(array.dtype),
-            "shape": array.shape,
-            "data_offsets": [begin, end],
-        }
-    text = json.dumps(header).encode()
-    path.parent.mkdir()
-    with path.open("wb") as file:
-        file.write(len(text).to_bytes(8, "little") + text)
-        for array in arrays.values():
-            file.write(array.tobytes())
-
-
-def _converted(path: str, folder: Path) -> str:
-    copy = folder / Path(path).name
-    try:
-        _write(copy, *_read(path))
-    except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"cannot read {path}: {error}") from error
-    return str(copy)
-
-
-@contextmanager
-def as_safetensors(words: Sequence[str | os.PathLike[str]]) -> Iterator[list[str]]:
-    """The same paths, or words of a command line, with a temporary copy for each archive."""
-    result = [os.fspath(word) for word in words]
-    archives = {}
-    for index, word in enumerate(result):
-        path = word.partition("=")[2] if word.startswith("--") else word
-        is_output = word.startswith("--outputs=") or result[index - 1 : index] in (
-            ["-o"],
-            ["--outputs"],
-        )
-        if path.lower().endswith(".npz") and os.path.isfile(path) and not is_output:
-            archives[index] = path
-    if not archives:
-        yield result
-        return
-    with tempfile.TemporaryDirectory(prefix="assay-") as folder:
-        copies = {}
-        for index, path in archives.items():
-            copy = _converted(path, Path(folder, str(index)))
-            copies[copy] = path
-            result[index] = result[index].removesuffix(path) + copy
-        try:
-            yield result
-        except InputError as error:
-            message = str(error)
-            for copy, path in copies.items():
-                message = message.replace(copy, path)
-            raise InputError(message) from None
+def _in_known_type(array: NDArray[Any]) -> NDArray[Any]:
+    """The same values in this machine's byte order, as a file of safetensors would give them."""
+    kind, size = array.dtype.kind, array.dtype.itemsize
+    if kind == "V" and size == 2 and array.dtype.names is None:  # bfloat16.
+        return array
+    if kind not in "bfiu":
+        raise ValueError(f"assay does not read the type {array.dtype}")
+    if kind == "u" and size > 1:
+        if (largest := int(array.max(initial=0))) >= 2**63:
+            raise ValueError(f"{largest} does not fit int64")
+        kind, size = "i", 2 * size
+    return array.astype(f"{kind}{min(size, 8)}", copy=False)

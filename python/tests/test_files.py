@@ -97,6 +97,7 @@ def test_a_batch_under_other_names_is_so_many_sequences(output_for):
     [
         ({"beta": np.ones((4, 2))}, r"^in.npz: beta has shape \[4, 2\]"),
         ({"v": np.ones((5, 2, 3), complex)}, "array v: assay does not read the type complex128"),
+        ({"cu_seqlens": np.uint64([0, 2**63])}, "array cu_seqlens: 9223372036854775808 does not"),
         ({"v": np.array([{}])}, "array v: it holds pickled objects"),
         ({"v": np.ones((1,) * 9)}, "array v: it has 9 axes, and the limit is 8"),
         ({"alpha": np.ones((5, 2))}, "alpha is ambiguous: save the natural logarithm"),
