@@ -7,6 +7,7 @@
 #include "assay/drift/study.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/case_file.h"
+#include "assay/properties/engine/dialect.h"
 #include "assay/properties/engine/input_file.h"
 #include "assay/report/terminal.h"
 
@@ -28,7 +29,14 @@ struct CaptureArguments {
     const auto layer_count = static_cast<int64_t>(layers);
     const Contract& contract = find_contract("delta.prefill", contracts());
     if (!is_archive(path)) {
-      if (auto capture = drift::Capture::open(path, layer_count, overrides)) return *capture;
+      if (auto capture = drift::Capture::open(path, layer_count, overrides)) {
+        try {
+          require_no_options(contract, {}, read_metadata(path));
+          return *capture;
+        } catch (const InputError& error) {
+          reject("{}: {}", path, error.what());
+        }
+      }
     }
     Calls calls;
     for (const Case& test_case : read_unrounded_cases(path, contract))

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "assay/core/error.h"
+#include "assay/reference/unknown_option.h"
 
 namespace assay {
 namespace {
@@ -67,7 +68,11 @@ std::vector<double> integer_list(const TensorMap& inputs, const std::string& nam
 void require_known_names(const TensorMap& inputs, const std::vector<std::string>& input_names,
                          const Settings& options, const std::vector<std::string>& option_names) {
   require_known(inputs, input_names, "input");
-  require_known(options, option_names, "option");
+  try {
+    require_known(options, option_names, "option");
+  } catch (const InputError& error) {
+    throw UnknownOption(error.what(), option_names);
+  }
 }
 
 size_t convention_choice(const Settings& conventions, const std::string& name,

@@ -11,6 +11,7 @@
 #include "assay/properties/engine/dialect.h"
 #include "assay/properties/engine/input_file.h"
 #include "assay/properties/engine/layout.h"
+#include "assay/report/escape.h"
 
 namespace assay {
 namespace {
@@ -97,32 +98,53 @@ const Contract& contract_for(const TensorFile& file, const Contract* wanted,
   return wanted != nullptr ? *wanted : find_contract(op, contracts);
 }
 
-std::vector<Case> cases_in(const TensorFile& file, const Contract& contract,
-                           double memory_limit) try {
+// Leaves in `unused` what the metadata says beyond options.
+Call plain_call(const TensorFile& file, const Contract& contract, Metadata& unused) {
+  Call call{.inputs = file.tensors};
+  if (file.metadata.contains("options")) {
+    call.options = parse_json_object(file.metadata.at("options"), "its 'options'").get<Settings>();
+  }
+  call = understand(contract, call);
+  unused = file.metadata;
+  for (const char* field : {"format", "op", "options"}) unused.erase(field);
+  call.options = call.options.with(take_options(contract, call, unused));
+  return call;
+}
+
+std::vector<Case> cases_in(const TensorFile& file, const Contract& contract, double memory_limit,
+                           Metadata& unused) try {
   const auto from_inputs = [&](const Calls& calls) {
     return Case{.recipe = {contract.name(), "inputs"}, .calls = calls, .generated = false};
   };
-  if (is_plain(file)) {
-    Call call{.inputs = file.tensors};
-    if (file.metadata.contains("options")) {
-      call.options =
-          parse_json_object(file.metadata.at("options"), "its 'options'").get<Settings>();
-    }
-    return {from_inputs({understand(contract, call)})};
-  }
+  if (is_plain(file)) return {from_inputs({plain_call(file, contract, unused)})};
   const std::string& format = metadata_field(file, "format");
-  if (format == kCaseFormat) return {stored_case(file, contract, memory_limit)};
-  if (format == kGoldenFormat) return {from_inputs(calls_of_file(file))};
   std::vector<Case> cases;
-  for (const Call& call : calls_of_file(file)) cases.push_back(from_inputs({call}));
+  if (format == kCaseFormat) {
+    cases = {stored_case(file, contract, memory_limit)};
+  } else if (format == kGoldenFormat) {
+    cases = {from_inputs(calls_of_file(file))};
+  } else {
+    for (const Call& call : calls_of_file(file)) cases.push_back(from_inputs({call}));
+  }
+  if (cases.empty() || cases.front().calls.empty()) reject("it holds no call");
+  require_no_options(contract, cases.front().calls.front(), file.metadata);
   return cases;
 } catch (const Json::exception& error) {
   reject("its metadata is malformed: {}", error.what());
 }
 
+// Such an entry may be a remark, or an option of another library's kernel that would change the
+// result. Only the user can tell.
+void mention_unused(const std::filesystem::path& path, const std::string& op,
+                    const Metadata& unused) {
+  for (const auto& [name, text] : unused) {
+    fmt::print(stderr, "{}: the metadata '{}' is ignored, since {} has no such option\n",
+               path.string(), plain_text(name), op);
+  }
+}
+
 // Small inputs can imply large outputs: no tokens at all, say, in enormous heads.
 void require_room(const std::vector<Case>& cases, const Contract& contract, double memory_limit) {
-  if (cases.empty() || cases.front().calls.empty()) reject("it holds no call");
   for (const Case& test_case : cases) {
     double bytes = 0;
     for (const Call& call : test_case.calls) {
@@ -134,6 +156,22 @@ void require_room(const std::vector<Case>& cases, const Contract& contract, doub
     }
     require_memory("its inputs and outputs", bytes, memory_limit);
   }
+}
+
+std::vector<Case> cases_for_kernels(const TensorFile& file, const Contract* contract,
+                                    const std::vector<const Contract*>& contracts,
+                                    double memory_limit, Metadata& unused) {
+  const Contract& chosen = contract_for(file, contract, contracts);
+  std::vector<Case> cases = cases_in(file, chosen, memory_limit, unused);
+  const auto& to_kernel_types = chosen.outline().dialect.to_kernel_types;
+  for (Case& test_case : cases) {
+    for (Call& call : test_case.calls) {
+      if (is_plain(file) && to_kernel_types) to_kernel_types(call);
+      chosen.describe(call);
+    }
+  }
+  require_room(cases, chosen, memory_limit);
+  return cases;
 }
 
 }  // namespace
@@ -166,24 +204,19 @@ std::string file_name(const Case& test_case) {
 std::vector<Case> cases_of_file(const TensorFile& file, const Contract* contract,
                                 const std::vector<const Contract*>& contracts,
                                 double memory_limit) {
-  const Contract& chosen = contract_for(file, contract, contracts);
-  std::vector<Case> cases = cases_in(file, chosen, memory_limit);
-  const auto& to_kernel_types = chosen.outline().dialect.to_kernel_types;
-  for (Case& test_case : cases) {
-    for (Call& call : test_case.calls) {
-      if (is_plain(file) && to_kernel_types) to_kernel_types(call);
-      chosen.describe(call);
-    }
-  }
-  require_room(cases, chosen, memory_limit);
-  return cases;
+  Metadata unused;
+  return cases_for_kernels(file, contract, contracts, memory_limit, unused);
 }
 
 std::vector<Case> read_cases(const std::filesystem::path& path, const Contract* contract,
                              const std::vector<const Contract*>& contracts) {
   const TensorFile file = read_input_file(path);
   try {
-    return cases_of_file(file, contract, contracts, case_memory_limit());
+    Metadata unused;
+    std::vector<Case> cases =
+        cases_for_kernels(file, contract, contracts, case_memory_limit(), unused);
+    mention_unused(path, cases.front().recipe.op, unused);
+    return cases;
   } catch (const InputError& error) {
     reject("{}: {}", path.string(), error.what());
   }
@@ -193,8 +226,10 @@ std::vector<Case> read_unrounded_cases(const std::filesystem::path& path, const 
                                        const Settings& options) {
   const TensorFile file = read_input_file(path);
   try {
+    Metadata unused;
     std::vector<Case> cases =
-        cases_in(file, contract_for(file, &contract, {}), case_memory_limit());
+        cases_in(file, contract_for(file, &contract, {}), case_memory_limit(), unused);
+    mention_unused(path, contract.name(), unused);
     for (Case& test_case : cases) {
       for (Call& call : test_case.calls) call.options = call.options.with(options);
     }

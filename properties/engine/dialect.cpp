@@ -5,16 +5,21 @@
 #include <cmath>
 
 #include "assay/core/error.h"
+#include "assay/reference/unknown_option.h"
 
 namespace assay {
 namespace {
 
-std::string own_name(const Contract& contract, const std::string& name) {
-  if (contract.tensor(name) != nullptr) return name;
-  std::string lower = name;
-  for (char& letter : lower) {
+std::string lower_case(std::string text) {
+  for (char& letter : text) {
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   }
+  return text;
+}
+
+std::string own_name(const Contract& contract, const std::string& name) {
+  if (contract.tensor(name) != nullptr) return name;
+  std::string lower = lower_case(name);
   if (contract.tensor(lower) != nullptr) return lower;
   const Dialect& dialect = contract.outline().dialect;
   if (dialect.ambiguous.contains(lower)) {
@@ -28,6 +33,23 @@ Value scalar_value(const Tensor& scalar) {
   if (scalar.dtype() == DType::boolean) return value != 0;
   if (is_floating(scalar.dtype()) || std::abs(value) > 0x1p53) return value;
   return static_cast<int64_t>(value);
+}
+
+// An operation lists its options when it is given one that it lacks.
+std::vector<std::string> options_of(const Contract& contract, Call call) {
+  call.options = {{"", true}};
+  try {
+    contract.describe(call);
+  } catch (const UnknownOption& error) {
+    return error.known();
+  }
+  return {};
+}
+
+// Python spells a flag with a capital.
+Value value_of(const std::string& text) {
+  const std::string lower = lower_case(text);
+  return parse_value(lower == "true" || lower == "false" ? lower : text);
 }
 
 }  // namespace
@@ -53,6 +75,39 @@ Call understand(const Contract& contract, const Call& call) {
   }
   if (const auto& fold_batch = contract.outline().dialect.fold_batch) fold_batch(result);
   return result;
+}
+
+Settings take_options(const Contract& contract, const Call& call, Metadata& metadata) {
+  if (metadata.empty()) return {};
+  const std::vector<std::string> known = options_of(contract, call);
+  Settings options;
+  std::erase_if(metadata, [&](const auto& entry) {
+    const auto& [name, text] = entry;
+    const std::string own = own_name(contract, name);
+    const TensorSpec* spec = contract.tensor(own);
+    if (spec != nullptr && spec->role != Role::output && !call.inputs.contains(own)) {
+      reject("{} is in its metadata, but {} must be a tensor", name, own);
+    }
+    const auto option = std::ranges::find(known, lower_case(own), lower_case);
+    if (option == known.end()) return false;
+    const Value value = value_of(text);
+    const Settings earlier = call.options.with(options);
+    if (earlier.has(*option) && earlier.at(*option) != value) {
+      reject("it gives {} as both {} and {}: keep one", *option, to_string(earlier.at(*option)),
+             text);
+    }
+    options.set(*option, value);
+    return true;
+  });
+  return options;
+}
+
+void require_no_options(const Contract& contract, const Call& call, Metadata metadata) {
+  for (const char* field : {"format", "version", "op", "contents"}) metadata.erase(field);
+  const Settings options = take_options(contract, {.inputs = call.inputs}, metadata);
+  if (options.empty()) return;
+  reject("its metadata has {}, but this format takes options only in 'contents'",
+         to_string(options));
 }
 
 }  // namespace assay

@@ -9,4 +9,14 @@ namespace assay {
 // does not have is an option, and its outputs are dropped. Throws InputError.
 Call understand(const Contract& contract, const Call& call);
 
+using Metadata = std::map<std::string, std::string>;
+
+// Removes the entries of a file's metadata that are options of the operation, under any of their
+// names, and returns them. `call` is what the file holds, once understood. Throws InputError for an
+// entry that stands for a tensor which the call lacks.
+Settings take_options(const Contract& contract, const Call& call, Metadata& metadata);
+
+// For assay's own formats, which list each call's options. Throws InputError.
+void require_no_options(const Contract& contract, const Call& call, Metadata metadata);
+
 }  // namespace assay

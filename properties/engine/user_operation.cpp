@@ -163,11 +163,12 @@ Settings UserOperation::sizes_of(const Call& call) const {
     }
   }
   Names option_names;
+  option_names.reserve(options.size());
+  for (const Knob& option : options) option_names.push_back(option.name);
+  require_known_names(call.inputs, input_names, call.options, option_names);
   for (const Knob& option : options) {
     if (!call.options.has(option.name)) reject("the option {} is missing", option.name);
-    option_names.push_back(option.name);
   }
-  require_known_names(call.inputs, input_names, call.options, option_names);
   require_tensors(call.inputs, Role::input, found, "the call");
   return found;
 }

@@ -1,6 +1,7 @@
 """Input files as other libraries write them."""
 
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -70,6 +71,55 @@ def test_an_archive_loads_in_any_byte_and_axis_order(save, output_for, command):
     np.testing.assert_array_equal(output_for("in.npz"), expected)
     assert assay.check(KERNEL, inputs=Path("in.npz"))
     assert command("check", KERNEL, "--inputs=in.npz").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("metadata", "options"),
+    [
+        ({"l2norm": "true", "format": "pt"}, {"l2norm": True}),
+        ({"use_qk_l2norm_in_kernel": "True", "Scale": "2"}, {"l2norm": True, "scale": 2}),
+        ({"scale": "0.25", "options": '{"l2norm": true}'}, {"l2norm": True, "scale": 0.25}),
+    ],
+)
+def test_an_option_at_the_top_of_the_metadata_is_honoured(metadata, options, output_for):
+    safetensors.numpy.save_file(inputs(), "in", metadata)
+    np.savez("in.npz", **inputs(), **metadata)
+    for path in ("in", "in.npz"):
+        np.testing.assert_array_equal(output_for(path), true_output(inputs(), **options))
+    assert assay.check(KERNEL, inputs="in", domain={"l2norm": True})
+
+
+@pytest.mark.parametrize(
+    ("metadata", "cause"),
+    [
+        ({"l2norm": "yes"}, "l2norm must be true or false"),
+        ({"l2norm": "true", "options": '{"l2norm": false}'}, "l2norm as both false and true"),
+        ({"cu_seqlens": "[0, 2, 5]"}, "cu_seqlens must be a tensor"),
+    ],
+)
+def test_metadata_that_cannot_be_honoured_is_refused(metadata, cause):
+    safetensors.numpy.save_file(inputs(), "in", metadata)
+    with pytest.raises(assay.InputError, match=f"^in: .*{cause}"):
+        assay.check(KERNEL, inputs="in")
+
+
+def test_other_metadata_is_named_and_harmless(capfd):
+    safetensors.numpy.save_file(inputs(), "in", {"format": "pt", "dtype": "x", "head_first": "1"})
+    assert assay.check(KERNEL, inputs="in")
+    assert re.findall(r"metadata '(\w+)' is ignored", capfd.readouterr().err) == [
+        "dtype",
+        "head_first",
+    ]
+
+
+def test_a_capture_takes_no_option_at_the_top(command):
+    metadata = {"format": "assay-capture", "version": "1", "op": "delta.prefill", "l2norm": "true"}
+    tensors = {f"call0/{name}": x.astype("float32") for name, x in inputs().items()}
+    safetensors.numpy.save_file(tensors, "in", metadata | {"contents": '{"options": [{}]}'})
+    for words in (["check", KERNEL, "--inputs"], ["drift"]):
+        run = command(*words, "in")
+        assert run.returncode == 2
+        assert "in: its metadata has l2norm=true" in run.stderr
 
 
 def test_two_opaque_bytes_are_bfloat16(output_for):
