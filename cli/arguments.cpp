@@ -143,6 +143,13 @@ std::vector<std::string> TargetArguments::flags() const {
   return words;
 }
 
+Paths TargetArguments::files() const {
+  Paths paths{declaration};
+  const std::string source = address.substr(0, address.rfind(':'));
+  if (source.ends_with(".so") || source.ends_with(".py")) paths.emplace_back(source);
+  return paths;
+}
+
 std::vector<Target> TargetArguments::load_as_declared(const Host& host) const {
   // A Python target may bring its own operation.
   if (!op.empty() && is_native_address(address)) find_contract(op, contracts());

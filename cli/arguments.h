@@ -15,6 +15,8 @@ struct TargetArguments {
   std::string overrides() const;
   // The flags again, as they would be typed.
   std::vector<std::string> flags() const;
+  // What the flags name: the kernel's file, and the declaration's.
+  Paths files() const;
   // With no address, the built-in kernels: those for the GPU if there is one.
   // `--like auto` is resolved: the targets' flags name the conventions that were found.
   std::vector<Target> load(const Host& host, const IsolationArguments& isolation = {}) const;

@@ -48,8 +48,11 @@ struct BenchArguments {
 // The target comes first, and then the other build if there is one.
 std::vector<Entrant> entrants_of(const BenchArguments& arguments, const Host& host) {
   std::vector<Entrant> entrants;
+  const Paths outputs{arguments.json, arguments.gate.markdown};
   const auto add = [&](const TargetArguments& source, const std::string& label) {
+    require_safe_outputs(outputs, source.files());
     const Target target = source.load(host).front();
+    require_safe_outputs(outputs, host.imported_files());
     std::string name = label.empty() ? target.name() : label;
     if (std::ranges::count(entrants, name, &Entrant::label) > 0)
       reject("{} is to be timed twice", name);
@@ -119,9 +122,6 @@ bench::TimingFile file_of(const std::vector<Timing>& timings, const std::string&
 Status run_bench(const BenchArguments& arguments, const Host& host) {
   if (arguments.repetitions < 1 || arguments.repetitions > 100000)
     reject("--repetitions must be from 1 to 100000");
-  for (const std::string& path : {arguments.json, arguments.gate.markdown}) {
-    if (!path.empty()) require_writable(path);
-  }
   const std::vector<Entrant> entrants = entrants_of(arguments, host);
   const Target& target = entrants.front().target;
   const std::vector<Workload> workloads = workloads_of(target.contract(), arguments.workloads);
@@ -184,6 +184,7 @@ void add_compare(const Parser& program) {
   const auto arguments = std::make_shared<Arguments>();
   const Parser command =
       program.command("compare", "Fail if a benchmark has become slower", [=](const Host&) {
+        require_safe_outputs({arguments->gate.markdown}, {arguments->before, arguments->after});
         return arguments->gate.judge(bench::read_timings(arguments->before),
                                      bench::read_timings(arguments->after));
       });

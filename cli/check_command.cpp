@@ -67,6 +67,8 @@ Status run_check(CheckArguments arguments, const Host& host) {
   // Loading a Python target can take many seconds, so the quick checks come first.
   for (const std::string& path : arguments.inputs) open_file(path);
   if (!arguments.inputs.empty()) arguments.run.target.op_of_inputs = op_of_inputs(arguments);
+  arguments.run.inputs = {arguments.inputs.begin(), arguments.inputs.end()};
+  arguments.run.folders = {options.failure_folder};
   return arguments.run.judge_each(host, [&](const Target& target, Runner& runner) {
     options.inputs = read_inputs(arguments, target.contract());
     ProgressLine progress;

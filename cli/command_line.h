@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "assay/core/outputs.h"
 #include "assay/properties/engine/target.h"
 
 namespace assay::cli {
@@ -14,6 +15,8 @@ struct Host {
   std::vector<std::string> launcher{};  // The words that start this program again.
   // Loads a kernel that is not native. `overrides` is the JSON that the user's flags stand for.
   std::function<Kernel(const std::string& address, const std::string& overrides)> load_kernel{};
+  // The source files that have been imported so far, which no output may overwrite.
+  std::function<Paths()> imported_files = [] { return Paths{}; };
 };
 
 // `words` come after the program's name. Returns the exit status.

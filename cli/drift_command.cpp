@@ -72,15 +72,6 @@ struct CalibrateArguments {
   std::string output = "heads.json";
 };
 
-void require_output(const std::string& path, const std::vector<std::string>& inputs) {
-  require_writable(path);
-  for (const std::string& input : inputs) {
-    std::error_code no_such_file;
-    if (std::filesystem::equivalent(input, path, no_such_file))
-      reject("{} is an input: choose another file to write", path);
-  }
-}
-
 // The line goes away with the function.
 drift::Progress progress_line() {
   return std::bind_front(&ProgressLine::show, std::make_shared<ProgressLine>());
@@ -94,14 +85,13 @@ Status run_drift(const DriftArguments& arguments) {
                         .concurrency = static_cast<int64_t>(arguments.concurrency)};
   for (const std::string& text : arguments.schemes)
     plan.schemes.push_back(pace::Scheme::parse(text));
+  const auto plots = arguments.plots.empty() ? std::vector<DriftPlot>{} : drift_plots();
   const drift::Capture capture = arguments.capture.open(arguments.capture.file);
   if (!arguments.calibration.empty())
     plan.calibration = arguments.capture.open(arguments.calibration);
-  if (!arguments.json.empty())
-    require_output(arguments.json,
-                   {arguments.capture.file, arguments.heads, arguments.calibration});
-  const auto plots = arguments.plots.empty() ? std::vector<DriftPlot>{} : drift_plots();
-  for (const DriftPlot& plot : plots) require_writable(Path(arguments.plots) / plot.file_name);
+  Paths outputs{arguments.json};
+  for (const DriftPlot& plot : plots) outputs.push_back(Path(arguments.plots) / plot.file_name);
+  require_safe_outputs(outputs, {arguments.capture.file, arguments.heads, arguments.calibration});
 
   const DriftStudy study = drift::study_drift(capture, plan, progress_line());
   fmt::print("{}", to_text(study));
@@ -115,7 +105,8 @@ Status run_drift(const DriftArguments& arguments) {
 Status run_calibrate(const CalibrateArguments& arguments) {
   const pace::Scheme scheme = pace::Scheme::parse(arguments.scheme);
   const drift::Capture capture = arguments.capture.open(arguments.capture.file);
-  require_output(arguments.output, {arguments.capture.file});
+  if (arguments.output.empty()) reject("the name of the file to write is empty");
+  require_safe_outputs({arguments.output}, {arguments.capture.file});
   HeadChoice choice = drift::calibrate(capture, scheme, progress_line());
   choice.model_name = arguments.model;
   write_text(arguments.output, drift::head_choice_to_json(choice));

@@ -2,6 +2,7 @@
 #include "assay/cli/run_arguments.h"
 #include "assay/core/error.h"
 #include "assay/fuzz/campaign/campaign.h"
+#include "assay/fuzz/campaign/corpus.h"
 #include "assay/fuzz/campaign/merge.h"
 #include "assay/report/terminal.h"
 
@@ -30,7 +31,7 @@ int64_t parse_count(const std::string& text) {
   return *count;
 }
 
-Status run_fuzz(const FuzzArguments& arguments, const Host& host) {
+Status run_fuzz(FuzzArguments arguments, const Host& host) {
   constexpr double kDefaultSeconds = 60;
   fuzz::CampaignOptions options{.seed = arguments.seed,
                                 .shard = fuzz::Shard::parse(arguments.shard),
@@ -42,6 +43,8 @@ Status run_fuzz(const FuzzArguments& arguments, const Host& host) {
   if (!arguments.count.empty()) options.cases = parse_count(arguments.count);
   if (!arguments.time.empty()) options.seconds = parse_seconds(arguments.time);
   if (!options.cases && !options.seconds) options.seconds = kDefaultSeconds;
+  arguments.run.inputs = fuzz::stored_cases(arguments.corpus);
+  arguments.run.folders = {arguments.corpus, arguments.failures};
   return arguments.run.judge_each(host, [&](const Target& target, Runner& runner) {
     ProgressLine progress;
     options.progress = std::bind_front(&ProgressLine::show, &progress);
@@ -74,9 +77,9 @@ struct MergeArguments {
 
 Status run_merge(const MergeArguments& arguments) {
   if (arguments.paths.empty()) reject("merge needs the reports that `assay fuzz --json` wrote");
-  arguments.output.files.require_usable();
-  const std::vector<Report> reports =
-      fuzz::merge_reports({arguments.paths.begin(), arguments.paths.end()});
+  const Paths paths(arguments.paths.begin(), arguments.paths.end());
+  require_safe_outputs(arguments.output.files.paths(), paths);
+  const std::vector<Report> reports = fuzz::merge_reports(paths);
   const Status status = arguments.output.finish(reports);
   for (const Report& report : reports) arguments.output.print(report, &report == &reports.front());
   return status;

@@ -36,6 +36,7 @@ bool reference_agrees(const std::vector<golden::Vector>& vectors) {
 }
 
 Status run_verify(const RunArguments& arguments, const Host& host) {
+  require_safe_outputs(arguments.output.files.paths(), arguments.target.files());
   const std::vector<golden::Vector> vectors = golden::stored_vectors();
   if (!reference_agrees(vectors)) return Status::failed;
   std::fflush(stdout);
@@ -47,13 +48,15 @@ Status run_verify(const RunArguments& arguments, const Host& host) {
 Status run_export(const ExportArguments& arguments) {
   if (arguments.folder.empty()) reject("the name of the folder is empty");
   if (!arguments.op.empty()) find_contract(arguments.op, contracts());
-  int64_t count = 0;
-  for (const golden::StoredFile& file : golden::stored_files()) {
-    if (!arguments.op.empty() && !file.path.starts_with(arguments.op + "/")) continue;
-    write_text(std::filesystem::path(arguments.folder) / file.path, file.bytes);
-    ++count;
-  }
-  fmt::print("Wrote {} to {}\n", counted(count, "golden vector"), arguments.folder);
+  std::vector<golden::StoredFile> files = golden::stored_files();
+  std::erase_if(files, [&](const golden::StoredFile& file) {
+    return !arguments.op.empty() && !file.path.starts_with(arguments.op + "/");
+  });
+  Paths paths(files.size(), arguments.folder);
+  for (size_t i = 0; i < files.size(); ++i) paths[i] /= files[i].path;
+  require_safe_outputs(paths, {});
+  for (size_t i = 0; i < files.size(); ++i) write_text(paths[i], files[i].bytes);
+  fmt::print("Wrote {} to {}\n", counted(std::ssize(files), "golden vector"), arguments.folder);
   return Status::passed;
 }
 

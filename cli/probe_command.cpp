@@ -17,10 +17,11 @@ struct ProbeArguments {
 };
 
 Status run_probe(const ProbeArguments& arguments, const Host& host) {
-  if (!arguments.output.empty()) require_writable(arguments.output);
+  require_safe_outputs({arguments.output}, arguments.target.files());
   TargetArguments stated = arguments.target;
   if (!nlohmann::json::parse(stated.overrides()).contains("like")) stated.like = "auto";
   const std::vector<Target> targets = stated.load_as_declared(host);
+  require_safe_outputs({arguments.output}, host.imported_files());
   if (targets.size() > 1) {
     reject("there are several kernels: name one, as in {}", targets.front().kernel.address);
   }

@@ -1,7 +1,6 @@
 #include "assay/cli/arguments.h"
 #include "assay/cli/commands.h"
 #include "assay/core/error.h"
-#include "assay/core/files.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/case_file.h"
 
@@ -15,17 +14,16 @@ struct ReferenceArguments {
   std::vector<std::string> options;
 };
 
-Status write_reference(const ReferenceArguments& arguments) {
+Status write_reference(const ReferenceArguments& arguments, const Host& host) {
   const Contract& contract = find_contract(arguments.op, contracts());
   const Settings options = parse_assignments(arguments.options, "--option");
   if (arguments.outputs.ends_with(".npz")) {
     reject("{}: the outputs are written as safetensors, so choose another name", arguments.outputs);
   }
-  require_writable(arguments.outputs);
-  std::error_code no_such_file;
-  if (std::filesystem::equivalent(arguments.inputs, arguments.outputs, no_such_file)) {
-    reject("{} is the input file: choose another for the outputs", arguments.outputs);
-  }
+  if (arguments.outputs.empty()) reject("the name of the outputs' file is empty");
+  Paths read = host.imported_files();
+  read.emplace_back(arguments.inputs);
+  require_safe_outputs({arguments.outputs}, read);
 
   Results results;
   for (const Case& test_case : read_unrounded_cases(arguments.inputs, contract, options)) {
@@ -48,8 +46,9 @@ Status write_reference(const ReferenceArguments& arguments) {
 
 void add_reference_command(const Parser& program) {
   const auto arguments = std::make_shared<ReferenceArguments>();
-  const Parser command = program.command("reference", "Compute the true outputs, in fp64",
-                                         [=](const Host&) { return write_reference(*arguments); });
+  const Parser command =
+      program.command("reference", "Compute the true outputs, in fp64",
+                      [=](const Host& host) { return write_reference(*arguments, host); });
   command.required("OP", arguments->op, "The operation");
   command.required("INPUTS", arguments->inputs, "A safetensors file");
   command.required("-o,--outputs", arguments->outputs, "The safetensors file to write");

@@ -52,11 +52,14 @@ void RunArguments::declare(const Parser& command) {
 Status RunArguments::judge_each(const Host& host, const Judge& judge) const {
   // Loading a Python target can take many seconds, so the quick checks come first.
   isolation.limits();
-  output.files.require_usable();
+  Paths read = target.files();
+  read.insert(read.end(), inputs.begin(), inputs.end());
+  require_safe_outputs(output.files.paths(), read, folders);
   const std::vector<Target> targets = [&] {
     const StdoutDiversion diversion;
     return target.load(host, isolation);
   }();
+  require_safe_outputs(output.files.paths(), host.imported_files());
   const auto report_on = [&](const Target& one) {
     const StdoutDiversion diversion;
     return judge(one, *isolation.runner_for(one, host));

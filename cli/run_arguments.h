@@ -30,6 +30,9 @@ struct RunArguments {
   TargetArguments target;
   ReportArguments output;
   IsolationArguments isolation;
+  // What else the command reads, and the folders that it adds to. No report may overwrite them.
+  Paths inputs;
+  Paths folders;
 };
 
 }  // namespace assay::cli

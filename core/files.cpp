@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "assay/core/error.h"
+#include "assay/core/outputs.h"
 #include "assay/core/size_limits.h"
 
 namespace assay {
@@ -19,12 +20,13 @@ std::string last_error() { return std::generic_category().message(errno); }
 // A file beside its destination, removed unless it is committed.
 class Draft {
  public:
-  explicit Draft(const fs::path& destination)
-      : destination_(destination),
-        path_(fmt::format("{}.{}.part", destination.string(), gettid())) {
+  explicit Draft(const fs::path& name)
+      : name_(name),
+        destination_(destination_of(name)),
+        path_(fmt::format("{}.{}.part", destination_.string(), gettid())) {
     std::error_code error;
-    if (fs::is_directory(destination, error)) fail("it is a folder");
-    if (destination.has_parent_path()) fs::create_directories(destination.parent_path(), error);
+    if (fs::is_directory(destination_, error)) fail("it is a folder");
+    fs::create_directories(destination_.parent_path(), error);
     stream_.open(path_, std::ios::binary);
     if (!stream_) fail(last_error());
   }
@@ -47,9 +49,10 @@ class Draft {
 
  private:
   [[noreturn]] void fail(const std::string& cause) const {
-    reject("cannot write {}: {}", destination_.string(), cause);
+    reject("cannot write {}: {}", name_.string(), cause);
   }
 
+  fs::path name_;
   fs::path destination_;
   fs::path path_;
   std::ofstream stream_;

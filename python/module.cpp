@@ -11,7 +11,7 @@
 
 #include "assay/cli/command_line.h"
 #include "assay/core/error.h"
-#include "assay/core/files.h"
+#include "assay/core/outputs.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/case_file.h"
 #include "assay/properties/engine/check.h"
@@ -102,6 +102,15 @@ std::string resolve(const std::string& declaration, const std::string& native_ad
       .dump();
 }
 
+Paths imported_files() {
+  return nb::cast<Paths>(nb::module_::import_("assay._sources").attr("imported_files")());
+}
+
+void require_safe_output(const Path& path) {
+  if (path.empty()) reject("the name of the file to write is empty");
+  require_safe_outputs({path}, imported_files());
+}
+
 // The report as JSON, and as text.
 std::pair<std::string, std::string> check_one(nb::handle source, const std::string& declaration,
                                               const Words& flags, const std::string& settings,
@@ -117,7 +126,10 @@ std::pair<std::string, std::string> check_one(nb::handle source, const std::stri
   const Settings chosen = settings_of(settings);
   const auto path_of = [&](const char* form) { return chosen.has(form) ? chosen.text(form) : ""; };
   const ReportFiles files{.junit = path_of("junit"), .html = path_of("html")};
-  files.require_usable();
+  Paths read = imported_files();
+  read.insert(read.end(), inputs.begin(), inputs.end());
+  read.emplace_back(path_of("source_file"));
+  require_safe_outputs(files.paths(), read, {chosen.text("failures")});
   if (chosen.integer("seed") < 0) reject("the seed must not be negative");
   CheckOptions options{.seed = static_cast<uint64_t>(chosen.integer("seed")),
                        .families = families,
@@ -157,7 +169,8 @@ int run_command(const Words& words, const Words& launcher, const nb::callable& l
       reject("{}", nb::str(error.value()).c_str());
     }
   };
-  const int status = cli::run(words, {.launcher = launcher, .load_kernel = load_kernel});
+  const int status = cli::run(
+      words, {.launcher = launcher, .load_kernel = load_kernel, .imported_files = imported_files});
   std::fflush(stdout);
   return status;
 }
@@ -176,7 +189,7 @@ NB_MODULE(_native, module) {
   module.def("objection_to_outputs", objection_to_outputs);
   module.def("check", check_one);
   module.def("save_capture", save_capture);
-  module.def("require_writable", assay::require_writable);
+  module.def("require_writable", require_safe_output);
   module.def("is_native_address", assay::is_native_address);
   module.def("run_command", run_command);
   define_archive_reader();

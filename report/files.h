@@ -3,15 +3,14 @@
 #include <string>
 #include <vector>
 
+#include "assay/core/outputs.h"
 #include "assay/report/report.h"
 
 namespace assay {
 
-// Where reports are to go. A form with an empty path is not written. Both functions throw
-// InputError.
+// Where reports are to go. A form with an empty path is not written. Writing throws InputError.
 struct ReportFiles {
-  // So that a long run does not end in a path that cannot be written.
-  void require_usable() const;
+  Paths paths() const { return {json, junit, html, markdown}; }
   void write(const std::vector<Report>& reports, bool strict) const;
 
   std::string json{};

@@ -67,4 +67,17 @@ std::optional<Recipe> Corpus::pick(Random random) const {
   return winner->recipe;
 }
 
+std::vector<fs::path> stored_cases(const fs::path& root) {
+  std::vector<fs::path> found;
+  std::error_code absent;
+  for (const fs::path& operation : fs::directory_iterator(root, absent)) {
+    for (const fs::path& kernel : fs::directory_iterator(operation, absent)) {
+      for (const fs::path& path : fs::directory_iterator(kernel, absent)) {
+        if (path.extension() == ".safetensors") found.push_back(path);
+      }
+    }
+  }
+  return found;
+}
+
 }  // namespace assay::fuzz

@@ -42,4 +42,7 @@ class Corpus {
   std::map<std::string, Hardest> hardest_;
 };
 
+// The files of every kernel's corpus under this folder, which need not exist.
+std::vector<std::filesystem::path> stored_cases(const std::filesystem::path& root);
+
 }  // namespace assay::fuzz

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from assay import _native
+from assay._sources import file_of
 from assay._target import LAUNCHER, PythonKernel, address_of, load
 
 PathLike = str | os.PathLike[str]
@@ -89,6 +90,7 @@ class Kernel:
         self, kernel: Callable[..., Any] | PathLike, declaration: Mapping[str, Any]
     ) -> None:
         self._overrides = as_json(declaration)
+        self._file = file_of(kernel) if callable(kernel) else None
         self._source: PythonKernel | str
         if callable(kernel):
             self._source = PythonKernel(kernel, self._overrides, address_of(kernel))
@@ -115,6 +117,7 @@ class Kernel:
     ) -> Report:
         if not all(isinstance(text, str) for item in known.items() for text in item):
             raise _native.InputError("known must map the name of a family or property to a reason")
+        settings = {**settings, "source_file": self._file}
         given = {name: value for name, value in settings.items() if value is not None}
         document, text = _native.check(
             self._source,

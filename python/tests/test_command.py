@@ -128,7 +128,7 @@ def test_exits_3_when_nothing_was_judged(command):
         ("check json:loads", "--op"),
         ("check broken.py --like transformers", "names no function"),
         ("replay text.so", "text.so"),
-        ("reference delta.prefill falling -o falling", "is the input file"),
+        ("reference delta.prefill falling -o falling", "is an input"),
         ("", "Usage"),
     ],
 )

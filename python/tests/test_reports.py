@@ -94,7 +94,7 @@ def test_the_command_writes_every_form(command):
     assert "**PASSED**" in Path("r.md").read_text()
     twice = command("check", KERNEL, "--json", "r", "--html", "./r")
     assert (twice.returncode, twice.stdout) == (2, "")
-    assert "two forms" in twice.stderr
+    assert "two outputs" in twice.stderr
 
 
 def test_a_known_failure_passes_until_it_has_gone(command):
