@@ -42,8 +42,8 @@ target_link_libraries(assay_gpu PRIVATE assay::kernels)
 target_link_options(assay_gpu PRIVATE LINKER:--exclude-libs,ALL)
 
 # What can be tested of the kernels without a GPU.
-assay_test(gpu_host SOURCES delta/hopper/prefill_launches_test.cpp hopper/swizzle_test.cpp
-                            ncp/launch_test.cpp pace/layout_test.cpp
+assay_test(gpu_host SOURCES delta/hopper/prefill_launches_test.cpp hardware_test.cpp
+                            hopper/swizzle_test.cpp ncp/launch_test.cpp pace/layout_test.cpp
            LIBRARIES assay::kernels assay::pace_reference)
 assay_test(gpu
   SOURCES delta/kernels_test.cpp delta/prefill_test.cpp hopper/hopper_test.cu ncp/sizes_test.cpp

@@ -16,6 +16,10 @@ int compute_major() { return of_this_device(cudaDevAttrComputeCapabilityMajor); 
 }  // namespace
 
 const char* why_not_portable() {
+  // A driver that is older than the runtime reports no capability, whatever the GPU is.
+  int device = 0;
+  if (const cudaError_t error = cudaGetDevice(&device); error != cudaSuccess)
+    return cudaGetErrorString(error);
   return compute_major() >= 8 ? nullptr : "the kernels need a GPU of compute capability 8 or later";
 }
 

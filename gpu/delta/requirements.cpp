@@ -44,6 +44,7 @@ const char* why_not_hopper(const DeltaInputs& a, bool views_fit) {
     return "the Hopper kernel needs each head's row of q, k, v and o, and of their gradients, "
            "contiguous and 16-byte aligned";
   }
+  if (const char* reason = why_not_portable()) return reason;
   return is_hopper() ? nullptr : "the Hopper kernel needs a Hopper GPU";
 }
 
