@@ -14,10 +14,12 @@ assay_library(cli
           reference_command.cpp
           run_arguments.cpp
   PUBLIC assay::bench assay::drift assay::properties
-  PRIVATE assay::campaign assay::golden_stored assay::power assay::worker CLI11::CLI11)
+  PRIVATE assay::campaign assay::golden_stored assay::worker CLI11::CLI11)
 target_compile_definitions(assay_cli PRIVATE ASSAY_VERSION="${PROJECT_VERSION}")
 # CLI11 compiles slowly, and parses once.
 set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+assay_library(power_module MODULE SOURCES power_module.cpp PRIVATE assay::power)
 
 add_executable(assay main.cpp)
 assay_configure(assay)

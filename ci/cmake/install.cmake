@@ -24,7 +24,7 @@ if(cuda_libraries)
   install(EXPORT cuda NAMESPACE assay:: FILE assay-cuda.cmake DESTINATION ${package_dir})
 endif()
 if(ASSAY_COMMAND)
-  install(TARGETS assay)
+  install(TARGETS assay assay_power_module ${destinations})
 endif()
 install(DIRECTORY core gpu properties reference report DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/assay
         FILES_MATCHING PATTERN *.h)
