@@ -1,11 +1,13 @@
 #include "assay/cli/commands.h"
 #include "assay/cli/run_arguments.h"
 #include "assay/core/files.h"
+#include "assay/core/interruption.h"
 #include "assay/core/process.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/case_file.h"
 #include "assay/properties/engine/check.h"
 #include "assay/properties/engine/input_file.h"
+#include "assay/properties/engine/tally.h"
 #include "assay/properties/worker/serve.h"
 #include "assay/report/terminal.h"
 
@@ -56,6 +58,39 @@ std::string op_of_inputs(const CheckArguments& arguments) {
   return arguments.run.target.address.empty() ? contracts().front()->name() : "";
 }
 
+Report not_judged(const Target& target, uint64_t seed) {
+  Tally tally(target, seed);
+  if (!interrupted()) tally.note("the time was up before this kernel's turn");
+  return tally.finish(0);
+}
+
+// Kernels differ too much for equal shares to get each through its families. So each has one round
+// first, and those that pass it share what time is left.
+void share_time(
+    const std::vector<Target>& targets, double seconds, uint64_t seed,
+    const std::function<Report(const Target&, double seconds, bool one_round)>& check_for,
+    const std::function<void(const Report&)>& deliver) {
+  const Stopwatch watch;
+  const auto time_left = [&] { return interrupted() ? 0 : seconds - watch.seconds(); };
+  std::vector<Report> reports;
+  for (const Target& target : targets) {
+    const double left = time_left();
+    reports.push_back(left > 0 ? check_for(target, left, true) : not_judged(target, seed));
+  }
+  const auto has_passed = [](const Report& report) { return report.status() == Status::passed; };
+  int64_t waiting = std::ranges::count_if(reports, has_passed);
+  for (size_t i = 0; i < targets.size(); ++i) {
+    const double share = has_passed(reports[i]) ? time_left() / static_cast<double>(waiting--) : 0;
+    // A longer check starts with the same round, and may not get through it on a busy machine.
+    if (share > reports[i].seconds) {
+      Report longer = check_for(targets[i], share, false);
+      if (longer.status() != Status::nothing_judged || interrupted())
+        reports[i] = std::move(longer);
+    }
+    deliver(reports[i]);
+  }
+}
+
 Status run_check(CheckArguments arguments, const Host& host) {
   CheckOptions options = options_of(arguments, host);
   if (!arguments.warm_up.empty()) {
@@ -69,12 +104,27 @@ Status run_check(CheckArguments arguments, const Host& host) {
   if (!arguments.inputs.empty()) arguments.run.target.op_of_inputs = op_of_inputs(arguments);
   arguments.run.inputs = {arguments.inputs.begin(), arguments.inputs.end()};
   arguments.run.folders = {options.failure_folder};
-  return arguments.run.judge_each(host, [&](const Target& target, Runner& runner) {
-    options.inputs = read_inputs(arguments, target.contract());
-    ProgressLine progress;
-    options.progress = std::bind_front(&ProgressLine::show, &progress);
-    return check(target, runner, options);
-  });
+  const auto judge_with = [&](const CheckOptions& chosen) -> RunArguments::Judge {
+    return [&, own = chosen](const Target& target, Runner& runner) mutable {
+      own.inputs = read_inputs(arguments, target.contract());
+      ProgressLine progress;
+      own.progress = std::bind_front(&ProgressLine::show, &progress);
+      return check(target, runner, own);
+    };
+  };
+  if (!options.seconds) return arguments.run.judge_each(host, judge_with(options));
+  return arguments.run.judge_all(
+      host, [&](const auto& targets, const auto& judge_one, const auto& deliver) {
+        const auto check_for = [&](const Target& target, double seconds, bool one_round) {
+          CheckOptions limited = options;
+          limited.seconds = seconds;
+          limited.one_round = one_round;
+          return judge_one(target, judge_with(limited));
+        };
+        if (targets.size() == 1)
+          return deliver(check_for(targets.front(), *options.seconds, false));
+        share_time(targets, *options.seconds, options.seed, check_for, deliver);
+      });
 }
 
 void add_check(const Parser& program) {
@@ -87,7 +137,8 @@ void add_check(const Parser& program) {
   command.list("--known", arguments->known, "NAME=REASON",
                "This family or property is known to fail. It is then a failure if it passes");
   command.count("--seed", arguments->seed, "Which cases are drawn");
-  command.text("--time", arguments->time, "Draw cases for so long: 30s, 10m");
+  command.text("--time", arguments->time,
+               "Draw cases for so long, for all kernels together: 30s, 10m");
   command.flag("--huge", arguments->huge, "Also the cases that take gigabytes");
   command.text("--failures", arguments->failures, "Where failing cases are saved");
   command.text("--warm-up", arguments->warm_up, "");

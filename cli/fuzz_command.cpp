@@ -1,6 +1,7 @@
 #include "assay/cli/commands.h"
 #include "assay/cli/run_arguments.h"
 #include "assay/core/error.h"
+#include "assay/core/interruption.h"
 #include "assay/fuzz/campaign/campaign.h"
 #include "assay/fuzz/campaign/corpus.h"
 #include "assay/fuzz/campaign/merge.h"
@@ -45,11 +46,22 @@ Status run_fuzz(FuzzArguments arguments, const Host& host) {
   if (!options.cases && !options.seconds) options.seconds = kDefaultSeconds;
   arguments.run.inputs = fuzz::stored_cases(arguments.corpus);
   arguments.run.folders = {arguments.corpus, arguments.failures};
-  return arguments.run.judge_each(host, [&](const Target& target, Runner& runner) {
+  const auto campaign = [&](const Target& target, Runner& runner) {
     ProgressLine progress;
     options.progress = std::bind_front(&ProgressLine::show, &progress);
     return fuzz::run_campaign(target, runner, options);
-  });
+  };
+  if (arguments.time.empty()) return arguments.run.judge_each(host, campaign);
+  return arguments.run.judge_all(
+      host, [&](const auto& targets, const auto& judge_one, const auto& deliver) {
+        const double seconds = *options.seconds;
+        const Stopwatch watch;
+        for (size_t i = 0; i < targets.size(); ++i) {
+          options.seconds = (seconds - watch.seconds()) / static_cast<double>(targets.size() - i);
+          deliver(judge_one(targets[i], campaign));
+          if (interrupted()) break;
+        }
+      });
 }
 
 void add_fuzz(const Parser& program) {
@@ -58,7 +70,8 @@ void add_fuzz(const Parser& program) {
       program.command("fuzz", "Search for a failure, for a time or a count of cases",
                       [=](const Host& host) { return run_fuzz(*arguments, host); });
   arguments->run.declare(command);
-  command.text("--time", arguments->time, "For each kernel: 30s, 10m, 2h. 1m unless --count");
+  command.text("--time", arguments->time,
+               "For all kernels together: 30s, 10m, 2h. 1m each unless --count");
   command.text("--count", arguments->count, "So many cases, in all shards together");
   command.count("--seed", arguments->seed, "Which cases are drawn");
   command.text("--shard", arguments->shard, "This run's part of the campaign, from 1/N to N/N");

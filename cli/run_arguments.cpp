@@ -50,6 +50,15 @@ void RunArguments::declare(const Parser& command) {
 }
 
 Status RunArguments::judge_each(const Host& host, const Judge& judge) const {
+  return judge_all(host, [&](const auto& targets, const auto& judge_one, const auto& deliver) {
+    for (const Target& one : targets) {
+      deliver(judge_one(one, judge));
+      if (interrupted()) break;
+    }
+  });
+}
+
+Status RunArguments::judge_all(const Host& host, const Schedule& schedule) const {
   // Loading a Python target can take many seconds, so the quick checks come first.
   isolation.limits();
   Paths read = target.files();
@@ -60,17 +69,16 @@ Status RunArguments::judge_each(const Host& host, const Judge& judge) const {
     return target.load(host, isolation);
   }();
   require_safe_outputs(output.files.paths(), host.imported_files());
-  const auto report_on = [&](const Target& one) {
+  const auto judge_one = [&](const Target& one, const Judge& judge) {
     const StdoutDiversion diversion;
     return judge(one, *isolation.runner_for(one, host));
   };
   const InterruptionScope scope;
   std::vector<Report> reports;
-  for (const Target& one : targets) {
-    reports.push_back(report_on(one));
-    output.print(reports.back(), reports.size() == 1);
-    if (!reports.back().complete) break;
-  }
+  schedule(targets, judge_one, [&](const Report& report) {
+    output.print(report, reports.empty());
+    reports.push_back(report);
+  });
   return output.finish(reports);
 }
 

@@ -22,10 +22,16 @@ struct ReportArguments {
 
 struct RunArguments {
   using Judge = std::function<Report(const Target&, Runner&)>;
+  // The report on one kernel, from a runner of its own.
+  using JudgeOne = std::function<Report(const Target&, const Judge&)>;
+  // Judges the kernels in any way, and hands over their reports in order.
+  using Schedule = std::function<void(const std::vector<Target>&, const JudgeOne&,
+                                      const std::function<void(const Report&)>& deliver)>;
 
   void declare(const Parser& command);
   // Loads the kernels, and reports on each in turn. Ctrl-C cuts that short.
   Status judge_each(const Host& host, const Judge& judge) const;
+  Status judge_all(const Host& host, const Schedule& schedule) const;
 
   TargetArguments target;
   ReportArguments output;

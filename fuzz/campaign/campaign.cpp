@@ -24,9 +24,9 @@ constexpr size_t kMostKinds = 32;
 constexpr int64_t kCasesPerClimb = 4;
 constexpr int64_t kCasesPerPropertyCase = 4;
 
-int64_t count_variants(const Examiner& examiner) {
+int64_t count_variants(const Examiner& examiner, const CampaignOptions& options) {
   const int64_t declared = examiner.target().declaration.variants;
-  if (declared > 0) return declared;
+  if (declared > 0 || (options.seconds && *options.seconds <= 0)) return declared;
   return compiles_slowly(examiner) ? kDefaultVariants : 0;
 }
 
@@ -39,7 +39,8 @@ class Campaign {
         corpus_(options.corpus_folder, target),
         examiner_(target, runner),
         tally_(target, options.seed),
-        source_(target.declaration, {options.seed, count_variants(examiner_), options.huge}),
+        source_(target.declaration,
+                {options.seed, count_variants(examiner_, options), options.huge}),
         families_(families_that_apply()),
         mixer_(target.declaration, source_, families_, options.seed),
         part_{.shard_count = options.shard.count, .shards = {options.shard.number}} {}
@@ -62,6 +63,7 @@ class Campaign {
     }
     Report report = tally_.finish(examiner_.runner().kernel_seconds());
     report.campaign = part_;
+    if (index_ < end && !interrupted()) note_untried_families(report);
     return report;
   }
 
@@ -76,6 +78,19 @@ class Campaign {
       if (result.applies) families.push_back(family);
     }
     return families;
+  }
+
+  // For a campaign that its time has ended.
+  static void note_untried_families(Report& report) {
+    const int64_t untried = std::ranges::count_if(report.families, [](const FamilyResult& family) {
+      return family.applies &&
+             family.passed + family.failed + family.inconclusive + family.declined == 0;
+    });
+    if (untried == 0) return;
+    report.notes.push_back(
+        fmt::format("the time was up with no case in {} of the families", untried));
+    report.complete = false;
+    report.strictest_precision.clear();
   }
 
   bool is_over() const {

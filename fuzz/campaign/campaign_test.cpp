@@ -1,5 +1,7 @@
 #include "assay/fuzz/campaign/campaign.h"
 
+#include <unistd.h>
+
 #include <set>
 
 #include "assay/core/files.h"
@@ -146,9 +148,15 @@ TEST(Campaign, FindsAFaultThatNeedsTwoCallsOfDifferentLengths) {
 }
 
 TEST(Campaign, EndsOnTime) {
-  const Report report = campaign({.seconds = 0.3});
+  const Report report = campaign({.seconds = 0.3, .families = {"ordinary"}});
   EXPECT_EQ(report.status(), Status::passed);
   EXPECT_GE(report.seconds, 0.3);
+}
+
+TEST(Campaign, IsNoPassIfTheTimeIsUpBeforeEachFamilyHasHadACase) {
+  const Report report = campaign({.seconds = 0.2}, [](auto&, auto&) { usleep(250'000); });
+  EXPECT_EQ(report.status(), Status::nothing_judged);
+  EXPECT_THAT(report.notes, testing::Contains(HasSubstr("the time was up")));
 }
 
 TEST(Campaign, NamesBadInput) {

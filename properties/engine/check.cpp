@@ -98,7 +98,7 @@ class Checker {
     bool ran = run_plan(plan);
     follow_words(plan);
     ran_a_round_ = !is_over();
-    for (int64_t round = 1; ran && options_.seconds && !is_over(); ++round) {
+    for (int64_t round = 1; ran && options_.seconds && !options_.one_round && !is_over(); ++round) {
       ran = run_plan(make_plan(source_, families_, round));
     }
   }

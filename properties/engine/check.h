@@ -34,6 +34,7 @@ struct CheckOptions {
   // absence from generated cases does.
   std::map<std::string, std::string> known{};
   bool heat_maps = false;
+  bool one_round = false;  // Then `seconds` is only a limit.
 };
 
 // True for calls that a campaign strung together from several cases of one call each. Properties
