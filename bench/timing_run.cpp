@@ -74,10 +74,11 @@ std::unique_ptr<Execution> judged(const Target& target, Problems::Problem& probl
   auto execution = std::make_unique<Execution>(target, problem.job);
   const Results results = execution->run();
   if (!problem.judge) problem.judge = std::make_unique<Judge>(target.contract(), problem.job.calls);
-  const Judgement judgement = problem.judge->judge(results, target.declaration.precision);
+  const Judgement judgement =
+      problem.judge->judge(results, target.declaration.precision_for(problem.job.calls));
   timing.budgets = judgement.budgets;
   if (judgement.finding) throw KernelFault("verdict", "", judgement.finding->summary);
-  if (!judgement.conclusive) throw Declined("the verdict is inconclusive");
+  if (!judgement.any_conclusive) throw Declined("the verdict is inconclusive");
   return execution;
 }
 

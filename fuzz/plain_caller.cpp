@@ -29,7 +29,7 @@ TensorMap PlainCaller::run(const Call& call) {
   TensorMap outputs;
   for (const auto& [name, type] : contract_.outputs(call)) {
     outputs[name] = Tensor(type.dtype, type.shape);
-    std::ranges::fill(outputs[name].bytes(), kPoison);
+    fill_with_poison(type.dtype, outputs[name].bytes());
     tensors.push_back(place(name, outputs[name]));
   }
   std::vector<assay_option> options;

@@ -44,15 +44,15 @@ Results budgets_for(const Vector& vector, const Precision& precision) {
     const Results results = contract.model(vector.calls, precision, model);
     for (auto& [key, budgets] : outputs) budgets.add_model(results[key.first].at(key.second));
   }
-  std::set<int64_t> present;
-  std::set<int64_t> inconclusive;
-  for (const auto& [key, budgets] : outputs) budgets.classify_groups(present, inconclusive);
-  if (!inconclusive.empty()) {
-    throw std::logic_error(
-        fmt::format("{} is inconclusive for {}", vector.name, name_of(precision.level)));
-  }
   Results rows(vector.calls.size());
-  for (const auto& [key, budgets] : outputs) rows[key.first][key.second] = budgets.of_rows({});
+  for (const auto& [key, budgets] : outputs) {
+    const auto& [call, name] = key;
+    const Budgets::Score score = budgets.score(vector.expected[call].at(name));
+    if (score.first_inconclusive && !score.any_conclusive && precision.level == kClasses.front()) {
+      throw std::logic_error(fmt::format("{} of {} is inconclusive", name, vector.name));
+    }
+    rows[call][name] = budgets.of_rows();
+  }
   return rows;
 }
 

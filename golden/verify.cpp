@@ -83,10 +83,11 @@ std::optional<Complaint> inexact(const Contract& contract, const Call& call,
                                  const Tensor& expected) {
   const auto index = first_difference(result, expected);
   if (!index) return std::nullopt;
-  return Complaint{name, name + " is wrong where nothing is rounded",
-                   fmt::format("starts at {}: {:.6g}, not {:.6g}",
-                               contract.locate(call, name, expected.shape(), *index),
-                               result.get(*index), expected.get(*index))};
+  const auto [found, wanted] = told_apart(result.get(*index), expected.get(*index));
+  return Complaint{
+      name, name + " is wrong where nothing is rounded",
+      fmt::format("starts at {}: {}, not {}", contract.locate(call, name, expected.shape(), *index),
+                  found, wanted)};
 }
 
 // The outputs that have no budgets.
@@ -136,7 +137,8 @@ Verdict by_stored_answers(const Examiner& examiner, const Vector& vector) {
   const Target& target = examiner.target();
   const Contract& contract = target.contract();
   const Results results = examiner.run({.calls = vector.calls});
-  Verdict verdict = judge(contract, vector, results, target.declaration.precision.level);
+  Verdict verdict =
+      judge(contract, vector, results, target.declaration.precision_for(vector.calls).level);
   for (const PrecisionClass level : kClasses) {
     if (verdict.outcome != Outcome::passed || verdict.strictest) break;
     if (judge(contract, vector, results, level).outcome == Outcome::passed)
@@ -186,9 +188,9 @@ Report verify(const Target& target, Runner& runner, const std::vector<Vector>& v
     if (vector.op != target.contract().name()) continue;
     const Case test_case{
         .recipe = {vector.op, vector.name}, .calls = vector.calls, .generated = false};
-    const Verdict verdict =
-        stored ? verdict_of([&] { return by_stored_answers(examiner, vector); })
-               : examiner.examine(test_case, {.strictest_from = tally.strictest()});
+    Verdict verdict = stored ? verdict_of([&] { return by_stored_answers(examiner, vector); })
+                             : examiner.examine(test_case, {.strictest_from = tally.strictest()});
+    describe(target.contract(), vector.calls.front(), verdict);
     if (is_cut_short(verdict)) break;
     tally.add(vector.name, verdict);
     if (verdict.outcome == Outcome::failed) {

@@ -1,6 +1,6 @@
 assay_library(engine
   SOURCES engine/budget.cpp engine/case_file.cpp engine/check.cpp engine/contract.cpp
-          engine/declaration.cpp engine/diagnosis.cpp engine/dialect.cpp engine/domain.cpp
+          engine/declaration.cpp engine/declines.cpp engine/diagnosis.cpp engine/dialect.cpp engine/domain.cpp
           engine/draw.cpp engine/examiner.cpp engine/execution.cpp engine/failure.cpp
           engine/given_outputs.cpp engine/guarded_buffer.cpp engine/heat_map.cpp engine/horizon.cpp
           engine/input_file.cpp engine/judge.cpp engine/known_failures.cpp engine/layout.cpp

@@ -42,7 +42,7 @@ assay_status run(void* context, const assay_call* call) {
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
     const auto text = nb::cast<std::string>(binding.kernel.attr("explain")(error.value()));
-    const bool declined = error.matches(PyExc_NotImplementedError);
+    const bool declined = nb::cast<bool>(binding.kernel.attr("is_decline")(error.value()));
     return assay_explain(call, declined ? ASSAY_DECLINED : ASSAY_FAILED, text.c_str());
   }
 }
@@ -56,6 +56,7 @@ Kernel to_kernel(nb::handle python_kernel) {
   kernel.functions.declaration = binding->declaration.c_str();
   kernel.functions.run = run;
   kernel.functions.context = binding.get();
+  kernel.start_job = [binding] { binding->kernel.attr("start_job")(); };
   return kernel;
 }
 

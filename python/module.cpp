@@ -57,8 +57,7 @@ Words operations() {
 std::string objection_to_outputs(const std::string& declaration, const nb::dict& inputs,
                                  const std::string& options, const nb::dict& outputs) {
   const Declaration declared = parse_declaration({declaration}, contracts());
-  return objection_to(declared,
-                      judge_given_outputs(declared, call_of(inputs, options), to_tensors(outputs)));
+  return assay::objection_to_outputs(declared, call_of(inputs, options), to_tensors(outputs));
 }
 
 Kernel only_kernel(const std::string& address) {
@@ -87,9 +86,11 @@ std::string resolve(const std::string& declaration, const std::string& native_ad
     families.push_back(family.name);
   Words outputs;
   Words in_outs;
+  Words may_be_fp32;
   for (const TensorSpec& spec : declared.contract->outline().tensors) {
     if (spec.role == Role::output) outputs.push_back(spec.name);
     if (spec.role == Role::in_out) in_outs.push_back(spec.name);
+    if (spec.may_be_fp32) may_be_fp32.push_back(spec.name);
   }
   return nlohmann::json{{"op", declared.contract->name()},
                         {"like", declared.like},
@@ -98,7 +99,8 @@ std::string resolve(const std::string& declaration, const std::string& native_ad
                         {"choices", choices_of(*declared.contract)},
                         {"words", declared.contract->outline().words},
                         {"outputs", outputs},
-                        {"in_outs", in_outs}}
+                        {"in_outs", in_outs},
+                        {"may_be_fp32", may_be_fp32}}
       .dump();
 }
 

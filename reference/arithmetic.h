@@ -63,8 +63,12 @@ struct ExactArithmetic {
   void carry(Matrix<Real>& /*state*/) const {}
   Matrix<Real> times(const Matrix<Real>& a, const Matrix<Real>& b) const { return product(a, b); }
   Vector<Real> dots(const Matrix<Real>& a, const Matrix<Real>& b) const { return row_dots(a, b); }
+  Matrix<Real> sum(const Matrix<Real>& a, const Matrix<Real>& b) const { return a + b; }
+  void accumulate(const Matrix<Real>& a, const Matrix<Real>& b, Matrix<Real>& total) const {
+    add_product(a, b, total);
+  }
   Real difference(const Real& later, const Real& earlier) const { return later - earlier; }
-  Real exp(const Real& x) const {
+  Real decay(const Real& x) const {
     using std::exp;
     return exp(x);
   }
@@ -114,8 +118,16 @@ struct ModelArithmetic {
     }
     return sums;
   }
+  Matrix<float> sum(const Matrix<float>& a, const Matrix<float>& b) const {
+    Matrix<float> total = a + b;
+    rounding.add_cancellation_errors(a.data(), b.data(), elements(total));
+    return total;
+  }
+  void accumulate(const Matrix<float>& a, const Matrix<float>& b, Matrix<float>& total) const {
+    total = sum(total, product(a, b));
+  }
   float difference(float later, float earlier) const { return rounding.difference(later, earlier); }
-  float exp(float x) const { return rounding.exp(x); }
+  float decay(float x) const { return rounding.decay(x); }
   float rsqrt(float x) const { return rounding.rsqrt(x); }
 };
 

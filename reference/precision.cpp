@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -12,6 +13,8 @@ namespace {
 
 constexpr std::array<std::string_view, 4> kClassNames{"fp32", "split", "tensor-core",
                                                       "narrow-state"};
+
+constexpr float kHalfRoundoff = 0x1p-25F;
 
 template <float (*Nearest)(float)>
 void round_on_grid(std::span<float> values, float grid) {
@@ -80,6 +83,23 @@ void Rounding::inverse_operand(std::span<float> values) const {
 void Rounding::carried_state(std::span<float> values) const {
   if (level_ == PrecisionClass::narrow_state) to_input_type(values);
 }
+
+double Rounding::cancellation_error(double a, double b) const {
+  const double cancelled = std::min(std::abs(a), std::abs(b));
+  if (std::signbit(a) == std::signbit(b) || !std::isfinite(cancelled)) return 0;
+  // High or low by chance, so that the errors of a long sum add up as real ones do.
+  const uint64_t hash = (std::bit_cast<uint64_t>(a) + model_ + 1) * 0x9e3779b97f4a7c15U;
+  const bool high = ((hash ^ hash >> 29) * 0xbf58476d1ce4e5b9U) >> 63 == 0;
+  return cancelled * (high ? kHalfRoundoff : -kHalfRoundoff);
+}
+
+void Rounding::add_cancellation_errors(const float* a, const float* b,
+                                       std::span<float> sums) const {
+  for (size_t i = 0; i < sums.size(); ++i)
+    sums[i] += static_cast<float>(cancellation_error(a[i], b[i]));
+}
+
+float Rounding::decay(float x) const { return std::max(exp(x), kHalfRoundoff); }
 
 float Rounding::exp(float x) const {
   // Hardware has only 2ˣ, so the argument is rounded too; and 2⁰ is exact there.

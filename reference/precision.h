@@ -18,6 +18,11 @@ enum class PrecisionClass : uint8_t {
   narrow_state,  // The carried state, to the input type.
 };
 
+inline constexpr PrecisionClass kLoosestClass = PrecisionClass::narrow_state;
+inline PrecisionClass looser_than(PrecisionClass level) {
+  return static_cast<PrecisionClass>(static_cast<int>(level) + 1);
+}
+
 std::string_view name_of(PrecisionClass precision_class);
 PrecisionClass parse_precision_class(std::string_view name);
 
@@ -43,6 +48,18 @@ class Rounding {
   // Inside a triangular inverse, where no sound kernel goes below fp16's 11 bits.
   void inverse_operand(std::span<float> values) const;
   void carried_state(std::span<float> values) const;
+
+  // These two keep one promise: an error below fp32's roundoff of the values that it was computed
+  // from is never a failure, however small the truth is.
+  //
+  // What a + b is off by where they cancel. A kernel that rounds them apart, or fuses one into the
+  // sum, leaves this much even where they are equal.
+  double cancellation_error(double a, double b) const;
+  // The same for each of the sums a[i] + b[i].
+  void add_cancellation_errors(const float* a, const float* b, std::span<float> sums) const;
+  // eˣ as a factor that fades a state. It stops at half a roundoff, so that some of the state
+  // stays.
+  float decay(float x) const;
 
   // Two units in the last place high or low, as the hardware's approximations may be.
   float exp(float x) const;

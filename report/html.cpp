@@ -135,6 +135,7 @@ std::string section_of(const Report& report, size_t index, bool strict) {
       index, coloured(word, report.status(strict)), markup_text(report.target),
       markup_text(sentence), markup_text(report.op), markup_text(report.device),
       markup_text(report.precision), report.seed, report.kernel_seconds, report.seconds);
+  html += "<p class=\"dim\">" + markup_text(extent_of(report)) + "</p>\n";
   for (const std::string& note : notes_of(report)) {
     html += "<p class=\"dim\">Note: " + markup_text(note) + "</p>\n";
   }

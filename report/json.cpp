@@ -12,17 +12,21 @@ namespace assay {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FamilyResult, name, passed, failed, inconclusive, declined,
                                    worst_budgets, relative_error, applies, reason, longest_word,
-                                   first_wrong_length, known, seconds)
+                                   first_wrong_length, known, seconds, partly_conclusive)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PropertyResult, name, required, held, broken)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, family, check, tensor, summary, budgets, smallest_case,
                                    hints, file, command, cases)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KnownFailure, name, reason, cases, summary)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CampaignPart, shard_count, shards, replayed, drawn, climbed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Declines, offered, declined, lacks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, types, largest, declines)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, op, target, device, precision, strictest_precision, seed,
                                    limit, seconds, kernel_seconds, families, properties, failures,
-                                   notes, complete, campaign, known)
+                                   notes, complete, campaign, known, extent)
 
 namespace {
+
+constexpr int kVersion = 2;
 
 // The JSON library would cast any number to an integer field, however large it is. The limit also
 // leaves room to add the counts of a million shards.
@@ -40,11 +44,19 @@ void require_whole_counts(const nlohmann::json& json, const std::string& name = 
   }
 }
 
+// Version 1 did not record a verdict's extent.
+void migrate_from_version_1(nlohmann::json& reports) {
+  for (nlohmann::json& report : reports) {
+    report["extent"] = Extent{};
+    for (nlohmann::json& family : report.at("families")) family["partly_conclusive"] = 0U;
+  }
+}
+
 }  // namespace
 
 std::string reports_to_json(const std::vector<Report>& reports, bool strict) {
   nlohmann::json json{{"format", "assay-report"},
-                      {"version", 1},
+                      {"version", kVersion},
                       {"status", name_of(overall_status(reports, strict))},
                       {"reports", reports}};
   for (size_t i = 0; i < reports.size(); ++i) {
@@ -58,12 +70,14 @@ std::vector<Report> read_reports(const std::filesystem::path& path) {
   const nlohmann::json json = parse_json_object(read_text(path), path.string());
   try {
     if (json.value("format", "") != "assay-report") reject("{} is no assay report", path.string());
-    if (json.at("version") != 1) {
-      reject("{} has format version {}, and this assay reads version 1", path.string(),
-             json.at("version").dump());
+    if (json.at("version") != 1 && json.at("version") != kVersion) {
+      reject("{} has format version {}, and this assay reads versions 1 to {}", path.string(),
+             json.at("version").dump(), kVersion);
     }
-    require_whole_counts(json.at("reports"));
-    return json.at("reports").get<std::vector<Report>>();
+    nlohmann::json reports = json.at("reports");
+    require_whole_counts(reports);
+    if (json.at("version") == 1) migrate_from_version_1(reports);
+    return reports.get<std::vector<Report>>();
   } catch (const std::range_error& error) {
     reject("{}: the report is malformed: {}", path.string(), error.what());
   } catch (const nlohmann::json::exception& error) {

@@ -13,8 +13,10 @@ std::string reports_to_markdown(const std::vector<Report>& reports, bool strict)
   for (const Report& report : reports) {
     const auto [word, sentence] = conclusion_of(report, strict);
     const std::string target = markdown_text(report.target);
-    table += fmt::format("| {} | {} | **{}** | {} |\n", target, markdown_text(report.op), word,
-                         markdown_text(sentence));
+    const std::string extent = extent_of(report);
+    table += fmt::format(
+        "| {} | {} | **{}** | {} |\n", target, markdown_text(report.op), word,
+        markdown_text(extent.empty() ? sentence : fmt::format("{}; {}", sentence, extent)));
     for (const Failure& failure : report.failures) {
       // An element that HTML closes, since text could close a fence.
       details += fmt::format("\n**{}**\n\n<pre>{}</pre>\n", target,

@@ -5,13 +5,22 @@
 
 namespace assay {
 
+void Extent::include(const Extent& other) {
+  types.insert(other.types.begin(), other.types.end());
+  for (const auto& [name, size] : other.largest) largest[name] = std::max(largest[name], size);
+  declines.offered += other.declines.offered;
+  declines.declined += other.declines.declined;
+  if (declines.lacks.empty()) declines.lacks = other.declines.lacks;
+}
+
 Status Report::status(bool strict) const {
   if (!failures.empty()) return Status::failed;
   const auto lacks_a_case = [](const FamilyResult& family) {
-    return family.applies && family.passed == 0 && family.known == 0;
+    return family.applies && family.passed + family.partly_conclusive + family.known == 0;
   };
   const bool has_gap = strict && std::ranges::any_of(families, lacks_a_case);
-  return judged_cases() == 0 || has_gap || !complete ? Status::nothing_judged : Status::passed;
+  const bool suffices = judged_cases() > 0 && !has_gap && complete && !extent.declines.are_most();
+  return suffices ? Status::passed : Status::nothing_judged;
 }
 
 int64_t Report::judged_cases() const {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,6 +31,7 @@ struct FamilyResult {
   int64_t first_wrong_length = 0;
   int64_t known = 0;  // Cases that ended in a known failure. They do not count as failed.
   double seconds = 0;
+  int64_t partly_conclusive = 0;  // The inconclusive cases in which some head was conclusive.
 };
 
 struct PropertyResult {
@@ -87,8 +90,27 @@ struct CampaignPart {
   int64_t climbed = 0;
 };
 
+// Of the cases inside the kernel's domain, those with an option that it lacks aside.
+struct Declines {
+  bool are_most() const { return 2 * declined > offered; }
+
+  int64_t offered = 0;
+  int64_t declined = 0;
+  std::string lacks{};  // "l2norm=true"
+};
+
+// What the verdict covers.
+struct Extent {
+  void include(const Extent& other);
+
+  // Of the cases that passed or failed.
+  std::set<std::string> types{};
+  std::map<std::string, int64_t> largest{};
+  Declines declines{};
+};
+
 struct Report {
-  // With `strict`, every family that applies needs a conclusive case.
+  // With `strict`, every family that applies needs a case with a conclusive head.
   Status status(bool strict = false) const;
   int64_t judged_cases() const;
   double worst_budgets() const;
@@ -106,10 +128,12 @@ struct Report {
   std::vector<PropertyResult> properties{};
   std::vector<Failure> failures{};
   std::vector<std::string> notes{};
-  bool complete = true;  // False if it was interrupted or lacks a shard. It then cannot pass.
+  // False if it was interrupted, ran out of time or lacks a shard. It then cannot pass.
+  bool complete = true;
   CampaignPart campaign{};
   std::vector<KnownFailure> known{};
   std::vector<HeatMap> heat_maps{};  // Of the worst case that passed.
+  Extent extent{};
 };
 
 // A failure outranks a check that judged nothing, which outranks a pass.

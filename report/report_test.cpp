@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "assay/core/files.h"
+#include "assay/core/scratch_folder.h"
 #include "assay/report/escape.h"
 #include "assay/report/json.h"
 #include "assay/report/junit.h"
@@ -41,12 +43,47 @@ TEST(Report, StrictNeedsACaseInEveryFamilyThatApplies) {
   EXPECT_EQ(report.status(true), Status::nothing_judged);
 }
 
+TEST(Report, DecliningMostOfTheDomainIsNoPassAndTheLastLineSaysSo) {
+  Report report = passing();
+  report.families[0].declined = 3;
+  report.extent.declines = {.offered = 5, .declined = 3};
+  EXPECT_EQ(report.status(), Status::nothing_judged);
+  EXPECT_THAT(conclusion_of(report, false).sentence, HasSubstr("declined most of its domain"));
+  report.extent.declines = {.offered = 2, .declined = 0, .lacks = "l2norm=true"};
+  EXPECT_EQ(report.status(), Status::passed);
+  EXPECT_THAT(conclusion_of(report, false).sentence,
+              HasSubstr("3 declined (it takes no l2norm=true), 1 family skipped"));
+}
+
+TEST(Report, OpensAFileOfVersion1) {
+  const ScratchFolder folder;
+  write_text(folder / "report", R"({"format": "assay-report", "version": 1, "status": "passed",
+    "reports": [{"op": "ncp.pool", "target": "mine", "device": "cpu", "precision": "fp32",
+      "strictest_precision": "fp32", "seed": 3, "limit": 8.0, "seconds": 1.5, "kernel_seconds": 0.5,
+      "complete": true, "status": "passed", "failures": [], "known": [], "notes": ["a note"],
+      "campaign": {"shard_count": 0, "shards": [], "replayed": 0, "drawn": 0, "climbed": 0},
+      "properties": [{"name": "causal", "required": true, "held": 2, "broken": 0}],
+      "families": [{"name": "tails", "passed": 12, "failed": 0, "inconclusive": 1, "declined": 2,
+        "worst_budgets": 1.25, "relative_error": 0.002, "applies": true, "reason": "why",
+        "longest_word": 0, "first_wrong_length": 0, "known": 0, "seconds": 1.0}]}]})");
+  const Report report = read_reports(folder / "report").at(0);
+  EXPECT_EQ(report.status(true), Status::passed);
+  EXPECT_EQ(report.judged_cases(), 12);
+  EXPECT_EQ(report.worst_budgets(), 1.25);
+  EXPECT_EQ(remark_on(report.families.at(0)), "1 inconclusive: 2 declined: why");
+}
+
+TEST(Text, NeverPrintsTwoNumbersAlike) {
+  EXPECT_THAT(told_apart(0.5, 1.0 / 3), testing::Pair("0.5", "0.333333"));
+  EXPECT_THAT(told_apart(0.001148421, 0.001148424), testing::Pair("0.001148421", "0.001148424"));
+}
+
 TEST(Report, AKernelsErrorTextStaysText) {
   const Report report = failing("\033[2J\nPASSED \xff");
   EXPECT_THAT(to_text(report), Not(HasSubstr("\033")));
   EXPECT_THAT(to_text(report), Not(HasSubstr("\nPASSED")));
   const auto json = nlohmann::json::parse(reports_to_json({report}));
-  EXPECT_EQ(json["version"], 1);
+  EXPECT_EQ(json["version"], 2);
   EXPECT_EQ(json["reports"][0]["status"], "failed");
 }
 

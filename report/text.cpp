@@ -69,8 +69,44 @@ std::string closing_line(const Report& report, const TextStyle& style) {
   const Status status = report.status(style.strict);
   const std::string_view colour = status == Status::failed ? kRed : kYellow;
   const auto [word, sentence] = conclusion_of(report, style.strict);
-  return fmt::format("{} {}: {}\n", paint(word, status == Status::passed ? kGreen : colour, style),
+  const std::string extent = extent_of(report);
+  return fmt::format("{}{} {}: {}\n", extent.empty() ? "" : printable(extent) + "\n",
+                     paint(word, status == Status::passed ? kGreen : colour, style),
                      printable(report.target), printable(sentence));
+}
+
+// "; 3 declined, 2 inconclusive, 1 family skipped"
+std::string not_judged(const Report& report) {
+  int64_t declined = 0;
+  int64_t inconclusive = 0;
+  int64_t skipped = 0;
+  for (const FamilyResult& family : report.families) {
+    declined += family.declined;
+    inconclusive += family.inconclusive;
+    skipped +=
+        family.passed + family.failed + family.known + family.declined + family.inconclusive == 0
+            ? 1
+            : 0;
+  }
+  std::vector<std::string> parts;
+  if (declined > 0) {
+    const std::string& lacks = report.extent.declines.lacks;
+    parts.push_back(fmt::format("{} declined{}", declined,
+                                lacks.empty() ? "" : fmt::format(" (it takes no {})", lacks)));
+  }
+  if (inconclusive > 0) parts.push_back(fmt::format("{} inconclusive", inconclusive));
+  if (skipped > 0) {
+    parts.push_back(fmt::format("{} {} skipped", skipped, skipped == 1 ? "family" : "families"));
+  }
+  return parts.empty() ? "" : fmt::format("; {}", fmt::join(parts, ", "));
+}
+
+std::string why_not_judged(const Report& report) {
+  if (report.judged_cases() == 0) return "no conclusive case ran";
+  if (!report.extent.declines.are_most()) return "some family had no conclusive case";
+  return fmt::format(
+      "it declined most of its domain, and passed {}. Declare what it covers with --domain",
+      counted(report.judged_cases(), "case"));
 }
 
 // Such a word would not survive being printed, so its bytes are spelt out.
@@ -114,27 +150,36 @@ std::string failure_text(const Report& report, const Failure& failure) {
 Conclusion conclusion_of(const Report& report, bool strict) {
   const std::string cases = counted(report.judged_cases(), "case");
   const Status status = report.status(strict);
+  const std::string rest = not_judged(report);
   if (status == Status::failed) {
     const auto failed = std::ranges::count_if(report.families, &FamilyResult::failed);
     if (failed == 0 && report.failures.front().check == "known") {
       return {"FAILED", "the list of known failures is out of date"};
     }
-    return {"FAILED", fmt::format("{} of {} families, {:.0f} s", failed, report.families.size(),
-                                  report.seconds)};
+    return {"FAILED", fmt::format("{} of {} families, {:.0f} s{}", failed, report.families.size(),
+                                  report.seconds, rest)};
   }
   if (!report.complete) {
-    return {"INCOMPLETE", fmt::format("no failure in {}, {:.0f} s", cases, report.seconds)};
+    return {"INCOMPLETE", fmt::format("no failure in {}, {:.0f} s{}", cases, report.seconds, rest)};
   }
-  if (status == Status::nothing_judged) {
-    return {"NOT JUDGED", report.judged_cases() == 0 ? "no conclusive case ran"
-                                                     : "some family had no conclusive case"};
-  }
+  if (status == Status::nothing_judged) return {"NOT JUDGED", why_not_judged(report) + rest};
   const int64_t known = std::ranges::count_if(report.known, &KnownFailure::cases);
   return {"PASSED",
-          fmt::format("{}{}, worst {} budgets (limit {}), strictest class {}, {:.0f} s", cases,
+          fmt::format("{}{}, worst {} budgets (limit {}), strictest class {}, {:.0f} s{}", cases,
                       known == 0 ? "" : " beside " + counted(known, "known failure"),
                       format_budgets(report.worst_budgets()), report.limit,
-                      report.strictest_precision, report.seconds)};
+                      report.strictest_precision, report.seconds, rest)};
+}
+
+std::string extent_of(const Report& report) {
+  const Extent& extent = report.extent;
+  std::vector<std::string> sizes;
+  sizes.reserve(extent.largest.size());
+  for (const auto& [name, size] : extent.largest) sizes.push_back(fmt::format("{}={}", name, size));
+  if (extent.types.empty() && sizes.empty()) return "";
+  return fmt::format("judged{}{}{}{}", extent.types.empty() ? "" : " in ",
+                     fmt::join(extent.types, ", "), sizes.empty() ? "" : " up to ",
+                     fmt::join(sizes, ", "));
 }
 
 std::string remark_on(const FamilyResult& family) {
@@ -179,6 +224,14 @@ std::string format_budgets(double budgets) {
   if (budgets >= 1e50) return "inf";
   if (budgets >= 1e6) return fmt::format("{:.1e}", budgets);
   return fmt::format("{:.{}f}", budgets, budgets < 10 ? 1 : 0);
+}
+
+std::pair<std::string, std::string> told_apart(double a, double b) {
+  constexpr int kMostDigits = 17;
+  for (int digits = 6;; ++digits) {
+    std::pair texts{fmt::format("{:.{}g}", a, digits), fmt::format("{:.{}g}", b, digits)};
+    if (texts.first != texts.second || digits == kMostDigits) return texts;
+  }
 }
 
 std::string shell_command(const std::vector<std::string>& words) {

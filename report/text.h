@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "assay/report/report.h"
@@ -26,6 +27,8 @@ struct Conclusion {
 };
 
 Conclusion conclusion_of(const Report& report, bool strict);
+// The types and largest sizes that were judged. Empty if nothing was.
+std::string extent_of(const Report& report);
 std::string remark_on(const FamilyResult& family);
 std::vector<std::string> details_of(const Failure& failure);
 // The notes, and the known failures that were met.
@@ -35,6 +38,8 @@ std::vector<std::string> notes_of(const Report& report);
 std::string counted(int64_t count, std::string_view noun);
 // "1.3", "144", "2.5e+07"
 std::string format_budgets(double budgets);
+// Both numbers, with as many digits as it takes to show that they differ.
+std::pair<std::string, std::string> told_apart(double a, double b);
 // One line that a POSIX shell splits back into these words.
 std::string shell_command(const std::vector<std::string>& words);
 

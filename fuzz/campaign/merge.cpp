@@ -27,6 +27,7 @@ void add_families(Report& total, const Report& part) {
     sum.passed += family.passed;
     sum.failed += family.failed;
     sum.inconclusive += family.inconclusive;
+    sum.partly_conclusive += family.partly_conclusive;
     sum.declined += family.declined;
     sum.worst_budgets = std::max(sum.worst_budgets, family.worst_budgets);
     sum.relative_error = std::max(sum.relative_error, family.relative_error);
@@ -64,6 +65,7 @@ void add_report(Report& total, const Report& part) {
   require_same("seed", part.seed, total.seed);
   require_same("precision class", part.precision, total.precision);
   add_families(total, part);
+  total.extent.include(part.extent);
   for (const Failure& failure : part.failures) add_failure(total.failures, failure);
   for (const std::string& note : part.notes) {
     if (!note.starts_with(kMissing) && std::ranges::find(total.notes, note) == total.notes.end()) {

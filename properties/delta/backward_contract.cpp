@@ -104,7 +104,8 @@ Contract::Outline backward_outline() {
       .workloads = backward_workloads(),
       .probes = backward_probes(),
       .dialect = backward_dialect(),
-      .models = kModels};
+      .models = kModels,
+      .uses_tensor_cores = true};
 }
 
 class BackwardContract : public Contract {
@@ -185,21 +186,9 @@ class BackwardContract : public Contract {
     return exact_unless_wide(truth.at(tensor));
   }
 
-  // A key head's gradients and its value heads' are one group. But d_g can be lost in its own
-  // cancellation while the rest are sound, so it has groups apart.
-  std::vector<Block> blocks(const Call& call, const std::string& tensor,
+  std::vector<Block> blocks(const Call& call, const std::string& /*tensor*/,
                             const Shape& shape) const override {
-    const PrefillProblem p = problem_of(call);
-    std::vector<Block> blocks = shape.size() == 4 ? state_blocks(shape) : row_blocks(p, shape);
-    for (Block& block : blocks) {
-      if (tensor == "d_g") {
-        block.group = -1 - block.group;
-      } else if (tensor != "d_q" && tensor != "d_k") {
-        block.group =
-            block.group / p.value_heads * p.key_heads + p.key_head(block.group % p.value_heads);
-      }
-    }
-    return blocks;
+    return shape.size() == 4 ? state_blocks(shape) : row_blocks(problem_of(call), shape);
   }
 
   std::string locate(const Call& call, const std::string& tensor, const Shape& shape,

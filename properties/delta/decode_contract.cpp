@@ -211,27 +211,20 @@ class DecodeContract : public Contract {
     return exact_unless_wide(truth.at(tensor));
   }
 
-  // A slot that the call does not store to has no sequence, so it joins the first group.
   std::vector<Block> blocks(const Call& call, const std::string& tensor,
                             const Shape& shape) const override {
     const DecodeProblem p = decode_problem_of(call);
-    const int64_t heads = p.tokens.value_heads;
-    std::vector<Block> blocks;
-    if (tensor == "o") {
-      blocks = row_blocks(p.tokens, shape);
-      std::erase_if(blocks, [&](const Block& block) {
-        return p.conventions.any_padded_output && p.is_padding(block.group / heads);
-      });
-      return blocks;
+    const auto is_specified = [&](int64_t index) {
+      if (tensor == "o") return !p.conventions.any_padded_output || !p.is_padding(index);
+      return index > 0 || p.conventions.slot_zero != PoolConventions::SlotZero::scratch;
+    };
+    const std::vector<Block> all =
+        tensor == "o" ? row_blocks(p.tokens, shape) : state_blocks(shape);
+    std::vector<Block> specified;
+    for (int64_t i = 0; i < std::ssize(all); ++i) {
+      if (is_specified(i / p.tokens.value_heads)) specified.push_back(all[i]);
     }
-    Integers sequences(shape[0]);
-    for (const DecodeProblem::Store& store : p.stores) sequences[store.slot] = store.sequence;
-    blocks = state_blocks(shape);
-    for (Block& block : blocks)
-      block.group = sequences[block.group / heads] * heads + block.group % heads;
-    if (p.conventions.slot_zero == PoolConventions::SlotZero::scratch)
-      blocks.erase(blocks.begin(), blocks.begin() + heads);
-    return blocks;
+    return specified;
   }
 
   std::optional<Complaint> stray_write(const Calls& calls, const Results& results) const override {

@@ -31,7 +31,7 @@ std::optional<std::string> fault_in_handover(const Target& prefill, const Target
   const Judgement judgement =
       Judge(prefill.contract(), whole).judge(joined, prefill.declaration.precision);
   if (judgement.finding) return judgement.finding->summary;
-  return judgement.conclusive ? std::nullopt : std::optional<std::string>("inconclusive");
+  return judgement.conclusive() ? std::nullopt : std::optional<std::string>("inconclusive");
 }
 
 }  // namespace assay::delta

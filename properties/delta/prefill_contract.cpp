@@ -47,7 +47,8 @@ class PrefillContract : public Contract {
                   .workloads = prefill_workloads(),
                   .probes = prefill_probes(),
                   .dialect = prefill_dialect(),
-                  .models = kModels}) {}
+                  .models = kModels,
+                  .uses_tensor_cores = true}) {}
 
   Calls generate(const Recipe& recipe) const override {
     return {is_word_family(recipe.family) ? generate_words(recipe) : generate_prefill(recipe)};

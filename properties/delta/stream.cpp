@@ -139,8 +139,7 @@ std::vector<Block> row_blocks(const PrefillProblem& stream, const Shape& shape) 
   for (int64_t index = 0; index < stream.sequences() * heads; ++index) {
     const int64_t sequence = index / heads;
     blocks.push_back(
-        {.group = index,
-         .first = (stream.boundaries[sequence] * per_token * heads + index % heads) * width,
+        {.first = (stream.boundaries[sequence] * per_token * heads + index % heads) * width,
          .rows = stream.length(sequence) * per_token,
          .row_stride = heads * width,
          .columns = width});
@@ -151,7 +150,7 @@ std::vector<Block> row_blocks(const PrefillProblem& stream, const Shape& shape) 
 std::vector<Block> state_blocks(const Shape& shape) {
   std::vector<Block> blocks(shape[0] * shape[1]);
   for (int64_t index = 0; index < std::ssize(blocks); ++index) {
-    blocks[index] = {index, index * shape[2] * shape[3], shape[2], shape[3], shape[3]};
+    blocks[index] = {index * shape[2] * shape[3], shape[2], shape[3], shape[3]};
   }
   return blocks;
 }

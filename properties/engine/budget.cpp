@@ -17,12 +17,11 @@ constexpr double kEnormous = 1e100;
 
 double bounded(double x) { return std::abs(x) < kEnormous ? std::abs(x) : kEnormous; }
 
-double sum_of_squares(const std::vector<double>& values) {
-  return std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
-}
+bool stands_for_non_finite(double rms) { return rms > std::sqrt(kEnormous); }
 
 double rms(const std::vector<double>& values) {
-  return std::sqrt(sum_of_squares(values) / static_cast<double>(values.size()));
+  return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0) /
+                   static_cast<double>(values.size()));
 }
 
 }  // namespace
@@ -36,24 +35,49 @@ Budgets::Budgets(Tensor truth, DType output_type, const std::vector<Block>& bloc
   for (const Block& block : blocks) {
     if (block.rows == 0 || block.columns == 0) continue;
     entries_.push_back(
-        {block, {}, {std::vector<double>(block.rows), std::vector<double>(block.columns)}});
+        {.block = block,
+         .model_error = {std::vector<double>(block.rows), std::vector<double>(block.columns)}});
   }
   parallel_for(std::ssize(entries_), [&](int64_t index) {
-    entries_[index].signal = profile(entries_[index].block, nullptr);
+    Entry& entry = entries_[index];
+    entry.signal = profile(entry, nullptr);
+    if (stands_for_non_finite(rms(entry.signal[0])) && excuse_non_finite(entry, truth_)) {
+      entry.signal = profile(entry, nullptr);
+    }
   });
-  // Where the truth is not finite, as in a neighbour full of NaN, any result will do.
+  // In a neighbour full of NaN there is nothing to judge.
   std::erase_if(entries_, [](const Entry& entry) {
-    return std::ranges::max(entry.signal[0]) > std::sqrt(kEnormous);
+    return !entry.excused.empty() && std::ranges::all_of(entry.excused, std::identity{});
   });
 }
 
-Budgets::Profile Budgets::profile(const Block& block, const Tensor* tensor) const {
+bool Budgets::excuse_non_finite(Entry& entry, const Tensor& tensor) {
+  const Block& block = entry.block;
+  entry.excused.resize(block.rows * block.columns);
+  bool found = false;
+  std::vector<double> row(block.columns);
+  for (int64_t i = 0; i < block.rows; ++i) {
+    tensor.read(block.first + i * block.row_stride, row);
+    for (int64_t j = 0; j < block.columns; ++j) {
+      if (std::isfinite(row[j]) || entry.excuses(i, j)) continue;
+      entry.excused[i * block.columns + j] = true;
+      found = true;
+    }
+  }
+  return found;
+}
+
+Budgets::Profile Budgets::profile(const Entry& entry, const Tensor* tensor) const {
+  const Block& block = entry.block;
   Profile result{std::vector<double>(block.rows), std::vector<double>(block.columns)};
   std::vector<double> expected(block.columns);
   std::vector<double> actual(block.columns);
   for (int64_t i = 0; i < block.rows; ++i) {
     truth_.read(block.first + i * block.row_stride, expected);
     if (tensor != nullptr) tensor->read(block.first + i * block.row_stride, actual);
+    for (int64_t j = 0; j < std::ssize(entry.excused) / block.rows; ++j) {
+      if (entry.excuses(i, j)) actual[j] = expected[j] = 0;
+    }
     for (int64_t j = 0; j < block.columns; ++j) {
       actual[j] = bounded(tensor != nullptr ? actual[j] - expected[j] : expected[j]);
       result[1][j] += actual[j] * actual[j];
@@ -67,20 +91,18 @@ Budgets::Profile Budgets::profile(const Block& block, const Tensor* tensor) cons
 void Budgets::add_model(const Tensor& model) {
   parallel_for(std::ssize(entries_), [&](int64_t index) {
     Entry& entry = entries_[index];
-    const Profile error = profile(entry.block, &model);
-    entry.inconclusive |= rms(error[0]) > rms(entry.signal[0]) / 2 + underflow_;
+    Profile error = profile(entry, &model);
+    if (stands_for_non_finite(rms(error[0])) && excuse_non_finite(entry, model)) {
+      entry.model_overflows = true;
+      entry.signal = profile(entry, nullptr);
+      error = profile(entry, &model);
+    }
+    entry.worst_model = std::max(entry.worst_model, rms(error[0]));
     for (size_t axis = 0; axis < 2; ++axis) {
       std::ranges::transform(entry.model_error[axis], error[axis], entry.model_error[axis].begin(),
                              std::ranges::max);
     }
   });
-}
-
-void Budgets::classify_groups(std::set<int64_t>& present, std::set<int64_t>& inconclusive) const {
-  for (const Entry& entry : entries_) {
-    present.insert(entry.block.group);
-    if (entry.inconclusive) inconclusive.insert(entry.block.group);
-  }
 }
 
 Budgets::Allowance Budgets::allowance(const Entry& entry, size_t axis, int64_t index) const {
@@ -99,7 +121,26 @@ Budgets::Allowance Budgets::allowance(const Entry& entry, size_t axis, int64_t i
   return {weak ? plain : scaled, weak};
 }
 
-Tensor Budgets::of_rows(const std::set<int64_t>& inconclusive) const {
+// Terms that cancel exactly leave fp64's roundoff, which is 2⁻²⁹ of what the models leave. Zeros
+// are then the right answer, and no sign of a weak case.
+bool Budgets::truth_vanishes(const Entry& entry) const {
+  return rms(entry.signal[0]) <= 0x1p-20 * entry.worst_model + kBudgetLimit * underflow_;
+}
+
+std::vector<std::optional<double>> Budgets::ratios(const Entry& entry, size_t axis,
+                                                   const Profile& error) const {
+  // Errors that have swamped the signal may grow without bound, so 8 times a model's is no limit.
+  const bool swamped = entry.worst_model > rms(entry.signal[0]) / 2 && !truth_vanishes(entry);
+  std::vector<std::optional<double>> result(error[axis].size());
+  for (int64_t i = 0; i < std::ssize(result); ++i) {
+    const auto [budget, weak] = allowance(entry, axis, i);
+    if (weak && swamped && !stands_for_non_finite(error[axis][i])) continue;
+    result[i] = bounded(error[axis][i] / budget);
+  }
+  return result;
+}
+
+Tensor Budgets::of_rows() const {
   Shape shape = truth_.shape();
   int64_t columns = 1;
   if (!shape.empty() && (entries_.empty() || entries_.front().block.columns == shape.back())) {
@@ -110,71 +151,90 @@ Tensor Budgets::of_rows(const std::set<int64_t>& inconclusive) const {
   for (const Entry& entry : entries_) {
     const Block& block = entry.block;
     if (block.columns != columns) throw std::logic_error("a block's rows are not the last axis");
+    const auto judged = ratios(entry, 0, entry.model_error);
     for (int64_t i = 0; i < block.rows; ++i) {
-      const auto [budget, weak] = allowance(entry, 0, i);
-      if (weak && inconclusive.contains(block.group)) continue;
-      rows.set((block.first + i * block.row_stride) / columns, budget);
+      bool whole = judged[i].has_value();
+      for (int64_t j = 0; j < columns; ++j) whole = whole && !entry.excuses(i, j);
+      if (!whole) continue;
+      rows.set((block.first + i * block.row_stride) / columns, allowance(entry, 0, i).budget);
     }
   }
   return rows;
 }
 
-std::vector<Budgets::RowScores> Budgets::score_rows(const Tensor& result,
-                                                    const std::set<int64_t>& inconclusive) const {
+std::vector<Budgets::RowScores> Budgets::score_rows(const Tensor& result) const {
   std::vector<RowScores> scores(entries_.size());
   parallel_for(std::ssize(entries_), [&](int64_t index) {
     const Entry& entry = entries_[index];
-    const Profile error = profile(entry.block, &result);
-    scores[index].block = entry.block;
-    for (int64_t i = 0; i < entry.block.rows; ++i) {
-      const auto [budget, weak] = allowance(entry, 0, i);
-      std::optional<double>& score = scores[index].budgets.emplace_back();
-      if (!weak || !inconclusive.contains(entry.block.group)) score = bounded(error[0][i] / budget);
-    }
+    scores[index] = {entry.block, ratios(entry, 0, profile(entry, &result))};
   });
   return scores;
 }
 
-int64_t Budgets::furthest_element(const Block& block, size_t axis, int64_t index,
+int64_t Budgets::furthest_element(const Entry& entry, size_t axis, int64_t index,
                                   const Tensor& result) const {
-  const int64_t first = block.first + index * (axis == 0 ? block.row_stride : 1);
-  const int64_t step = axis == 0 ? 1 : block.row_stride;
-  const auto error = [&](int64_t at) { return bounded(result.get(at) - truth_.get(at)); };
-  int64_t furthest = first;
-  for (int64_t i = 1; i < (axis == 0 ? block.columns : block.rows); ++i) {
-    if (error(first + i * step) > error(furthest)) furthest = first + i * step;
+  const Block& block = entry.block;
+  int64_t furthest = block.first;
+  double most = -1;
+  for (int64_t along = 0; along < (axis == 0 ? block.columns : block.rows); ++along) {
+    const auto [i, j] = axis == 0 ? std::pair(index, along) : std::pair(along, index);
+    const int64_t at = block.first + i * block.row_stride + j;
+    const double error = bounded(result.get(at) - truth_.get(at));
+    if (entry.excuses(i, j) || error <= most) continue;
+    furthest = at;
+    most = error;
   }
   return furthest;
 }
 
-Budgets::Score Budgets::score(const Tensor& result, const std::set<int64_t>& inconclusive) const {
-  std::vector<Profile> errors(entries_.size());
+Budgets::BlockScore Budgets::score_block(const Entry& entry, const Tensor& result) const {
+  const Profile error = profile(entry, &result);
+  BlockScore score{.error = rms(error[0])};
+  for (size_t axis = 0; axis < 2; ++axis) {
+    const auto judged = ratios(entry, axis, error);
+    for (int64_t i = 0; i < std::ssize(judged); ++i) {
+      score.worst = std::max(score.worst, judged[i].value_or(0));
+      if (judged[i] > kBudgetLimit && !score.first_failure[axis]) score.first_failure[axis] = i;
+    }
+  }
+  // Rows that start out accurate would tell zeros from the truth even where most of the block is
+  // lost. So the limit is taken over the whole block, and no result that misses half of it is ok.
+  std::vector<double> budgets(entry.block.rows);
+  for (int64_t i = 0; i < entry.block.rows; ++i) budgets[i] = allowance(entry, 0, i).budget;
+  const double signal = rms(entry.signal[0]);
+  const bool rules_out_zeros = kBudgetLimit * rms(budgets) < signal && score.error < signal / 2;
+  score.conclusive = !entry.model_overflows && (rules_out_zeros || truth_vanishes(entry));
+  return score;
+}
+
+Budgets::Score Budgets::score(const Tensor& result) const {
+  std::vector<BlockScore> blocks(entries_.size());
   parallel_for(std::ssize(entries_),
-               [&](int64_t index) { errors[index] = profile(entries_[index].block, &result); });
+               [&](int64_t index) { blocks[index] = score_block(entries_[index], result); });
 
   Score score;
   double error_squares = 0;
   double signal_squares = 0;
+  for (size_t at = 0; at < blocks.size(); ++at) {
+    const Entry& entry = entries_[at];
+    const BlockScore& block = blocks[at];
+    score.worst = std::max(score.worst, block.worst);
+    score.any_conclusive |= block.conclusive;
+    if (!block.conclusive && !score.first_inconclusive)
+      score.first_inconclusive = entry.block.first;
+    if (block.worst <= kBudgetLimit && (!block.conclusive || truth_vanishes(entry))) continue;
+    const auto rows = static_cast<double>(entry.block.rows);
+    error_squares += rows * std::pow(block.error, 2);
+    signal_squares += rows * std::pow(rms(entry.signal[0]), 2);
+  }
+  if (signal_squares > 0) score.relative_error = bounded(std::sqrt(error_squares / signal_squares));
   for (size_t axis = 0; axis < 2; ++axis) {
-    for (size_t at = 0; at < entries_.size(); ++at) {
-      const Entry& entry = entries_[at];
-      const bool conclusive = !inconclusive.contains(entry.block.group);
-      if (axis == 0 && conclusive) {
-        error_squares += sum_of_squares(errors[at][0]);
-        signal_squares += sum_of_squares(entry.signal[0]);
-      }
-      for (int64_t i = 0; i < std::ssize(errors[at][axis]); ++i) {
-        const auto [budget, weak] = allowance(entry, axis, i);
-        if (weak && !conclusive) continue;
-        const double ratio = bounded(errors[at][axis][i] / budget);
-        score.worst = std::max(score.worst, ratio);
-        if (ratio > kBudgetLimit && !score.first_failure) {
-          score.first_failure = furthest_element(entry.block, axis, i, result);
-        }
+    for (size_t at = 0; at < blocks.size() && !score.first_failure; ++at) {
+      if (const auto index = blocks[at].first_failure[axis]) {
+        score.first_failure = furthest_element(entries_[at], axis, *index, result);
       }
     }
   }
-  if (signal_squares > 0) score.relative_error = bounded(std::sqrt(error_squares / signal_squares));
   return score;
 }
 

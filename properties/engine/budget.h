@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdint>
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "assay/core/tensor.h"
@@ -18,10 +17,13 @@ inline constexpr double kBudgetLimit = 8;
 class Budgets {
  public:
   struct Score {
-    double worst = 0;  // In budgets.
-    double relative_error = 0;
+    double worst = 0;           // In budgets.
+    double relative_error = 0;  // Of the blocks that are conclusive, or fail.
     // The element that is furthest off in the first row, or else column, over the limit.
     std::optional<int64_t> first_failure{};
+    bool any_conclusive = false;
+    // The first element of the first block in which staying within the limit proves too little.
+    std::optional<int64_t> first_inconclusive{};
   };
 
   struct RowScores {
@@ -33,34 +35,49 @@ class Budgets {
   Budgets(Tensor truth, DType output_type, const std::vector<Block>& blocks, double largest_input);
 
   void add_model(const Tensor& model);
-  // Adds the groups whose truth is finite to `present`, and those of them that some model misses by
-  // half of their signal to `inconclusive`.
-  void classify_groups(std::set<int64_t>& present, std::set<int64_t>& inconclusive) const;
-  Score score(const Tensor& result, const std::set<int64_t>& inconclusive) const;
-  std::vector<RowScores> score_rows(const Tensor& result,
-                                    const std::set<int64_t>& inconclusive) const;
-  // The budget of each row along the last axis. It is infinite for a row that is not judged.
+  Score score(const Tensor& result) const;
+  std::vector<RowScores> score_rows(const Tensor& result) const;
+  // The budget of each row along the last axis. It is infinite for a row that is not judged whole.
   // Where the blocks have one column, each element is a row.
-  Tensor of_rows(const std::set<int64_t>& inconclusive) const;
+  Tensor of_rows() const;
 
  private:
   // The RMS of each row, then of each column.
   using Profile = std::array<std::vector<double>, 2>;
   struct Entry {
+    bool excuses(int64_t row, int64_t column) const {
+      return !excused.empty() && excused[row * block.columns + column];
+    }
+
     Block block;
-    Profile signal;
-    Profile model_error;  // The largest of any model.
-    bool inconclusive = false;
+    Profile signal{};
+    Profile model_error{};         // The largest of any model.
+    double worst_model = 0;        // The largest RMS error of any model on the whole block.
+    std::vector<bool> excused{};   // Where the truth or a model is not finite. Empty: nowhere.
+    bool model_overflows = false;  // Some model is not finite where the truth is.
   };
   struct Allowance {
     double budget;
     bool weak;
   };
+  struct BlockScore {
+    double worst = 0;
+    std::array<std::optional<int64_t>, 2> first_failure{};  // A row, and a column.
+    double error = 0;                                       // RMS.
+    bool conclusive = false;
+  };
 
+  // Returns whether there were any that had not been excused before.
+  static bool excuse_non_finite(Entry& entry, const Tensor& tensor);
   // Of `tensor` minus the truth, or of the truth itself.
-  Profile profile(const Block& block, const Tensor* tensor) const;
+  Profile profile(const Entry& entry, const Tensor* tensor) const;
   Allowance allowance(const Entry& entry, size_t axis, int64_t index) const;
-  int64_t furthest_element(const Block& block, size_t axis, int64_t index,
+  bool truth_vanishes(const Entry& entry) const;
+  // Each row's or column's error in budgets, or nothing where it is not judged.
+  std::vector<std::optional<double>> ratios(const Entry& entry, size_t axis,
+                                            const Profile& error) const;
+  BlockScore score_block(const Entry& entry, const Tensor& result) const;
+  int64_t furthest_element(const Entry& entry, size_t axis, int64_t index,
                            const Tensor& result) const;
 
   Tensor truth_;

@@ -37,12 +37,14 @@ class Checker {
     } else {
       run_inputs();
     }
+    warm_ups_.reset();
+    if (!ran_a_round_ && !interrupted() && failing_.empty()) tally_.run_out_of_time();
     for (const FailingCase& failing : failing_) {
       show(0, 1, fmt::format("shrinking a failure in {}", failing.test_case.recipe.family));
       const FailingCase smallest =
           options_.shrink ? shrink(examiner_, source_, failing, seconds_to_shrink(failing.finding))
                           : failing;
-      Failure failure = write_up(examiner_, source_, smallest, options_.failure_folder);
+      Failure failure = write_up(examiner_, source_, smallest, options_.failure_folder, &failing);
       if (options_.heat_maps && failing.finding.check == "verdict") {
         failure.heat_maps = heat_maps_of(examiner_, failing.test_case);
       }
@@ -56,7 +58,7 @@ class Checker {
     auto maps = worst_passed_ ? heat_maps_of(examiner_, *worst_passed_) : std::vector<HeatMap>{};
     Report report = tally_.finish(examiner_.runner().kernel_seconds());
     report.heat_maps = std::move(maps);
-    if (report.complete && ran_a_round_) {
+    if (report.complete && ran_a_round_ && options_.inputs.empty()) {
       known_.add_with_those_gone(report, options_.families.empty());
     } else {
       known_.add_to(report);
@@ -66,7 +68,7 @@ class Checker {
 
   int64_t count_variants() const {
     const int64_t declared = target_.declaration.variants;
-    if (declared > 0 || !options_.inputs.empty()) return declared;
+    if (declared > 0 || !options_.inputs.empty() || is_out_of_time()) return declared;
     show(0, 1, "first calls");
     return compiles_slowly(examiner_) ? kDefaultVariants : 0;
   }
@@ -75,16 +77,19 @@ class Checker {
     if (options_.progress) options_.progress(done, total, activity);
   }
 
+  bool is_out_of_time() const { return options_.seconds && tally_.seconds() >= *options_.seconds; }
+
   bool is_over() const {
-    return interrupted() || (options_.stop_at_failure && !failing_.empty()) ||
-           (options_.seconds && tally_.seconds() >= *options_.seconds);
+    return interrupted() || (options_.stop_at_failure && !failing_.empty()) || is_out_of_time();
   }
 
   void run_inputs() {
-    for (size_t i = 0; i < options_.inputs.size() && !is_over(); ++i) {
+    for (size_t i = 0; i < options_.inputs.size(); ++i) {
+      if (is_over()) return;
       show(static_cast<int64_t>(i), std::ssize(options_.inputs), options_.inputs[i].recipe.family);
       examine(options_.inputs[i], !joins_cases(target_.contract(), options_.inputs[i]));
     }
+    ran_a_round_ = true;
   }
 
   void run_families() {
@@ -97,7 +102,6 @@ class Checker {
     if (source_.keeps_variants()) warm(plan);
     bool ran = run_plan(plan);
     follow_words(plan);
-    ran_a_round_ = !is_over();
     for (int64_t round = 1; ran && options_.seconds && !options_.one_round && !is_over(); ++round) {
       ran = run_plan(make_plan(source_, families_, round));
     }
@@ -105,9 +109,14 @@ class Checker {
 
   void warm(const Plan& plan) {
     tally_.note(fmt::format(
-        "the kernel compiles slowly, so it got at most {} combinations of type and sizes",
+        "the kernel {}, so it got at most {} combinations of type and sizes",
+        target_.declaration.variants > 0 ? "is declared with variants" : "compiles slowly",
         variants_));
-    if (interrupted() || options_.launcher.empty() || target_.kernel.address.empty()) return;
+    if (is_over() || options_.launcher.empty() || target_.kernel.address.empty()) return;
+    // A preset's variants are declared for a GPU's compiler. On the host, other processes would
+    // only take the cores of a kernel that has nothing to compile.
+    const bool was_timed = target_.declaration.variants == 0;
+    if (!was_timed && target_.device.is_host() && !compiles_slowly(examiner_)) return;
     std::vector<std::string> command = options_.launcher;
     command.insert(command.end(),
                    {"check", target_.kernel.address, "--seed", std::to_string(options_.seed),
@@ -115,9 +124,8 @@ class Checker {
     command.insert(command.end(), target_.flags.begin(), target_.flags.end());
     for (const std::string& name : options_.families)
       command.insert(command.end(), {"--family", name});
-    warm_up_side_by_side(
-        command, warm_up_groups(target_.contract(), plan).size(), options_.seconds_to_compile,
-        [&] { show(0, std::ssize(plan.cases), "compiling variants side by side"); });
+    warm_ups_.emplace(command, warm_up_groups(target_.contract(), plan).size(),
+                      options_.seconds_to_compile);
   }
 
   bool has_failed(const std::string& family) {
@@ -128,13 +136,16 @@ class Checker {
   // False if nothing was left to run.
   bool run_plan(const Plan& plan) {
     bool ran = false;
-    for (size_t i = 0; i < plan.cases.size() && !is_over(); ++i) {
+    for (size_t i = 0; i < plan.cases.size(); ++i) {
+      if (is_over()) return ran;
+      if (warm_ups_) warm_ups_->advance();
       const auto& [recipe, with_properties] = plan.cases[i];
       if (has_failed(recipe.family)) continue;
       show(static_cast<int64_t>(i), std::ssize(plan.cases), recipe.family);
       examine({.recipe = recipe, .calls = target_.contract().generate(recipe)}, with_properties);
       ran = true;
     }
+    ran_a_round_ = true;
     return ran;
   }
 
@@ -196,6 +207,7 @@ class Checker {
   std::vector<FailingCase> failing_;
   std::set<std::pair<std::string, bool>> kinds_;
   bool ran_a_round_ = false;
+  std::optional<WarmUpProcesses> warm_ups_;
   std::optional<Case> worst_passed_;
   double worst_budgets_ = 0;
 };

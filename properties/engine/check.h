@@ -16,7 +16,8 @@ namespace assay {
 
 struct CheckOptions {
   uint64_t seed = 0;
-  // Go on drawing cases for so long. Without it, one round of every family's cases.
+  // Go on drawing cases for so long. Without it, one round of every family's cases. A run that the
+  // time cuts off within that round is incomplete.
   std::optional<double> seconds{};
   std::vector<std::string> families{};  // Empty: all.
   bool huge = false;                    // Allow cases that take gigabytes.

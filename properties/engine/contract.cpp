@@ -47,8 +47,7 @@ std::vector<Block> Contract::blocks(const Call& /*call*/, const std::string& /*t
                                     const Shape& shape) const {
   if (element_count(shape) == 0) return {};
   const int64_t columns = shape.empty() ? 1 : shape.back();
-  return {{.group = 0,
-           .first = 0,
+  return {{.first = 0,
            .rows = element_count(shape) / columns,
            .row_stride = columns,
            .columns = columns}};

@@ -20,7 +20,8 @@ enum class Role : uint8_t { input, output, in_out };
 struct TensorSpec {
   std::string name;
   Role role = Role::input;
-  bool strided = true;  // False if it is always contiguous.
+  bool strided = true;       // False if it is always contiguous.
+  bool may_be_fp32 = false;  // For an output: a function may return it before it is rounded.
 };
 
 struct TensorType {
@@ -74,9 +75,8 @@ struct Family {
 
 enum class JudgeKind : uint8_t { budget, exact, custom };
 
-// A matrix within an output, which is judged along its rows and along its columns.
+// A matrix within an output, say one head's. It is judged alone, along its rows and its columns.
 struct Block {
-  int64_t group;  // The blocks of a group, say one head's, are inconclusive together.
   int64_t first;  // A flat index.
   int64_t rows;
   int64_t row_stride;
@@ -165,6 +165,8 @@ class Contract {
     // Each call is judged from what the kernel itself left in the in-out tensors, because one
     // rounding that may fall either way sends two correct kernels apart.
     bool judged_stepwise = false;
+    // An ordinary kernel does its products on tensor cores, which decides the default class.
+    bool uses_tensor_cores = false;
   };
 
   explicit Contract(Outline outline);

@@ -73,7 +73,7 @@ Json preset_of(const Contract& contract, const Settings& fields) {
 }
 
 Precision precision_of(const Json& json, const Settings& fields) {
-  Precision precision{.level = PrecisionClass::tensor_core};
+  Precision precision;
   if (fields.has("precision")) precision.level = parse_precision_class(fields.text("precision"));
   if (fields.has("chunk_rows")) {
     const int64_t rows = fields.integer("chunk_rows");
@@ -115,6 +115,18 @@ void require_sensible(const Domain& domain, const Contract& contract) {
 
 }  // namespace
 
+Precision Declaration::precision_for(const Calls& calls) const {
+  Precision result = precision;
+  const auto has_narrow_inputs = [&](const Call& call) {
+    const Settings traits = contract->describe(call);
+    return traits.has("dtype") && size_of(parse_dtype(traits.text("dtype"))) == 2;
+  };
+  if (class_follows_type && std::ranges::none_of(calls, has_narrow_inputs)) {
+    result.level = PrecisionClass::fp32;
+  }
+  return result;
+}
+
 const Contract& find_contract(const std::string& op,
                               const std::vector<const Contract*>& contracts) {
   Names known;
@@ -139,6 +151,8 @@ Declaration parse_declaration(const std::vector<std::string>& layers,
   const Settings fields = plain_fields(json);
 
   Declaration result{.contract = &contract, .precision = precision_of(json, fields)};
+  result.class_follows_type = !fields.has("precision") && contract.outline().uses_tensor_cores;
+  if (result.class_follows_type) result.precision.level = PrecisionClass::tensor_core;
   if (fields.has("like")) result.like = fields.text("like");
   if (fields.has("device")) result.device = fields.text("device");
   require_known(result.device, {"cpu", "cuda"}, "device");

@@ -12,10 +12,14 @@
 namespace assay {
 
 struct Declaration {
+  // `precision`, or class fp32 where `precision` is only the default for 16-bit inputs.
+  Precision precision_for(const Calls& calls) const;
+
   const Contract* contract = nullptr;
   std::string like{};  // The preset, if any.
   std::string device = "cpu";
-  Precision precision{.level = PrecisionClass::tensor_core};
+  Precision precision{};
+  bool class_follows_type = false;
   Domain domain{};
   Settings conventions{};
   std::set<std::string> promises{};

@@ -87,7 +87,7 @@ class Diagnosis {
     const Settings found = probe_conventions(examiner_, source_).conventions;
     if (found.empty()) return "";
     const std::string flags = shell_command(convention_flags(found));
-    if (examine_with(examiner_, found, failing_.test_case).outcome == Outcome::passed) {
+    if (examine_with(examiner_, found, failing_.test_case).holds()) {
       return fmt::format("another convention explains it: the kernel passes with {}", flags);
     }
     return fmt::format("the kernel follows {}, but that does not explain this case", flags);
@@ -105,11 +105,11 @@ class Diagnosis {
       return {};
     }
     std::vector<Rival> rivals = contract_.rivals(job.calls, results);
+    const Precision precision = examiner_.target().declaration.precision_for(job.calls);
     std::erase_if(rivals, [&](const Rival& rival) {
       if (!has_time()) return true;
-      const Judgement judgement =
-          Judge(contract_, rival.calls).judge(results, examiner_.target().declaration.precision);
-      return judgement.finding || !judgement.conclusive;
+      const Judgement judgement = Judge(contract_, rival.calls).judge(results, precision);
+      return judgement.finding || !judgement.any_conclusive;
     });
     return rivals;
   }
@@ -193,6 +193,19 @@ class Diagnosis {
 };
 
 }  // namespace
+
+std::optional<std::string> looser_class_hint(const Examiner& examiner, const FailingCase& failing) {
+  if (failing.finding.check != "verdict") return std::nullopt;
+  std::optional<std::string> hint;
+  verdict_of([&] {
+    const Target& target = examiner.target();
+    const Job job = examiner.job_for(failing.test_case);
+    hint = Judge(target.contract(), job.calls)
+               .looser_class(examiner.run(job), target.declaration.precision_for(job.calls));
+    return Verdict{};
+  });
+  return hint;
+}
 
 Names diagnose(const Examiner& examiner, const RecipeSource& source, const FailingCase& failing,
                double seconds) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,5 +13,8 @@ namespace assay {
 // follows the probes of conventions stops after `seconds`.
 std::vector<std::string> diagnose(const Examiner& examiner, const RecipeSource& source,
                                   const FailingCase& failing, double seconds);
+
+// Names a looser class in which the kernel passes this case, if there is one.
+std::optional<std::string> looser_class_hint(const Examiner& examiner, const FailingCase& failing);
 
 }  // namespace assay

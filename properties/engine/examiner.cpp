@@ -23,11 +23,12 @@ class CaseTrial : public Trial {
         case_(test_case),
         job_(examiner.job_for(test_case)),
         results_(examiner.run(job_)),
-        judge_(target().contract(), job_.calls) {}
+        judge_(target().contract(), job_.calls),
+        precision_(target().declaration.precision_for(job_.calls)) {}
 
   const Calls& calls() const override { return job_.calls; }
   const Results& results() const override { return results_; }
-  const Precision& precision() const override { return target().declaration.precision; }
+  const Precision& precision() const override { return precision_; }
 
   Results run(const Calls& calls) override {
     return examiner_.run({.calls = calls, .layout = job_.layout});
@@ -70,6 +71,7 @@ class CaseTrial : public Trial {
   Job job_;
   Results results_;
   Judge judge_;
+  Precision precision_;
 };
 
 PropertyOutcome try_property(const Property& property, Trial& trial) {
@@ -96,6 +98,7 @@ void try_properties(const Target& target, const Scope& scope, Trial& trial, Verd
     verdict.properties[property.name] = !outcome.fault;
     if (outcome.fault && required) {
       verdict.outcome = Outcome::failed;
+      verdict.partly_conclusive = false;
       verdict.finding = {.check = property.name,
                          .summary = fmt::format("{}: {}", property.name, *outcome.fault),
                          .where = outcome.where};
@@ -106,12 +109,19 @@ void try_properties(const Target& target, const Scope& scope, Trial& trial, Verd
 
 PrecisionClass strictest_class(CaseTrial& trial, PrecisionClass level) {
   while (level < trial.precision().level && trial.judge_as(level).finding) {
-    level = static_cast<PrecisionClass>(static_cast<int>(level) + 1);
+    level = looser_than(level);
   }
   return level;
 }
 
 }  // namespace
+
+void describe(const Contract& contract, const Call& call, Verdict& verdict) {
+  for (const auto& [name, value] : contract.describe(call)) {
+    const bool is_option = std::holds_alternative<bool>(value) || call.options.has(name);
+    (is_option ? verdict.options : verdict.traits).set(name, value);
+  }
+}
 
 Job Examiner::job_for(const Case& test_case) const {
   return {.calls = adapted(target_, test_case.calls),
@@ -122,33 +132,38 @@ Results Examiner::run(const Job& job) const {
   for (const Call& call : job.calls) {
     if (const auto why =
             target_.declaration.domain.first_outside(target_.contract().describe(call))) {
-      throw Declined(fmt::format("{} is outside the kernel's domain", *why));
+      throw NotOffered(fmt::format("{} is outside the kernel's domain", *why));
     }
   }
   return runner_.run(job);
 }
 
 Verdict Examiner::examine(const Case& test_case, const Scope& scope) const {
-  return verdict_of([&] {
+  Verdict examined = verdict_of([&] {
     CaseTrial trial(*this, test_case);
     const Judgement judgement = trial.judge_as(trial.precision().level);
     Verdict verdict{.budgets = judgement.budgets, .relative_error = judgement.relative_error};
     if (judgement.finding) {
       verdict.outcome = Outcome::failed;
       verdict.finding = *judgement.finding;
-    } else if (!judgement.conclusive) {
+    } else if (!judgement.conclusive()) {
       verdict.outcome = Outcome::inconclusive;
-    } else {
-      if (scope.strictest_from) verdict.strictest = strictest_class(trial, *scope.strictest_from);
-      try_properties(target_, scope, trial, verdict);
+      verdict.partly_conclusive = judgement.any_conclusive;
     }
+    if (!verdict.holds()) return verdict;
+    if (scope.strictest_from) verdict.strictest = strictest_class(trial, *scope.strictest_from);
+    try_properties(target_, scope, trial, verdict);
     return verdict;
   });
+  if (examined.offered) describe(target_.contract(), test_case.calls.front(), examined);
+  return examined;
 }
 
 Verdict verdict_of(const std::function<Verdict()>& attempt) {
   try {
     return attempt();
+  } catch (const NotOffered& declined) {
+    return {.outcome = Outcome::declined, .reason = declined.what(), .offered = false};
   } catch (const Declined& declined) {
     return {.outcome = Outcome::declined, .reason = declined.what()};
   } catch (const KernelFault& fault) {

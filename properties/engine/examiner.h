@@ -21,15 +21,24 @@ struct Scope {
 };
 
 struct Verdict {
+  // As far as the case could show, the kernel is right.
+  bool holds() const { return outcome == Outcome::passed || partly_conclusive; }
+
   Outcome outcome = Outcome::passed;
-  Finding finding{};     // If it failed.
-  std::string reason{};  // If it was declined.
+  Finding finding{};               // If it failed.
+  std::string reason{};            // If it was declined.
+  bool offered = true;             // False if it was declined without asking the kernel.
+  bool partly_conclusive = false;  // If it is inconclusive: some head of some output is not.
+  Settings traits{};               // What the case shows: its type and sizes.
+  Settings options{};              // Its options, and whether it has each optional tensor.
   double budgets = 0;
   double relative_error = 0;
   std::optional<PrecisionClass> strictest{};
   std::map<std::string, bool> properties{};  // Whether each that applied held.
 };
 
+// Fills in the verdict's traits and options.
+void describe(const Contract& contract, const Call& call, Verdict& verdict);
 // What `attempt` returns, or the verdict that its Declined or KernelFault stands for.
 Verdict verdict_of(const std::function<Verdict()>& attempt);
 

@@ -22,6 +22,7 @@ Tensor read(const std::string& name, const GuardedBuffer& buffer) {
 
 Results Execution::run() {
   Results results;
+  if (target_.kernel.start_job) target_.kernel.start_job();
   try {
     for (const Call& call : job_.calls) results.push_back(run_call(call));
   } catch (const DeviceError& error) {
@@ -43,7 +44,7 @@ TensorMap Execution::run_call(const Call& call) {
   try {
     prepare(call);
   } catch (const DeviceError& error) {
-    throw Declined(fmt::format("the device cannot take the case: {}", error.what()));
+    throw NotOffered(fmt::format("the device cannot take the case: {}", error.what()));
   }
   const assay_kernel& kernel = target_.kernel.functions;
   if (brings_state(call)) invoke(kernel.load_state);

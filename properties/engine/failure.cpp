@@ -8,7 +8,7 @@
 namespace assay {
 
 Failure write_up(const Examiner& examiner, const RecipeSource& source, const FailingCase& failing,
-                 const std::filesystem::path& folder) {
+                 const std::filesystem::path& folder, const FailingCase* unshrunk) {
   const Target& target = examiner.target();
   const auto& [test_case, finding] = failing;
   Failure failure{.family = test_case.recipe.family,
@@ -27,6 +27,11 @@ Failure write_up(const Examiner& examiner, const RecipeSource& source, const Fai
   constexpr double kSecondsToDiagnose = 4;
   for (const std::string& hint : diagnose(examiner, source, failing, kSecondsToDiagnose)) {
     failure.hints.push_back(hint);
+  }
+  // Shrinking can leave so little of a gross fault that it would pass for rounding.
+  const auto looser = looser_class_hint(examiner, failing);
+  if (looser && (unshrunk == nullptr || looser == looser_class_hint(examiner, *unshrunk))) {
+    failure.hints.push_back(*looser);
   }
   if (folder.empty()) return failure;
 

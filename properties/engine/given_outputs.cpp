@@ -2,8 +2,11 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "assay/core/error.h"
 #include "assay/properties/engine/dialect.h"
+#include "assay/properties/engine/judge.h"
 
 namespace assay {
 namespace {
@@ -28,6 +31,17 @@ std::string own_name(const Contract& contract, const Types& types, const std::st
   reject("{} has no output {} here: use {}", contract.name(), name, fmt::join(known, ", "));
 }
 
+// The types of arrays from NumPy or a list say nothing about the kernel. And in the loosest class a
+// kernel may keep a state or a loss in the type of its inputs.
+bool has_wrong_type(const Tensor& tensor, DType wanted, const Call& given, PrecisionClass level) {
+  const auto has_type = [&](DType type) {
+    return std::ranges::any_of(given.inputs,
+                               [&](const auto& item) { return item.second.dtype() == type; });
+  };
+  if (tensor.dtype() == wanted || !is_floating(wanted) || has_type(DType::fp64)) return false;
+  return level < PrecisionClass::narrow_state || wanted != DType::fp32 || !has_type(tensor.dtype());
+}
+
 Tensor as_type(const std::string& name, const Tensor& tensor, const TensorType& type) {
   Shape folded = tensor.shape();
   if (folded.size() > 1 && folded.size() == type.shape.size() + 1) {
@@ -47,8 +61,8 @@ Tensor as_type(const std::string& name, const Tensor& tensor, const TensorType& 
 
 }  // namespace
 
-Judgement judge_given_outputs(const Declaration& declaration, const Call& given,
-                              const TensorMap& outputs) {
+std::string objection_to_outputs(const Declaration& declaration, const Call& given,
+                                 const TensorMap& outputs) {
   const Contract& contract = *declaration.contract;
   if (outputs.empty()) reject("there is no output to judge");
   Call call = given;
@@ -59,32 +73,40 @@ Judgement judge_given_outputs(const Declaration& declaration, const Call& given,
 
   const Calls calls{call};
   const Types types = result_types(contract, call);
+  const Precision precision = declaration.precision_for(calls);
+  const std::string subject =
+      fmt::format("{}, class {}: ", contract.name(), name_of(precision.level));
   TensorMap results;
   for (const auto& [name, tensor] : outputs) {
     const std::string own = own_name(contract, types, name);
     if (!results.emplace(own, as_type(name, tensor, types.at(own))).second) {
       reject("the output {} is given twice", own);
     }
-  }
-  if (results.size() < types.size()) {
-    // The truth stands in for the others.
-    const Results truth = contract.reference(calls);
-    for (const auto& [name, tensor] : truth.front()) {
-      if (types.contains(name)) results.try_emplace(name, tensor.to(types.at(name).dtype));
+    if (tensor.dtype() == DType::fp32 && contract.tensor(own)->may_be_fp32) continue;
+    if (has_wrong_type(tensor, types.at(own).dtype, given, precision.level)) {
+      return subject + fmt::format("{} is {}, not {}", name, name_of(tensor.dtype()),
+                                   name_of(types.at(own).dtype));
     }
   }
-  return Judge(contract, calls).judge({results}, declaration.precision);
-}
-
-std::string objection_to(const Declaration& declaration, const Judgement& judgement) {
-  const std::string subject = fmt::format("{}, class {}", declaration.contract->name(),
-                                          name_of(declaration.precision.level));
-  if (const auto& finding = judgement.finding) {
-    return fmt::format("{}: {}{}{}", subject, finding->summary,
-                       finding->where.empty() ? "" : "\n  ", finding->where);
+  Judge judge(contract, calls);
+  judge.keep_to(results);
+  // The truth stands in for the others, which a contract's own judge may read.
+  for (const auto& [name, tensor] : judge.truth().front()) {
+    if (types.contains(name)) results.try_emplace(name, tensor.to(types.at(name).dtype));
   }
-  if (judgement.conclusive) return "";
-  return subject + ": inconclusive: the truth is empty or not finite, or rounding could swamp it";
+  const Judgement judgement = judge.judge({results}, precision);
+  if (const auto& finding = judgement.finding) {
+    std::string text = subject + finding->summary;
+    for (const auto& hint :
+         {finding->where, judge.looser_class({results}, precision).value_or("")}) {
+      if (!hint.empty()) text += "\n  " + hint;
+    }
+    return text;
+  }
+  if (judgement.conclusive()) return "";
+  if (judgement.inconclusive.empty())
+    return subject + "inconclusive: the truth is empty or not finite";
+  return subject + "inconclusive: rounding alone could swamp " + judgement.inconclusive;
 }
 
 }  // namespace assay

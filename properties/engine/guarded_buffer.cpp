@@ -12,17 +12,39 @@ constexpr int64_t kFarBand = 1 << 11;
 constexpr const char* kBeforeTheStart = "before the start";
 constexpr const char* kPastTheEnd = "past the end";
 
+std::vector<std::byte> poison_of(DType dtype, int64_t bytes) {
+  std::vector<std::byte> poison(bytes);
+  fill_with_poison(dtype, poison);
+  return poison;
+}
+
 // The index of the first byte that is not poison, or the size.
-int64_t first_unpoisoned(const std::vector<std::byte>& bytes) {
-  // memcmp settles the usual case many times faster than a search.
-  if (bytes[0] == kPoison && std::memcmp(bytes.data(), &bytes[1], bytes.size() - 1) == 0) {
-    return std::ssize(bytes);
+int64_t first_unpoisoned(DType dtype, const std::vector<std::byte>& bytes) {
+  const std::vector<std::byte> piece = poison_of(dtype, kFarBand);
+  for (int64_t at = 0; at < std::ssize(bytes); at += kFarBand) {
+    const auto part = std::span(bytes).subspan(at, std::min(kFarBand, std::ssize(bytes) - at));
+    // memcmp settles the usual case many times faster than a search.
+    if (std::memcmp(part.data(), piece.data(), part.size()) == 0) continue;
+    return at + (std::ranges::mismatch(part, piece).in1 - part.begin());
   }
-  return std::ranges::find_if(bytes, [](std::byte byte) { return byte != kPoison; }) -
-         bytes.begin();
+  return std::ssize(bytes);
 }
 
 }  // namespace
+
+void fill_with_poison(DType dtype, std::span<std::byte> elements) {
+  std::ranges::fill(elements, std::byte{0xff});
+  if (!is_floating(dtype)) return;
+  const size_t size = size_of(dtype);
+  for (size_t at = 0; at < elements.size(); at += size) elements[at] = std::byte{0xf5};
+}
+
+bool holds_poison(const Tensor& tensor, int64_t index) {
+  const auto size = static_cast<int64_t>(size_of(tensor.dtype()));
+  return is_floating(tensor.dtype()) &&
+         std::ranges::equal(tensor.bytes().subspan(index * size, size),
+                            poison_of(tensor.dtype(), size));
+}
 
 GuardedBuffer::GuardedBuffer(Device device, DType dtype, Shape shape, Layout layout, int64_t shift)
     : device_(std::move(device)),
@@ -71,9 +93,9 @@ std::byte* GuardedBuffer::slab_in(const Tensor& tensor, int64_t slab) const {
   return tensor.bytes().data() + slab * stride * element_size_;
 }
 
-void GuardedBuffer::fill_with_poison(std::byte* start, int64_t bytes) const {
+void GuardedBuffer::upload_poison(std::byte* start, int64_t bytes) const {
   constexpr int64_t kPiece = 1 << 24;
-  const std::vector<std::byte> poison(std::min(bytes, kPiece), kPoison);
+  const std::vector<std::byte> poison = poison_of(dtype_, std::min(bytes, kPiece));
   for (int64_t done = 0; done < bytes; done += kPiece) {
     device_.upload(start + done, std::span(poison).first(std::min(bytes - done, kPiece)));
   }
@@ -82,12 +104,12 @@ void GuardedBuffer::fill_with_poison(std::byte* start, int64_t bytes) const {
 void GuardedBuffer::upload(const Tensor* tensor) {
   if (!has_gaps()) {
     std::byte* const start = slab_on_device(0);
-    fill_with_poison(start, tensor != nullptr ? lead_ : lead_ + span_);
+    upload_poison(start, tensor != nullptr ? lead_ : lead_ + span_);
     if (tensor != nullptr) device_.upload(start + lead_, tensor->bytes());
-    fill_with_poison(start + lead_ + span_, slab_bytes_ - lead_ - span_);
+    upload_poison(start + lead_ + span_, slab_bytes_ - lead_ - span_);
     return;
   }
-  std::vector<std::byte> image(slab_bytes_, kPoison);
+  std::vector<std::byte> image = poison_of(dtype_, slab_bytes_);
   for (int64_t slab = 0; slab < slabs(); ++slab) {
     if (tensor != nullptr) {
       copy_strided(slab_shape_, element_size_, slab_in(*tensor, slab), contiguous_strides(shape_),
@@ -101,7 +123,7 @@ GuardedBuffer::Contents GuardedBuffer::read_without_gaps() const {
   const auto is_intact = [&](int64_t begin, int64_t end) {
     std::vector<std::byte> band(end - begin);
     device_.download(band, slab_on_device(0) + begin);
-    return first_unpoisoned(band) == end - begin;
+    return first_unpoisoned(dtype_, band) == end - begin;
   };
   Contents contents{.tensor = Tensor(dtype_, shape_), .trespass = std::nullopt};
   device_.download(contents.tensor.bytes(), slab_on_device(0) + lead_);
@@ -115,7 +137,8 @@ GuardedBuffer::Contents GuardedBuffer::read() const {
   Contents contents{.tensor = Tensor(dtype_, shape_), .trespass = std::nullopt};
   std::vector<std::byte> image(slab_bytes_);
   // One poisoned row, which zero strides repeat over every element.
-  const std::vector<std::byte> row((shape_.empty() ? 1 : shape_.back()) * element_size_, kPoison);
+  const std::vector<std::byte> row =
+      poison_of(dtype_, (shape_.empty() ? 1 : shape_.back()) * element_size_);
   Shape repeating(shape_.size(), 0);
   if (!repeating.empty()) repeating.back() = 1;
 
@@ -125,7 +148,7 @@ GuardedBuffer::Contents GuardedBuffer::read() const {
                  slab_in(contents.tensor, slab), contiguous_strides(shape_));
     copy_strided(slab_shape_, element_size_, row.data(), repeating, &image[lead_],
                  placement_.strides);
-    const int64_t at = first_unpoisoned(image);
+    const int64_t at = first_unpoisoned(dtype_, image);
     if (at == slab_bytes_ || contents.trespass) continue;
     if (at < lead_ && slab == 0) {
       contents.trespass = kBeforeTheStart;

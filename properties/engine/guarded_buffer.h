@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,8 +11,11 @@
 
 namespace assay {
 
-// Every floating-point type reads this as NaN, and every signed integer type as −1.
-inline constexpr std::byte kPoison{0xff};
+// Poison is −1 in a signed integer type, and NaN in a floating-point one. That NaN has a payload
+// which arithmetic does not make: with all bits set, it would be the one of PyTorch's vector code.
+void fill_with_poison(DType dtype, std::span<std::byte> elements);
+// False for integers, since −1 may be a result.
+bool holds_poison(const Tensor& tensor, int64_t index);
 
 // A tensor on a device, with poison in its gaps and in bands on both sides.
 class GuardedBuffer {
@@ -41,7 +45,7 @@ class GuardedBuffer {
   void upload(const Tensor* tensor);
   // A tensor with no gaps needs no image of its memory, which matters when it takes gigabytes.
   bool has_gaps() const { return placement_.strides != contiguous_strides(shape_); }
-  void fill_with_poison(std::byte* start, int64_t bytes) const;
+  void upload_poison(std::byte* start, int64_t bytes) const;
   Contents read_without_gaps() const;
 
   Device device_;

@@ -67,8 +67,8 @@ std::vector<HeatMap> heat_maps_of(const Examiner& examiner, const Case& test_cas
   const Contract& contract = examiner.target().contract();
   const Job job = examiner.job_for(test_case);
   const Results results = examiner.run(job);
-  auto outputs =
-      Judge(contract, job.calls).score_rows(results, examiner.target().declaration.precision);
+  auto outputs = Judge(contract, job.calls)
+                     .score_rows(results, examiner.target().declaration.precision_for(job.calls));
   std::erase_if(outputs, [](const auto& output) { return output.blocks.empty(); });
   keep_worst(outputs, kMostMaps, worst_in_output);
   std::vector<HeatMap> maps;

@@ -13,12 +13,6 @@
 namespace assay {
 namespace {
 
-bool holds_poison(const Tensor& tensor, int64_t index) {
-  const size_t size = size_of(tensor.dtype());
-  return std::ranges::all_of(tensor.bytes().subspan(index * size, size),
-                             [](std::byte byte) { return byte == kPoison; });
-}
-
 // More models only raise a budget, so they cannot turn a pass into a failure. A few more make the
 // reported figure typical, and one near the limit, which would alarm its reader, has met them all.
 bool is_settled(const Judgement& judgement, int models) {
@@ -36,6 +30,14 @@ Finding finding_of(const char* check, const Complaint& complaint) {
 }
 
 }  // namespace
+
+void Judgement::include(const Judgement& other) {
+  if (other.finding && (!finding || other.budgets > budgets)) finding = other.finding;
+  any_conclusive |= other.any_conclusive;
+  if (inconclusive.empty()) inconclusive = other.inconclusive;
+  budgets = std::max(budgets, other.budgets);
+  relative_error = std::max(relative_error, other.relative_error);
+}
 
 double largest_finite_input(const Calls& calls) {
   double largest = 0;
@@ -72,24 +74,31 @@ Judge::Judge(const Contract& contract, const Calls& calls)
   }
 }
 
+void Judge::keep_to(const TensorMap& outputs) {
+  const auto is_left_out = [&](const Output& output) { return !outputs.contains(output.tensor); };
+  std::erase_if(budgeted_, is_left_out);
+  std::erase_if(others_, is_left_out);
+}
+
 Finding Judge::finding_at(const Output& output, int64_t index, const Results& results,
                           const std::string& fault) const {
   const Tensor& result = results[output.call].at(output.tensor);
   const double value = result.get(index);
   std::string summary = fault;
-  if (is_floating(result.dtype()) && holds_poison(result, index)) {
+  if (holds_poison(result, index)) {
     summary = "holds poison: it was not written, or comes from outside a tensor";
   } else if (!std::isfinite(value)) {
     summary = "is not finite";
   }
+  const auto [found, expected] =
+      told_apart(value, truth_[output.call].at(output.tensor).get(index));
   return {.check = "verdict",
           .tensor = output.tensor,
           .summary = fmt::format("{} {}", output.tensor, summary),
           .where = fmt::format(
-              "starts at {}{}: {:.6g}, not {:.6g}",
+              "starts at {}{}: {}, not {}",
               contract_.locate(calls_[output.call], output.tensor, result.shape(), index),
-              calls_.size() > 1 ? fmt::format(" in call {}", output.call) : "", value,
-              truth_[output.call].at(output.tensor).get(index))};
+              calls_.size() > 1 ? fmt::format(" in call {}", output.call) : "", found, expected)};
 }
 
 Calls Judge::step_at(size_t index, const Results& results) const {
@@ -104,11 +113,7 @@ Judgement Judge::judge_stepwise(const Results& results, const Precision& precisi
   Judgement all;
   for (size_t index = 0; index < calls_.size() && !all.finding; ++index) {
     const Calls step = step_at(index, results);
-    const Judgement one = Judge(contract_, step).judge({results.at(index)}, precision);
-    all = {.finding = one.finding,
-           .conclusive = all.conclusive || one.conclusive,
-           .budgets = std::max(all.budgets, one.budgets),
-           .relative_error = std::max(all.relative_error, one.relative_error)};
+    all.include(Judge(contract_, step).judge({results.at(index)}, precision));
     if (all.finding) all.finding->summary += fmt::format(", in call {}", index);
   }
   return all;
@@ -123,7 +128,7 @@ Judgement Judge::judge_without_budgets(const Results& results, const Precision& 
   for (const Output& output : others_) {
     const TensorMap& outputs = results.at(output.call);
     const Tensor& truth = truth_[output.call].at(output.tensor);
-    judgement.conclusive |= truth.size() > 0;
+    judgement.any_conclusive |= truth.size() > 0;
     if (output.kind == JudgeKind::custom) {
       if (std::exchange(custom_call, output.call) == output.call) continue;
       if (const auto fault = contract_.judge_custom(calls_[output.call], outputs, precision))
@@ -157,25 +162,28 @@ void Judge::add_model(Panel& panel, const Precision& precision) const {
 }
 
 Judgement Judge::score(const Panel& panel, const Results& results) const {
-  std::set<int64_t> present;
-  std::set<int64_t> inconclusive;
-  for (const Budgets& budgets : panel.budgets) budgets.classify_groups(present, inconclusive);
-
-  Judgement judgement{.conclusive = present.size() > inconclusive.size()};
+  Judgement all;
   for (size_t i = 0; i < budgeted_.size(); ++i) {
     const Output& output = budgeted_[i];
-    const auto score = panel.budgets[i].score(results[output.call].at(output.tensor), inconclusive);
-    judgement.relative_error = std::max(judgement.relative_error, score.relative_error);
-    if (score.first_failure && score.worst > judgement.budgets) {
-      Finding finding = finding_at(
+    const Tensor& result = results[output.call].at(output.tensor);
+    const Budgets::Score score = panel.budgets[i].score(result);
+    Judgement one{.any_conclusive = score.any_conclusive,
+                  .budgets = score.worst,
+                  .relative_error = score.relative_error};
+    if (score.first_failure) {
+      one.finding = finding_at(
           output, *score.first_failure, results,
           fmt::format("is {} budgets off (limit {})", format_budgets(score.worst), kBudgetLimit));
-      finding.budgets = score.worst;
-      judgement.finding = finding;
+      one.finding->budgets = score.worst;
     }
-    judgement.budgets = std::max(judgement.budgets, score.worst);
+    if (const auto index = score.first_inconclusive) {
+      one.inconclusive =
+          fmt::format("{}, from {}", output.tensor,
+                      contract_.locate(calls_[output.call], output.tensor, result.shape(), *index));
+    }
+    all.include(one);
   }
-  return judgement;
+  return all;
 }
 
 Judgement Judge::judge(const Results& results, const Precision& precision) {
@@ -193,8 +201,22 @@ Judgement Judge::judge(const Results& results, const Precision& precision) {
     while (panel.models < doubled) add_model(panel, precision);
     judgement = score(panel, results);
   }
-  judgement.conclusive |= exact.conclusive;
+  judgement.include(exact);
   return judgement;
+}
+
+std::optional<std::string> Judge::looser_class(const Results& results, Precision precision) {
+  while (precision.level < kLoosestClass) {
+    precision.level = looser_than(precision.level);
+    const Judgement judgement = judge(results, precision);
+    if (judgement.finding) continue;
+    if (!judgement.conclusive()) break;
+    return fmt::format(
+        "this case would pass in class {0}: if the kernel is meant to round that much, declare "
+        "--precision {0}",
+        name_of(precision.level));
+  }
+  return std::nullopt;
 }
 
 std::vector<Judge::OutputScores> Judge::score_rows(const Results& results,
@@ -210,14 +232,10 @@ std::vector<Judge::OutputScores> Judge::score_rows(const Results& results,
   }
   judge(results, precision);
   const std::vector<Budgets>& panel = panels_[precision.level].budgets;
-  std::set<int64_t> present;
-  std::set<int64_t> inconclusive;
-  for (const Budgets& budgets : panel) budgets.classify_groups(present, inconclusive);
   for (size_t i = 0; i < panel.size(); ++i) {
     const auto& [call, tensor, kind] = budgeted_[i];
     const Tensor& result = results[call].at(tensor);
-    scores.push_back(
-        {call, calls_[call], tensor, result.shape(), panel[i].score_rows(result, inconclusive)});
+    scores.push_back({call, calls_[call], tensor, result.shape(), panel[i].score_rows(result)});
   }
   return scores;
 }

@@ -20,8 +20,13 @@ struct Finding {
 };
 
 struct Judgement {
+  bool conclusive() const { return any_conclusive && inconclusive.empty(); }
+  // Takes in the judgement of other outputs.
+  void include(const Judgement& other);
+
   std::optional<Finding> finding{};
-  bool conclusive = false;
+  bool any_conclusive = false;  // Some head of some output is.
+  std::string inconclusive{};   // Where the first that is not begins.
   double budgets = 0;
   double relative_error = 0;
 };
@@ -42,9 +47,16 @@ class Judge {
 
   Judge(const Contract& contract, const Calls& calls);
 
+  const Results& truth() const { return truth_; }
+  // Leaves out the outputs that `outputs` lacks. It must come before any judging.
+  void keep_to(const TensorMap& outputs);
+
   // Runs only as many models as the answer needs. Judges of one precision class share them, so
   // the rest of `precision` must not change between calls.
   Judgement judge(const Results& results, const Precision& precision);
+  // For results that fail in this class: a sentence that names a looser one which they meet, or
+  // nothing.
+  std::optional<std::string> looser_class(const Results& results, Precision precision);
   // Row by row, what that verdict saw in the outputs that have budgets.
   std::vector<OutputScores> score_rows(const Results& results, const Precision& precision);
 

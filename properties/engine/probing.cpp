@@ -50,20 +50,21 @@ Probing probe_conventions(const Examiner& examiner, const RecipeSource& source,
   Target target = examiner.target();
   PrecisionClass& level = target.declaration.precision.level;
   level = std::max(level, PrecisionClass::tensor_core);
+  target.declaration.class_follows_type = false;
   const Examiner lenient(target, examiner.runner());
 
   Probing found;
   for (const Probe& probe : target.contract().outline().probes) {
     const auto test_case = case_for(probe, target.contract(), source);
     if (!test_case) continue;
-    const auto outcome_with = [&](const Settings& change) {
-      return examine_with(lenient, found.conventions.with(change), *test_case).outcome;
+    const auto verdict_with = [&](const Settings& change) {
+      return examine_with(lenient, found.conventions.with(change), *test_case);
     };
-    if (outcome_with({}) != Outcome::failed) continue;
+    if (verdict_with({}).outcome != Outcome::failed) continue;
     const Settings current = probe.choices.front().with(target.declaration.conventions);
     const bool settled = std::ranges::any_of(probe.choices, [&](const Settings& choice) {
       const auto change = change_to(choice, current, fixed);
-      if (!change || change->empty() || outcome_with(*change) != Outcome::passed) return false;
+      if (!change || change->empty() || !verdict_with(*change).holds()) return false;
       found.conventions = found.conventions.with(*change);
       return true;
     });

@@ -17,6 +17,13 @@ class Declined : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The kernel was not asked, so this does not count against it: the call lies outside its domain, or
+// the device has no room.
+class NotOffered : public Declined {
+ public:
+  using Declined::Declined;
+};
+
 // The kernel did wrong in a way that needs no reference to see.
 class KernelFault : public std::runtime_error {
  public:

@@ -5,6 +5,18 @@
 #include "assay/core/interruption.h"
 
 namespace assay {
+namespace {
+
+Extent extent_of(const Settings& traits) {
+  Extent extent;
+  if (traits.has("dtype")) extent.types.insert(traits.text("dtype"));
+  for (const auto& [name, value] : traits) {
+    if (const auto* size = std::get_if<int64_t>(&value)) extent.largest[name] = *size;
+  }
+  return extent;
+}
+
+}  // namespace
 
 bool is_cut_short(const Verdict& verdict) {
   return interrupted() && verdict.outcome == Outcome::declined;
@@ -22,6 +34,8 @@ Tally::Tally(const Target& target, uint64_t seed)
     const bool required = !property.needs_promise || declared.promises.contains(property.name);
     report_.properties.push_back({.name = property.name, .required = required});
   }
+  if (declared.class_follows_type)
+    note("no class is declared, so fp32 inputs are judged in class fp32");
   if (declared.precision.rounds_beta) note("the kernel may round beta to the input type");
   if (declared.precision.rounds_normalised) {
     note("the kernel may round the normalised q and k to the input type");
@@ -41,6 +55,7 @@ FamilyResult& Tally::family(const std::string& name) {
 
 void Tally::add(const std::string& family_name, const Verdict& verdict) {
   FamilyResult& result = family(family_name);
+  if (verdict.offered) declines_.add(verdict.options, verdict.outcome == Outcome::declined);
   switch (verdict.outcome) {
     case Outcome::passed:
       ++result.passed;
@@ -50,12 +65,14 @@ void Tally::add(const std::string& family_name, const Verdict& verdict) {
       break;
     case Outcome::inconclusive:
       ++result.inconclusive;
-      return;
+      result.partly_conclusive += verdict.partly_conclusive ? 1 : 0;
+      break;
     case Outcome::declined:
       ++result.declined;
       result.reason = verdict.reason;
       return;
   }
+  if (verdict.outcome != Outcome::inconclusive) report_.extent.include(extent_of(verdict.traits));
   result.worst_budgets = std::max(result.worst_budgets, verdict.budgets);
   result.relative_error = std::max(result.relative_error, verdict.relative_error);
   strictest_ = std::max(strictest_, verdict.strictest.value_or(strictest_));
@@ -65,10 +82,18 @@ void Tally::add(const std::string& family_name, const Verdict& verdict) {
   }
 }
 
+void Tally::run_out_of_time() {
+  report_.complete = false;
+  note("the time ran out before the run had been through its families");
+}
+
 Report Tally::finish(double kernel_seconds) const {
   Report report = report_;
-  report.complete = !interrupted();
-  if (!report.complete) report.notes.emplace_back("the run was interrupted");
+  report.extent.declines = declines_.total();
+  if (interrupted()) {
+    report.complete = false;
+    report.notes.emplace_back("the run was interrupted");
+  }
   if (report.status() == Status::passed) report.strictest_precision = name_of(strictest_);
   report.seconds = seconds();
   report.kernel_seconds = kernel_seconds;

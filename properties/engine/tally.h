@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "assay/core/stopwatch.h"
+#include "assay/properties/engine/declines.h"
 #include "assay/properties/engine/examiner.h"
 #include "assay/report/report.h"
 
@@ -22,6 +23,8 @@ class Tally {
   void add(const std::string& family_name, const Verdict& verdict);
   void add(Failure failure) { report_.failures.push_back(std::move(failure)); }
   void note(std::string text) { report_.notes.push_back(std::move(text)); }
+  // The run has not been through its families, so it cannot pass.
+  void run_out_of_time();
 
   // The strictest class that no case has ruled out.
   PrecisionClass strictest() const { return strictest_; }
@@ -30,6 +33,7 @@ class Tally {
 
  private:
   Report report_;
+  DeclineCounter declines_;
   PrecisionClass strictest_ = PrecisionClass::fp32;
   Stopwatch watch_;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -16,6 +17,8 @@ struct Kernel {
   // The TARGET that names it on the command line. Empty for a kernel that has no such name.
   std::string address{};
   std::shared_ptr<void> owner{};  // Keeps the strings and the context in `functions` alive.
+  // For a binding that watches the kernel from one call to the next. May be empty.
+  std::function<void()> start_job{};
 };
 
 // A kernel that is ready to be checked.

@@ -47,10 +47,13 @@ Contract::Outline outline_of(const UserOperation& operation) {
                             .tensors = {},
                             .knobs = operation.sizes,
                             .families = families_of(operation),
-                            .models = kModels};
+                            .models = kModels,
+                            // Only where the reference calls `round` does the class matter.
+                            .uses_tensor_cores = true};
   outline.knobs.push_back({"dtype", operation.input_types});
-  for (const UserTensor& tensor : operation.tensors)
-    outline.tensors.push_back({tensor.name, tensor.role, !tensor.axes.empty()});
+  for (const UserTensor& tensor : operation.tensors) {
+    outline.tensors.push_back({tensor.name, tensor.role, !tensor.axes.empty(), !tensor.dtype});
+  }
   for (const Knob& option : operation.options) {
     outline.knobs.push_back(option);
     for (const Value& choice : option.choices) {

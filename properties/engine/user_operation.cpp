@@ -10,7 +10,6 @@
 
 #include "assay/core/error.h"
 #include "assay/core/plugin.h"
-#include "assay/core/random.h"
 #include "assay/reference/input_checks.h"
 
 namespace assay {
@@ -205,7 +204,7 @@ void UserOperation::require_tensors(const TensorMap& given, Role role, const Set
 std::vector<Block> UserOperation::blocks_of(const UserTensor& output, const Shape& shape) const {
   if (element_count(shape) == 0) return {};
   const Shape strides = contiguous_strides(shape);
-  Block whole{.group = 0, .first = 0, .rows = 1, .row_stride = 0, .columns = 1};
+  Block whole{.first = 0, .rows = 1, .row_stride = 0, .columns = 1};
   std::vector<size_t> outer_axes;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const bool is_inner = !has(independent, output.axes[axis]);
@@ -223,11 +222,7 @@ std::vector<Block> UserOperation::blocks_of(const UserTensor& output, const Shap
     int64_t period = std::ssize(blocks);
     for (const size_t axis : outer_axes) {
       period /= shape[axis];
-      const int64_t place = index / period % shape[axis];
-      blocks[index].first += place * strides[axis];
-      // One head is one group in every output, whatever the order of their axes.
-      if (has(independent, output.axes[axis]))
-        blocks[index].group ^= static_cast<int64_t>(Random(place)[output.axes[axis]].bits());
+      blocks[index].first += index / period % shape[axis] * strides[axis];
     }
   }
   return blocks;

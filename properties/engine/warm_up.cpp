@@ -1,13 +1,9 @@
 #include "assay/properties/engine/warm_up.h"
 
-#include <deque>
 #include <map>
 #include <set>
-#include <thread>
 
-#include "assay/core/interruption.h"
 #include "assay/core/parallel.h"
-#include "assay/core/process.h"
 
 namespace assay {
 namespace {
@@ -17,14 +13,6 @@ double time_of(const Examiner& examiner, const Recipe& recipe) {
   const double before = examiner.runner().kernel_seconds();
   warm_up(examiner, {recipe});
   return examiner.runner().kernel_seconds() - before;
-}
-
-// A warm-up that hangs is given up. The check proper will meet the hang, and report it.
-void wait_for(const Process& process, double seconds, const std::function<void()>& meanwhile) {
-  while (!process.has_ended() && !interrupted() && process.seconds() < seconds) {
-    meanwhile();
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  }
 }
 
 }  // namespace
@@ -49,21 +37,20 @@ bool compiles_slowly(const Examiner& examiner) {
 std::vector<std::vector<Recipe>> warm_up_groups(const Contract& contract, const Plan& plan) {
   // Enough to keep the cores of a usual GPU machine busy without tuning anything many times over.
   constexpr size_t kLargestGroup = 3;
-  std::map<std::string, std::vector<Recipe>> by_variant;
+  std::vector<std::vector<Recipe>> groups;
+  std::map<std::string, size_t> open_groups;  // By variant.
   std::set<std::string> seen;
   for (const auto& [recipe, with_properties] : plan.cases) {
-    if (seen.insert(to_string(knobs_costing(contract, recipe.knobs, KnobCost::recompiles)))
-            .second) {
-      by_variant[to_string(knobs_costing(contract, recipe.knobs, KnobCost::variant))].push_back(
-          recipe);
+    const auto costing = [&, &knobs = recipe.knobs](KnobCost cost) {
+      return to_string(knobs_costing(contract, knobs, cost));
+    };
+    if (!seen.insert(costing(KnobCost::recompiles)).second) continue;
+    const auto [open, is_new] = open_groups.try_emplace(costing(KnobCost::variant), groups.size());
+    if (is_new || groups[open->second].size() == kLargestGroup) {
+      open->second = groups.size();
+      groups.emplace_back();
     }
-  }
-  std::vector<std::vector<Recipe>> groups;
-  for (const auto& [variant, recipes] : by_variant) {
-    for (size_t i = 0; i < recipes.size(); ++i) {
-      if (i % kLargestGroup == 0) groups.emplace_back();
-      groups.back().push_back(recipes[i]);
-    }
+    groups[open->second].push_back(recipe);
   }
   return groups;
 }
@@ -82,19 +69,21 @@ void warm_up(const Examiner& examiner, const std::vector<Recipe>& recipes) {
   }
 }
 
-void warm_up_side_by_side(const std::vector<std::string>& command, size_t groups, double seconds,
-                          const std::function<void()>& meanwhile) {
-  std::deque<Process> running;
-  for (size_t group = 0; group < groups && !interrupted(); ++group) {
-    if (std::ssize(running) == thread_count()) {
-      wait_for(running.front(), seconds, meanwhile);
-      running.pop_front();
-    }
-    std::vector<std::string> arguments = command;
-    arguments.insert(arguments.end(), {"--warm-up", std::to_string(group)});
-    running.emplace_back(arguments);
+WarmUpProcesses::WarmUpProcesses(std::vector<std::string> command, size_t groups, double seconds)
+    : command_(std::move(command)), groups_(groups), seconds_(seconds) {
+  advance();
+}
+
+void WarmUpProcesses::advance() {
+  // A warm-up that hangs is given up. The check proper will meet the hang, and report it.
+  running_.remove_if(
+      [&](const Process& process) { return process.has_ended() || process.seconds() > seconds_; });
+  // The check itself takes one core, and meets the first group at once.
+  while (started_ + 1 < groups_ && std::ssize(running_) + 1 < thread_count()) {
+    std::vector<std::string> arguments = command_;
+    arguments.insert(arguments.end(), {"--warm-up", std::to_string(++started_)});
+    running_.emplace_back(arguments);
   }
-  for (const Process& process : running) wait_for(process, seconds, meanwhile);
 }
 
 }  // namespace assay

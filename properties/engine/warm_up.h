@@ -1,10 +1,11 @@
 // For kernels that compile or tune themselves on their first call with a new type or size.
 #pragma once
 
-#include <functional>
+#include <list>
 #include <string>
 #include <vector>
 
+#include "assay/core/process.h"
 #include "assay/properties/engine/examiner.h"
 #include "assay/properties/engine/plan.h"
 
@@ -15,17 +16,29 @@ inline constexpr int64_t kDefaultVariants = 4;
 // Times first and second calls on two variants. One slow first call could be mere start-up.
 bool compiles_slowly(const Examiner& examiner);
 
-// One recipe for each thing that the plan makes the kernel compile, grouped by variant.
+// One recipe for each thing that the plan makes the kernel compile, grouped by variant. The groups
+// are in the order in which the plan first needs them.
 std::vector<std::vector<Recipe>> warm_up_groups(const Contract& contract, const Plan& plan);
 
 // Runs the kernel and judges nothing.
 void warm_up(const Examiner& examiner, const std::vector<Recipe>& recipes);
 
-// Runs `command --warm-up N` for every N below `groups`, side by side, and waits. The processes
-// fill the kernel's cache on disk. One that fails, or outlasts `seconds`, only leaves more to
-// compile later.
-// `meanwhile` is called during the wait, and may throw to end it.
-void warm_up_side_by_side(const std::vector<std::string>& command, size_t groups, double seconds,
-                          const std::function<void()>& meanwhile);
+// Runs `command --warm-up N` for N from 1 to `groups` − 1, side by side, while the check goes on.
+// The processes fill the kernel's cache on disk. One that fails, or outlasts `seconds`, only leaves
+// more to compile later. They end with this object.
+class WarmUpProcesses {
+ public:
+  WarmUpProcesses(std::vector<std::string> command, size_t groups, double seconds);
+
+  // Replaces those that have ended.
+  void advance();
+
+ private:
+  std::vector<std::string> command_;
+  size_t groups_;
+  double seconds_;
+  size_t started_ = 0;
+  std::list<Process> running_;
+};
 
 }  // namespace assay

@@ -45,7 +45,7 @@ std::vector<std::string> in_order(const TensorMap& tensors) {
 
 Block whole_of(const Shape& shape) {
   const int64_t columns = shape.empty() ? 1 : shape.back();
-  return {0, 0, element_count(shape) / columns, columns, columns};
+  return {0, element_count(shape) / columns, columns, columns};
 }
 
 class Trials {
@@ -103,11 +103,8 @@ class Trials {
     double worst = 0;
     size_t conclusive = 0;
     for (const std::string& name : in_order(actual_)) {
-      std::set<int64_t> present;
-      std::set<int64_t> inconclusive;
-      budgets.at(name).classify_groups(present, inconclusive);
-      conclusive += present.size() - inconclusive.size();
-      const Budgets::Score score = budgets.at(name).score(actual_.at(name), inconclusive);
+      const Budgets::Score score = budgets.at(name).score(actual_.at(name));
+      conclusive += score.any_conclusive ? 1 : 0;
       worst = std::max(worst, score.worst);
       if (!score.first_failure) continue;
       const Shape& shape = truth.at(name).shape();

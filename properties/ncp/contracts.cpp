@@ -41,7 +41,8 @@ Contract::Outline outline_of(const Operation& operation) {
       .workloads = workloads_of(operation),
       .dialect = {.to_kernel_types = [&](Call& call) { to_kernel_types(operation, call); },
                   .check_knobs = [&](const Settings& knobs) { sized(operation, knobs); }},
-      .models = kHonestModels};
+      .models = kHonestModels,
+      .uses_tensor_cores = !operation.products.empty()};
   for (const Input& input : operation.inputs) {
     outline.tensors.push_back(
         {input.name, is_updated(input.kind) ? Role::in_out : Role::input, !input.axes.empty()});
@@ -178,12 +179,17 @@ class TableContract : public Contract {
     return judge_assignment(parse(operation_, call), results.at("index"), precision);
   }
 
-  // A gradient that is zero but for rounding is inconclusive, and must not take the others along.
   std::vector<Block> blocks(const Call& call, const std::string& name,
                             const Shape& shape) const override {
-    std::vector<Block> whole = Contract::blocks(call, name, shape);
-    for (Block& block : whole) block.group = tensor(name) - outline().tensors.data();
-    return whole;
+    const auto output = std::ranges::find(operation_.outputs, name, &Output::name);
+    if (output == operation_.outputs.end() || output->axes != "THc") {
+      return Contract::blocks(call, name, shape);
+    }
+    std::vector<Block> heads(shape[1]);
+    for (int64_t head = 0; head < shape[1]; ++head) {
+      heads[head] = {head * shape[2], shape[0], shape[1] * shape[2], shape[2]};
+    }
+    return heads;
   }
 
   std::vector<Rival> rivals(const Calls& calls, const Results& results) const override {

@@ -237,7 +237,9 @@ Table block_parts() {
              return {a["q"].tape().attend(
                  by_token(a, a["q"]), by_token(a, a["k"]), by_token(a, a["v"]), a.problem['H'],
                  causal_ranges(a.problem.documents.positions(), a.options.integer("window")))};
-           }}};
+           },
+           // A query meets its own key and value whatever the window.
+           .products = {"THc", "THc"}}};
 }
 
 Table optimizers() {

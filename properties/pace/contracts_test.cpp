@@ -71,7 +71,7 @@ TEST(PaceKernels, DecodeGoesOnFromAPrefill) {
     steps.calls.front().inputs["pool"] = pool;
     const Results results = stepper.run(steps);
     const Judgement judgement = Judge(decode.contract(), steps.calls).judge(results, {});
-    EXPECT_TRUE(judgement.conclusive && !judgement.finding) << scheme;
+    EXPECT_TRUE(judgement.conclusive() && !judgement.finding) << scheme;
     Call last = steps.calls.back();
     last.inputs["pool"] = results.back().at("pool");
     EXPECT_EQ(PoolProblem(Phase::decode, last.inputs, last.options, last.conventions)

@@ -67,7 +67,8 @@ class PoolContract : public Contract {
                   .dialect = dialect_of(phase),
                   .models = kModels,
                   .words = format_words(),
-                  .judged_stepwise = true}),
+                  .judged_stepwise = true,
+                  .uses_tensor_cores = phase == Phase::prefill}),
         phase_(phase) {}
 
   Calls generate(const Recipe& recipe) const override {

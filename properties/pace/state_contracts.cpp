@@ -86,7 +86,7 @@ class StateContract : public Contract {
       problem.packed = true;
       problem.stored_types();
     } catch (const InputError& error) {
-      throw Declined(error.what());
+      throw NotOffered(error.what());
     }
     pack_inputs(problem, result);
     return result;

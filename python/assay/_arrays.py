@@ -14,7 +14,7 @@ def on_host(array: Any) -> Any:
     """
     if hasattr(array, "detach"):
         return array.detach().cpu()
-    if isinstance(array, list | tuple):
+    if isinstance(array, list | tuple | np.generic):
         return np.asarray(array)
     if hasattr(array, "__cuda_array_interface__") and hasattr(array, "get"):
         return array.get()

@@ -13,6 +13,11 @@ from assay._arrays import on_host
 from assay._native import InputError
 
 
+def _poison_of(view: Any) -> int:
+    """The bits of the engine's poison, as a signed integer."""
+    return -11 if _native.type_of(view)[0] in ("fp64", "fp32", "fp16", "bf16") else -1
+
+
 class Framework:
     """The library is NumPy, unless a subclass says otherwise."""
 
@@ -61,7 +66,8 @@ class Framework:
         del blocks
 
     def _poisoned_like(self, view: Any) -> Any:
-        return self.library.full(self.take(view).nbytes, 0xFF, dtype=self.library.uint8)
+        output = self.take(view)
+        return self.library.full(output.size, _poison_of(view), dtype=f"i{output.itemsize}")
 
 
 class Jax(Framework):
@@ -125,7 +131,9 @@ class Torch(Framework):
 
     def working_on(self, stream: int) -> AbstractContextManager[Any]:
         stack = ExitStack()
-        stack.enter_context(self.library.no_grad())
+        # As in a new program, whatever the caller of the check has turned off.
+        stack.enter_context(self.library.inference_mode(False))
+        stack.enter_context(self.library.enable_grad())
         if stream:
             stack.enter_context(self.library.cuda.stream(self.library.cuda.ExternalStream(stream)))
         return stack
@@ -134,11 +142,12 @@ class Torch(Framework):
         return self.library.from_dlpack(view)
 
     def store(self, view: Any, result: Any) -> None:
-        self.take(view).copy_(self.library.as_tensor(result))
+        self.take(view).copy_(self.library.as_tensor(result).detach())
 
     def _poisoned_like(self, view: Any) -> Any:
         output = self.take(view)
-        return output.new_full([output.nbytes], 0xFF, dtype=self.library.uint8)
+        bits = getattr(self.library, f"int{8 * output.itemsize}")
+        return output.new_full([output.numel()], _poison_of(view), dtype=bits)
 
 
 def choose(arrays: str | None, device: str, needs_torch: str) -> Framework:

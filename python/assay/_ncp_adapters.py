@@ -1,6 +1,7 @@
 """How libraries spell NCP's losses and its assignment.
 
-Each adapter takes a library's function and then the operation's own tensors and options.
+Each adapter takes a library's function and then the operation's own tensors and options. The
+libraries return a loss in the type of their input and indices as int64, which the adapters convert.
 """
 
 from collections.abc import Callable
@@ -27,18 +28,18 @@ def pytorch(function: Function, a: Arguments) -> tuple[Any]:
     targets = _targets(a)
     if not a["logits"].requires_grad and (targets == _IGNORED).all():
         raise NotImplementedError("PyTorch's mean over no labels is NaN, and the operation's is 0")
-    return (function(a["logits"], targets),)
+    return (function(a["logits"], targets).float(),)
 
 
 def liger(function: Function, a: Arguments) -> tuple[Any]:
     logits = a["logits"]
     if logits.requires_grad:  # Liger then writes the gradient over them.
         logits = logits.new_empty_strided(logits.shape, logits.stride()).copy_(logits)
-    return (function(logits, _targets(a)),)
+    return (function(logits, _targets(a)).float(),)
 
 
 def liger_fused(function: Function, a: Arguments) -> tuple[Any]:
-    return (function(a["hidden"], a["weight"], _targets(a)),)
+    return (function(a["hidden"], a["weight"], _targets(a)).float(),)
 
 
 def _quantizer(kind: Function, codebook: Any, **settings: Any) -> Any:
@@ -60,7 +61,7 @@ def _quantizer(kind: Function, codebook: Any, **settings: Any) -> Any:
 
 def _assignment(kind: Function, a: Arguments) -> tuple[Any]:
     _, index, _ = _quantizer(kind, a["codebook"]).eval()(a["concepts"][None])
-    return (index.reshape(len(a["concepts"]), len(a["codebook"])),)
+    return (index.reshape(len(a["concepts"]), len(a["codebook"])).int(),)
 
 
 def _commitment_loss(kind: Function, a: Arguments) -> tuple[Any]:
@@ -73,7 +74,8 @@ def _commitment_loss(kind: Function, a: Arguments) -> tuple[Any]:
     one_hot = torch.nn.functional.one_hot(index, codebook.shape[1]).float()
     module._codebook.gumbel_sample = lambda *_, **__: (index, one_hot)
     weights = {"_codebook.embed": codebook.float()}
-    return (torch.func.functional_call(module, weights, a["concepts"][None])[2].reshape(()),)
+    loss = torch.func.functional_call(module, weights, a["concepts"][None])[2]
+    return (loss.reshape(()).float(),)
 
 
 def vector_quantize(kind: Function, a: Arguments) -> tuple[Any]:

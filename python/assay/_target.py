@@ -51,14 +51,19 @@ class PythonKernel:
         if _takes_autograd(function, resolved["op"], resolved["like"]):
             needs_torch = "autograd"
         self._framework = _frameworks.choose(stated.get("arrays"), resolved["device"], needs_torch)
+        self._held = _call.HeldResults()
         self.gpu_index = self._framework.gpu_index() if resolved["device"] == "cuda" else 0
+
+    def start_job(self) -> None:
+        self._held = _call.HeldResults()
 
     def run(self, views: dict[str, Any], options: dict[str, float], stream: int) -> None:
         timing = bool(options.pop("timing", False))
         typed = {name: self._typed(name, number) for name, number in options.items()}
-        outputs, in_outs = self._resolved["outputs"], self._resolved["in_outs"]
         with self._framework.working_on(stream):
-            _call.call(self._framework, self._function, views, typed, outputs, in_outs, timing)
+            _call.call(
+                self._framework, self._held, self._function, views, typed, self._resolved, timing
+            )
 
     def _typed(self, option: str, number: float) -> Any:
         if option in self._resolved["words"]:
@@ -71,6 +76,7 @@ class PythonKernel:
         return int(number) if kinds <= {int} and number.is_integer() else number
 
     explain = staticmethod(_call.explain)
+    is_decline = staticmethod(_call.is_decline)
 
 
 def _guess_declaration(function: Callable[..., Any]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """A check as pytest tests, one for each family and seed. pytest loads this module by itself."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import pytest
@@ -34,7 +35,13 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize("seed", seeds, ids="seed{}".format)
 
 
-def _conclude(report: Report, strict: bool) -> None:
+def _declines_most(report: Report) -> bool:
+    declines = report.details["extent"]["declines"]
+    return bool(2 * declines["declined"] > declines["offered"])
+
+
+def _conclude(report: Report, strict: bool, whole: Callable[[], Report]) -> None:
+    """`whole` checks all of the test's families together."""
     __tracebackhide__ = True
     if report.status == "failed":
         pytest.fail(str(report), pytrace=False)
@@ -43,8 +50,11 @@ def _conclude(report: Report, strict: bool) -> None:
     if report.passed:
         return
     (family,) = report.details["families"]
-    if strict and family["applies"]:
+    if (strict and family["applies"]) or not report.details["complete"]:
         pytest.fail(str(report), pytrace=False)
+    # A kernel may decline one family. Skipping each in turn would let it decline them all.
+    if _declines_most(report) and _declines_most(whole()):
+        pytest.fail(str(whole()), pytrace=False)
     pytest.skip(family["reason"] or "no conclusive case ran")
 
 
@@ -63,14 +73,19 @@ def kernel_test(
         test_prefill = assay.kernel_test(my_kernel, like="fla")
 
     The arguments are those of `assay.check`. A family outside the kernel's domain is skipped. So is
-    one with no conclusive case, unless `strict`. A known failure is an xfail, and fails once it has
-    gone.
+    one with no conclusive case, unless `strict` or the kernel declines most of its domain. A known
+    failure is an xfail, and fails once it has gone.
     """
     loaded = Kernel(kernel, declaration)
     own = loaded.families()
     chosen = [families] if isinstance(families, str) else list(families) or own
     if unknown := [name for name in chosen if name not in own]:
         raise InputError(f"there is no family '{unknown[0]}': `assay list` shows them")
+
+    @cache
+    def whole() -> Report:
+        settings = {"seed": 0, "huge": huge, "strict": False, "failures": ""}
+        return loaded.check(settings, chosen, known=known or {}, warm_up=False)
 
     @pytest.mark.assay(seeds=list(seeds))
     @pytest.mark.parametrize("family", chosen)
@@ -88,6 +103,6 @@ def kernel_test(
         for failure in report.failures:
             if failure.file:
                 request.node.user_properties.append(("assay_case", failure.file))
-        _conclude(report, strict)
+        _conclude(report, strict, whole)
 
     return test

@@ -16,6 +16,7 @@ DECLARATION = {
 
 
 def prefill(q, k, v, beta, g, initial_state, xp=np, **unused):
+    dtype = v.dtype
     q, k, v, beta = (x.astype("float32") for x in (q, k, v, beta))
     state, rows = initial_state[0], [v[:0]]
     for t in range(len(q)):
@@ -23,7 +24,7 @@ def prefill(q, k, v, beta, g, initial_state, xp=np, **unused):
         missing = v[t][:, None] - k[t][:, None] @ state
         state = state + k[t][:, :, None] * (beta[t][:, None, None] * missing)
         rows.append((q[t][:, None] @ state)[None, :, 0])
-    return xp.concatenate(rows) * q.shape[-1] ** -0.5, state[None]
+    return (xp.concatenate(rows) * q.shape[-1] ** -0.5).astype(dtype), state[None]
 
 
 def slips_after_a_chunk(g, **rest):

@@ -1,3 +1,4 @@
+import os
 import shlex
 from pathlib import Path
 
@@ -124,22 +125,42 @@ def test_ctrl_c_in_a_kernel_ends_the_check():
         assay.check(interrupted, **OP)
 
 
-def test_warms_variants_in_other_processes():
+def processes_that_call(seconds_to_compile, **declared):
     Path("slow.py").write_text(
         f"""
-import os, sys
+import os, sys, time
 sys.path.insert(0, {str(Path(torch_kernels.__file__).parent)!r})
 from torch_kernels import token_loop
 
+compiled = set()
+
 def kernel(**arguments):
+    variant = arguments["k"].shape[1:], arguments["v"].shape[1:]
     with open("calls", "a") as log:
-        print(os.getpid(), arguments["k"].shape[1:], arguments["v"].shape[1:], file=log)
+        print(os.getpid(), *variant, file=log)
+    if variant not in compiled:
+        compiled.add(variant)
+        time.sleep({seconds_to_compile})
+    # The check would otherwise be over before another process had imported PyTorch.
+    for _ in range({seconds_to_compile} * 300 * (len(compiled) == 3)):
+        if len({{line.split()[0] for line in open("calls")}}) > 1:
+            break
+        time.sleep(0.1)
     return token_loop(**arguments)
 """
     )
-    assert assay.check("slow.py:kernel", **OP, variants=2, families="slow-decay")
+    assert assay.check("slow.py:kernel", **OP, variants=3, families="slow-decay", **declared)
     processes, variants = zip(
         *(line.split(" ", 1) for line in Path("calls").read_text().splitlines()), strict=True
     )
-    assert len(set(processes)) == 3
-    assert len(set(variants)) == 2
+    assert len(set(variants)) == 3
+    return len(set(processes))
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="no core is free for a warm-up")
+def test_warms_variants_in_other_processes():
+    assert processes_that_call(2, domain={"lengths": 64}) > 1
+
+
+def test_warms_nothing_for_a_function_that_compiles_nothing():
+    assert processes_that_call(0) == 1

@@ -13,6 +13,11 @@ from numpy_kernels import DECLARATION, prefill, slips_after_a_chunk as slips
 
 def declines(**arguments):
     raise NotImplementedError("only on Tuesdays")
+
+def picky(g, **arguments):
+    if not g.any():
+        raise NotImplementedError("needs a gate")
+    return prefill(g=g, **arguments)
 """
 
 
@@ -38,7 +43,8 @@ known = {"families": ["slow-decay"], "known": {"slow-decay": "skips a gate"}}
 test_known = assay.kernel_test(slips, **DECLARATION, **known)
 test_gone = assay.kernel_test(prefill, **DECLARATION, **known)
 test_declines = assay.kernel_test(declines, **DECLARATION, families=["tails"])
-test_strict = assay.kernel_test(declines, **DECLARATION, families=["tails"], strict=True)
+test_lax = assay.kernel_test(picky, **DECLARATION, families=["tails", "no-decay"])
+test_strict = assay.kernel_test(picky, **DECLARATION, families=["no-decay"], strict=True)
 """,
         *("-n", "2", "--assay-failures", "saved", "-k", "not updates"),
     )
@@ -48,8 +54,10 @@ test_strict = assay.kernel_test(declines, **DECLARATION, families=["tails"], str
         "test_wrong[seed0-slow-decay]": ("failure", "smallest case: 1 sequence of 65 tokens"),
         "test_known[seed0-slow-decay]": ("pytest.xfail", "skips a gate"),
         "test_gone[seed0-slow-decay]": ("failure", "this known failure has gone"),
-        "test_declines[seed0-tails]": ("pytest.skip", "only on Tuesdays"),
-        "test_strict[seed0-tails]": ("failure", "NOT JUDGED"),
+        "test_declines[seed0-tails]": ("failure", "only on Tuesdays"),
+        "test_lax[seed0-tails]": ("passed", ""),
+        "test_lax[seed0-no-decay]": ("pytest.skip", "needs a gate"),
+        "test_strict[seed0-no-decay]": ("failure", "NOT JUDGED"),
     }
     assert outcomes.keys() == expected.keys()
     for name, (kind, text) in expected.items():

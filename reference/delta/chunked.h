@@ -69,14 +69,14 @@ struct Chunk {
     for (int64_t i = 0; i < rows; ++i) {
       if ((begin + i) % head.updates == 0) sum += head.g((begin + i) / head.updates);
       sums(i) = sum;
-      from_start(i) = arithmetic.exp(sum);
+      from_start(i) = arithmetic.decay(sum);
       for (int64_t j = 0; j < i; ++j) {
-        decay(i, j) = arithmetic.exp(arithmetic.difference(sum, sums(j)));
+        decay(i, j) = arithmetic.decay(arithmetic.difference(sum, sums(j)));
       }
     }
     // A kernel whose last chunk is short may read the last sum from past its end.
     to_end = decay.row(rows - 1);
-    to_end(rows - 1) = arithmetic.exp(arithmetic.difference(sum, sum));
+    to_end(rows - 1) = arithmetic.decay(arithmetic.difference(sum, sum));
     for (int64_t t = 0; t < tokens; ++t) {
       token_from_start(t) = from_start(last_row_of(t));
       token_decay.row(t) = decay.row(last_row_of(t));
@@ -105,11 +105,12 @@ struct Chunk {
   // U. The state is an operand already.
   Mat corrections(const Mat& t, const Mat& state) const {
     if (schedule.form == Form::direct) {
-      const Mat missing = v() - scale_rows(from_start, times(operand(k), state));
+      const Mat missing = arithmetic.sum(v(), -scale_rows(from_start, times(operand(k), state)));
       return times(operand(t * beta.asDiagonal()), operand(missing));
     }
     const Mat w = times(operand(t), erasing_keys());
-    return operand(times(operand(t), operand(scale_rows(beta, v())))) - times(operand(w), state);
+    return arithmetic.sum(operand(times(operand(t), operand(scale_rows(beta, v())))),
+                          -times(operand(w), state));
   }
 
   // Of the tokens that end in this chunk.
@@ -121,7 +122,7 @@ struct Chunk {
                              ? times(operand(scale_rows(token_from_start, queries)), state)
                              : scale_rows(token_from_start, times(queries, state));
     const Mat scores = operand(times(queries, k_transposed).cwiseProduct(token_decay));
-    return scale_after * (recalled + times(scores, operand(u)));
+    return scale_after * arithmetic.sum(recalled, times(scores, operand(u)));
   }
 
   // Moves the state past the chunk.
@@ -130,7 +131,7 @@ struct Chunk {
         schedule.other_operand ? operand(Mat(scale_rows(to_end, k).transpose())) : k_transposed;
     const Mat written = operand(schedule.other_operand ? u : scale_rows(to_end, u));
     state *= from_start(rows - 1);
-    add_product(keys, written, state);
+    arithmetic.accumulate(keys, written, state);
     arithmetic.carry(state);
   }
 

@@ -18,7 +18,7 @@ HeadResult<Real> recurrent(const Head<Real>& head, const Arithmetic& arithmetic)
   Matrix<Real> state = head.state;
   Matrix<Real> o(head.tokens(), state.cols());
   for (int64_t t = 0; t < head.tokens(); ++t) {
-    state *= arithmetic.exp(head.g(t));
+    state *= arithmetic.decay(head.g(t));
     for (int64_t row = t * head.updates; row < (t + 1) * head.updates; ++row) {
       update<Real>(state, head.k.row(row), head.v.row(row), head.beta(row));
     }

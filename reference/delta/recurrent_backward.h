@@ -19,7 +19,7 @@ std::vector<Matrix<Real>> states_of_token(const Head<Real>& head, int64_t token,
                                           const Matrix<Real>& before,
                                           const Arithmetic& arithmetic) {
   std::vector<Matrix<Real>> states{before};
-  states.back() *= arithmetic.exp(head.g(token));
+  states.back() *= arithmetic.decay(head.g(token));
   for (int64_t row = token * head.updates; row < (token + 1) * head.updates; ++row) {
     states.push_back(states.back());
     update<Real>(states.back(), head.k.row(row), head.v.row(row), head.beta(row));
@@ -54,7 +54,7 @@ void differentiate_token(const Head<Real>& head, int64_t token,
   }
   d.g(token) = states.front().cwiseProduct(d.state).sum();
   if constexpr (kIsModel) d.g(token) += errors.of_gate();
-  d.state *= arithmetic.exp(head.g(token));
+  d.state *= arithmetic.decay(head.g(token));
   arithmetic.carry(d.state);
 }
 

@@ -12,15 +12,24 @@ namespace {
 // the same ones, and where those are lucky a kernel with another formula would fail.
 class Moved {
  public:
+  // Of one honest model.
+  struct Grid {
+    Rounding rounding;
+    double factor;
+  };
+
   Moved() = default;
-  Moved(double value, double grid = 1) : value_(static_cast<float>(value)), grid_(grid) {}
+  Moved(double value, const Grid* grid = nullptr)
+      : value_(static_cast<float>(value)), grid_(grid) {}
   explicit operator double() const { return value_; }
   explicit operator float() const { return static_cast<float>(value_); }
 
   // On this number's grid. A constant has none of its own, and takes that of the other operand.
   Moved rounded(double exact, const Moved& other = 0.0) const {
-    Moved result(exact, std::max(grid_, other.grid_));
-    if (result.value_ != exact) result.move_to_grid(exact);
+    Moved result(exact, grid_ != nullptr ? grid_ : other.grid_);
+    if (result.value_ != exact && result.grid_ != nullptr) {
+      result.value_ = static_cast<float>(exact * result.grid_->factor) / result.grid_->factor;
+    }
     return result;
   }
 
@@ -42,23 +51,14 @@ class Moved {
   friend Moved acos(Moved x) { return x.rounded(std::acos(x.value_)); }
 
  private:
-  void move_to_grid(double exact) { value_ = static_cast<float>(exact * grid_) / grid_; }
-
-  // A sum of two inputs often fits in fp32 by luck, which a kernel that pairs them otherwise does
-  // not share. So it stays exact only with bits to spare, as sums of small whole numbers have.
   Moved plus(double term, const Moved& other) const {
-    constexpr int kShortBits = 16;
-    const double exact = value_ + term;
-    Moved result = rounded(exact, other);
-    if (result.value_ == exact && value_ != 0 && term != 0 &&
-        round_to_bits<kShortBits>(static_cast<float>(exact)) != exact) {
-      result.move_to_grid(exact);
-    }
-    return result;
+    Moved sum = rounded(value_ + term, other);
+    if (sum.grid_ != nullptr) sum.value_ += sum.grid_->rounding.cancellation_error(value_, term);
+    return sum;
   }
 
   double value_ = 0;
-  double grid_ = 1;
+  const Grid* grid_ = nullptr;
 };
 
 class Modelled {
@@ -69,10 +69,11 @@ class Modelled {
       : level_(level),
         rounding_(level, input_type, model),
         order_(PrecisionClass::fp32, input_type, model),
-        grid_(std::exp2(std::fmod(model * (std::numbers::phi - 1), 1.0))),
+        grid_(std::make_shared<Moved::Grid>(
+            Moved::Grid{rounding_, std::exp2(std::fmod(model * (std::numbers::phi - 1), 1.0))})),
         adds_in_reverse_(model % 2 == 1) {}
 
-  Moved load(double x) const { return {x, grid_}; }
+  Moved load(double x) const { return {x, grid_.get()}; }
   Array<Moved> operand(Array<Moved> x) const {
     if (level_ != PrecisionClass::fp32) narrow(x, &Rounding::matrix_operand);
     return x;
@@ -102,7 +103,7 @@ class Modelled {
   PrecisionClass level_;
   Rounding rounding_;
   Rounding order_;  // A loss has no rounded operands to hide the order of its sum, in any class.
-  double grid_;
+  std::shared_ptr<const Moved::Grid> grid_;
   bool adds_in_reverse_;
 };
 

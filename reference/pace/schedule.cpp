@@ -13,9 +13,9 @@ namespace {
 struct ModelMath {
   using Real = float;
 
-  float decay(float later) const { return rounding.exp(later); }
+  float decay(float later) const { return rounding.decay(later); }
   float decay(float later, float earlier) const {
-    return later == earlier ? 1 : rounding.exp(rounding.difference(later, earlier));
+    return later == earlier ? 1 : rounding.decay(rounding.difference(later, earlier));
   }
   float rsqrt(float x) const { return rounding.rsqrt(x); }
   Vector<float> operand(Vector<float> x) const {
