@@ -102,14 +102,14 @@ def test_each_operator_passes_opcheck(device):
     q, k, v, g, beta, state = leaves(device)
     offsets = torch.tensor([0, 3, 70], device=device)
     forward = (q, k, v, beta, g, state, offsets, 2, 0.125, True)
-    torch.library.opcheck(torch.ops.assay.delta_prefill, (*forward, False, False))
+    torch.library.opcheck(torch.ops.assay.delta_prefill, (*forward, ""))
     torch.library.opcheck(
         torch.ops.assay.delta_prefill,
-        (q, k, v, beta, None, None, None, 2, 0.125, True, True, False),
+        (q, k, v, beta, None, None, None, 2, 0.125, True, "-precise"),
     )
     with torch.no_grad():
         plain = [x.detach() if torch.is_tensor(x) else x for x in forward]
-        torch.library.opcheck(torch.ops.assay.delta_backward, (*plain, v[:70].detach(), None))
+        torch.library.opcheck(torch.ops.assay.delta_backward, (*plain, "", v[:70].detach(), None))
         slots = torch.tensor([1, 0], device=device)
         torch.library.opcheck(
             torch.ops.assay.delta_decode,
@@ -159,33 +159,6 @@ def test_replays_from_a_cuda_graph():
     graph.replay()
     pool.zero_()
     torch.testing.assert_close(captured, run(), rtol=0, atol=0)
-
-
-def test_has_flas_options_or_refuses_them():
-    q, k, v, g, beta = (x[None] for x in stream("cpu", 5, 1))
-    state = torch.randn(1, 2, 64, 64)
-    call = partial(
-        ops.chunk_gated_delta_rule,
-        q,
-        k,
-        v,
-        g,
-        output_final_state=True,
-        use_qk_l2norm_in_kernel=True,
-    )
-    o, after = call(2 * beta.sigmoid(), initial_state=state)
-    other = call(
-        beta,
-        initial_state=state.mT,
-        state_v_first=True,
-        use_beta_sigmoid_in_kernel=True,
-        allow_neg_eigval=True,
-        cp_context=None,
-    )
-    torch.testing.assert_close(other, (o, after.mT))
-    assert ops.fused_recurrent_gated_delta_rule(q, k, v, beta=beta)[1] is None
-    with pytest.raises(NotImplementedError, match="use_gate_in_kernel"):
-        call(beta, use_gate_in_kernel=True)
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,18 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from assay._fla_options import log_gate, step_size
 from assay._native import InputError
 from assay.ops._decode_gradients import Twin
-from assay.ops._launch import FLOATS, INDICES, launch, parameters_of, require, require_stream
+from assay.ops._launch import (
+    FLOATS,
+    INDICES,
+    launch,
+    parameters_of,
+    require,
+    require_stream,
+    with_shortcut,
+)
 
 
 class _Step(NamedTuple):
@@ -76,6 +85,7 @@ _operator = torch.library.custom_op(
     schema=f"({parameters_of(_Step, 'pool')}) -> Tensor",
 )
 _operator.register_fake(_blank_output)
+_run = with_shortcut(_operator, _decode, _Step._fields.index("pool"))
 
 
 def delta_decode(
@@ -106,11 +116,10 @@ def delta_decode(
     options = (scale, l2norm, double_beta)
     wanted = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
     if not wanted or token_slots is not None or 0 in (len(slots), len(pool)):
-        return _operator(*tensors, *options)
+        return _run(*tensors, *options)
     _require(_Step(*tensors, *options))
     if g is not None and A_log is not None and dt_bias is not None:
-        g = -A_log.exp() * torch.nn.functional.softplus(g.float() + dt_bias.float())
-        beta = (2 if double_beta else 1) * beta.float().sigmoid()
+        g, beta = log_gate(g, A_log, dt_bias), step_size(beta, double_beta)
     twin = Twin((q, k, v, g, beta), pool, slots, cu_seqlens, fresh, scale, l2norm)
-    o = _operator(*(None if x is None else x.detach() for x in tensors), *options)
+    o = _run(*(None if x is None else x.detach() for x in tensors), *options)
     return twin.attach(o, pool)

@@ -1,20 +1,92 @@
 """The signatures of flash-linear-attention's functions, so that switching is one import."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
+from assay._fla_options import log_gate, refuse_others, require_gates, step_size
 from assay._native import InputError
-from assay.ops._product import delta_product
+from assay.ops._one_token import one_token
+from assay.ops._product import PORTABLE, product_in
 
 Outputs = tuple[Tensor, Tensor | None]
 
 
-def _refuse(options: dict[str, Any]) -> None:
-    """An option that is off may be passed. One that is on must not be ignored."""
-    for name, value in options.items():
-        if value is not None and value is not False and name != "cu_seqlens_cpu":
-            raise NotImplementedError(f"assay.ops does not have the option {name}")
+class _Gates(NamedTuple):
+    """As FLA's options give them."""
+
+    g: Tensor | None
+    beta: Tensor
+    raw_gate: bool
+    A_log: Tensor | None
+    dt_bias: Tensor | None
+    raw_beta: bool
+    double_beta: bool
+
+    def computed(self) -> tuple[Tensor | None, Tensor]:
+        g = log_gate(self.g, self.A_log, self.dt_bias) if self.raw_gate else self.g
+        return g, step_size(self.beta, self.double_beta) if self.raw_beta else self.beta
+
+    def for_decode(self) -> tuple[Tensor | None, Tensor, dict[str, Any]]:
+        """Its kernel computes both gates, or neither."""
+        if not (self.raw_gate and self.raw_beta) or self.A_log is None or self.dt_bias is None:
+            return *self.computed(), {}
+        raw = {"A_log": self.A_log.float(), "dt_bias": self.dt_bias}
+        return self.g, self.beta, raw | {"double_beta": self.double_beta}
+
+
+def _run(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    gates: _Gates,
+    scale: float | None,
+    initial_state: Tensor | None,
+    output_final_state: bool,
+    l2norm: bool,
+    state_v_first: bool,
+    cu_seqlens: Tensor | None,
+    options: dict[str, Any],
+    *,
+    updates: int = 1,
+    recurrent: bool = False,
+) -> Outputs:
+    v_first = options.pop("transpose_state_layout", False) or state_v_first
+    refuse_others(options, cu_seqlens, "assay.ops")
+    require_gates(gates.g, *gates[2:])
+    if q.dim() != 4 or k.dim() != 4 or k.shape[1] != updates * q.shape[1]:
+        raise InputError(
+            f"q and k have shapes {list(q.shape)} and {list(k.shape)}, "
+            f"but must be [B, T, H, K] and [B, T·{updates}, H, K]"
+        )
+    state = initial_state.mT if v_first and initial_state is not None else initial_state
+    inputs = (q, k, v, gates.g, gates.beta, gates.A_log, gates.dt_bias, state)
+    wanted = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs)
+    # With as many tokens as sequences, it is a decode step or as short as one.
+    is_step = q.numel() > 0 and q.shape[1] == (1 if cu_seqlens is None else cu_seqlens.numel() - 1)
+    if recurrent and is_step and not wanted:
+        g, beta, raw = gates.for_decode()
+        o, state = one_token((q, k, v, g, beta), raw, scale, state, cu_seqlens, l2norm)
+    else:
+        mode = PORTABLE if recurrent else ""
+        o, state = product_in(mode, (q, k, v, *gates.computed()), scale, state, cu_seqlens, l2norm)
+    if not output_final_state:
+        return o, None
+    return o, (state.mT if v_first else state).contiguous()
+
+
+def _gates_in(g: Tensor | None, beta: Tensor, options: dict[str, Any]) -> _Gates:
+    """Takes their options out of `options`."""
+    return _Gates(
+        g,
+        beta,
+        options.pop("use_gate_in_kernel", False),
+        options.pop("A_log", None),
+        options.pop("dt_bias", None),
+        options.pop("use_beta_sigmoid_in_kernel", False),
+        options.pop("allow_neg_eigval", False),
+    )
 
 
 def chunk_gated_delta_product(
@@ -29,26 +101,25 @@ def chunk_gated_delta_product(
     output_final_state: bool = False,
     use_qk_l2norm_in_kernel: bool = False,
     cu_seqlens: Tensor | None = None,
+    cu_seqlens_cpu: Tensor | None = None,
+    cp_context: Any = None,
     **options: Any,
 ) -> Outputs:
-    _refuse(options)
-    if q.dim() != 4 or k.dim() != 4 or k.shape[1] != num_householder * q.shape[1]:
-        raise InputError(
-            f"q and k have shapes {list(q.shape)} and {list(k.shape)}, "
-            f"but must be [B, T, H, K] and [B, T·{num_householder}, H, K]"
-        )
-    o, state = delta_product(
+    options["cp_context"] = cp_context
+    return _run(
         q,
         k,
         v,
-        g,
-        beta,
-        scale=scale,
-        initial_state=initial_state,
-        cu_seqlens=cu_seqlens,
-        l2norm=use_qk_l2norm_in_kernel,
+        _gates_in(g, beta, options),
+        scale,
+        initial_state,
+        output_final_state,
+        use_qk_l2norm_in_kernel,
+        options.pop("state_v_first", False),
+        cu_seqlens,
+        options,
+        updates=num_householder,
     )
-    return o, state if output_final_state else None
 
 
 def chunk_gated_delta_rule(
@@ -65,29 +136,34 @@ def chunk_gated_delta_rule(
     allow_neg_eigval: bool = False,
     state_v_first: bool = False,
     cu_seqlens: Tensor | None = None,
+    cu_seqlens_cpu: Tensor | None = None,
+    chunk_indices: Tensor | None = None,
+    cp_context: Any = None,
+    return_intermediate_states: bool = False,
+    disable_recompute: bool = False,
+    use_graph: bool = False,
+    max_num_seqs: int | None = None,
     **options: Any,
 ) -> Outputs:
-    if allow_neg_eigval and not use_beta_sigmoid_in_kernel:
-        raise InputError("allow_neg_eigval needs use_beta_sigmoid_in_kernel")
-    if use_beta_sigmoid_in_kernel:
-        beta = beta.float().sigmoid() * (2 if allow_neg_eigval else 1)
-    if state_v_first and initial_state is not None:
-        initial_state = initial_state.mT
-    o, state = chunk_gated_delta_product(
+    options.update(
+        use_beta_sigmoid_in_kernel=use_beta_sigmoid_in_kernel,
+        allow_neg_eigval=allow_neg_eigval,
+        cp_context=cp_context,
+        return_intermediate_states=return_intermediate_states,
+    )
+    return _run(
         q,
         k,
         v,
-        g,
-        beta,
-        1,
+        _gates_in(g, beta, options),
         scale,
         initial_state,
         output_final_state,
         use_qk_l2norm_in_kernel,
+        state_v_first,
         cu_seqlens,
-        **options,
+        options,
     )
-    return o, state.mT.contiguous() if state_v_first and state is not None else state
 
 
 def fused_recurrent_gated_delta_rule(
@@ -102,21 +178,30 @@ def fused_recurrent_gated_delta_rule(
     initial_state: Tensor | None = None,
     output_final_state: bool = False,
     use_qk_l2norm_in_kernel: bool = False,
+    use_gate_in_kernel: bool = False,
+    A_log: Tensor | None = None,
+    dt_bias: Tensor | None = None,
+    use_beta_sigmoid_in_kernel: bool = False,
+    allow_neg_eigval: bool = False,
+    state_v_first: bool = False,
+    cu_seqlens: Tensor | None = None,
     **options: Any,
 ) -> Outputs:
-    """The same kernels as `chunk_gated_delta_rule`. For serving, `delta_decode` is faster."""
+    """In class fp32, gradients included. One token of each sequence runs the decode kernel."""
+    options.update(gk=gk, gv=gv)
     beta = v.new_ones(v.shape[:-1]) if beta is None else beta
-    return chunk_gated_delta_rule(
+    raw_beta = use_beta_sigmoid_in_kernel
+    return _run(
         q,
         k,
         v,
-        g,
-        beta,
+        _Gates(g, beta, use_gate_in_kernel, A_log, dt_bias, raw_beta, allow_neg_eigval),
         scale,
         initial_state,
         output_final_state,
         use_qk_l2norm_in_kernel,
-        gk=gk,
-        gv=gv,
-        **options,
+        state_v_first,
+        cu_seqlens,
+        options,
+        recurrent=True,
     )

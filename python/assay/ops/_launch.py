@@ -1,7 +1,7 @@
 """Hands tensors to a built-in kernel, which trusts their shapes and types."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,6 +20,7 @@ _TYPES = {
     torch.uint8: "uint8",
     torch.bool: "bool",
 }
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 FLOATS = (torch.bfloat16, torch.float16, torch.float32)
 INDICES = (torch.int32, torch.int64)
 SCHEMA_TYPES: dict[object, str] = {
@@ -38,6 +39,43 @@ def parameters_of(fields: type, updated: str = "") -> str:
         f"Tensor(a{place}!) {name}" if name == updated else f"{SCHEMA_TYPES[kind]} {name}"
         for place, (name, kind) in enumerate(fields.__annotations__.items())
     )
+
+
+def _is_plain_call(arguments: Sequence[Any]) -> bool:
+    """Whether nothing traces, transforms or differentiates a call with these arguments."""
+    if (
+        torch.compiler.is_compiling()
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._is_torch_function_mode_enabled()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+    ):
+        return False
+    differentiates = torch.is_grad_enabled()
+    for x in arguments:
+        if isinstance(x, Tensor) and (
+            type(x) not in _PLAIN_TYPES or x.is_meta or (differentiates and x.requires_grad)
+        ):
+            return False
+    return True
+
+
+def with_shortcut(
+    operator: Callable[..., Any], body: Callable[..., Any], updated: int | None = None
+) -> Callable[..., Any]:
+    """Calls the operator's body itself where it can: dispatch takes longer than a small kernel.
+
+    `updated` is the place of the argument that the body changes.
+    """
+
+    def call(*arguments: Any) -> Any:
+        if not _is_plain_call(arguments):
+            return operator(*arguments)
+        if updated is not None:
+            torch.autograd.graph.increment_version(arguments[updated])
+        return body(*arguments)
+
+    return call
 
 
 def require(
@@ -86,22 +124,28 @@ def launch(
     present = {name: tensor for name, tensor in tensors.items() if tensor is not None}
     first = next(iter(present))
     device = present[first].device
-    if device.type not in ("cpu", "cuda"):
+    on_gpu = present[first].is_cuda
+    if not on_gpu and not present[first].is_cpu:
         raise InputError(f"{first} is on {device}, but must be on a CPU or a CUDA device")
-    for name, tensor in present.items():
-        if tensor.device != device:
-            raise InputError(f"{name} is on {tensor.device}, but {first} is on {device}")
-    # The kernels take no stride for a list.
-    present = {name: x.contiguous() if x.dim() == 1 else x for name, x in present.items()}
-    views = {
-        name: (x.data_ptr(), _TYPES[x.dtype], x.shape, x.stride()) for name, x in present.items()
-    }
+    views = {}
+    for name, x in present.items():
+        if x.device != device:
+            raise InputError(f"{name} is on {x.device}, but {first} is on {device}")
+        strides = x.stride()
+        if len(strides) == 1 and strides != (1,):  # The kernels take no stride for a list.
+            present[name] = x = x.contiguous()
+            strides = (1,)
+        views[name] = x.data_ptr(), _TYPES[x.dtype], x.shape, strides
+    workspaces = []
 
     def allocate(size: int) -> int:
-        present["workspace"] = torch.empty(size, dtype=torch.uint8, device=device)
-        return int(present["workspace"].data_ptr())
+        workspaces.append(torch.empty(size, dtype=torch.uint8, device=device))
+        return int(workspaces[-1].data_ptr())
 
-    on_gpu = device.type == "cuda"
-    with torch.cuda.device(device) if on_gpu else nullcontext():
-        stream = torch.cuda.current_stream().cuda_stream if on_gpu else 0
-        _native.launch(gpu_kernel if on_gpu else cpu_kernel, views, options, stream, allocate)
+    if not on_gpu:
+        _native.launch(cpu_kernel, views, options, 0, allocate)
+        return
+    # torch.cuda.device and current_stream do the same, in several times as long.
+    with torch.cuda._DeviceGuard(device.index):
+        stream = torch._C._cuda_getCurrentRawStream(device.index)
+        _native.launch(gpu_kernel, views, options, stream, allocate)

@@ -8,7 +8,14 @@ from torch import Tensor
 
 from assay import _native
 from assay._native import InputError
-from assay.ops._launch import INDICES, launch, require, require_stream, with_whole_rows
+from assay.ops._launch import (
+    INDICES,
+    launch,
+    require,
+    require_stream,
+    with_shortcut,
+    with_whole_rows,
+)
 
 _STATE_OPTIONS = ("bits", "group", "axis", "grid", "wide_bits")
 _POOL_OPTIONS = (*_STATE_OPTIONS, "key_bits", "value_bits", "period")
@@ -125,6 +132,7 @@ _dequantize_operator = torch.library.custom_op(
 _dequantize_operator.register_fake(_blank_states)
 _advance_operator = torch.library.custom_op("assay::pace_advance", _advance, mutates_args=["pool"])
 _advance_operator.register_fake(_blank_output)
+_run_advance = with_shortcut(_advance_operator, _advance, updated=5)
 
 
 def pace_quantize(states: Tensor, form: PaceFormat) -> Tensor:
@@ -164,7 +172,7 @@ def pace_decode(
     """pace.decode: one token of each sequence. Updates `pool` in place, and returns `o`."""
     scale = _scale_for(q, v, pool, form, scale)
     stream = (q, k, v, g, beta, pool, slots, form._wide)
-    return _advance_operator(*stream, None, None, form._options, None, scale, l2norm)
+    return _run_advance(*stream, None, None, form._options, None, scale, l2norm)
 
 
 def pace_prefill(
@@ -188,4 +196,4 @@ def pace_prefill(
         raise InputError(f"interval is {interval}, and must be at least 1")
     scale = _scale_for(q, v, pool, form, scale)
     stream = (q, k, v, g, beta, pool, slots, form._wide)
-    return _advance_operator(*stream, cu_seqlens, fresh, form._options, interval, scale, l2norm)
+    return _run_advance(*stream, cu_seqlens, fresh, form._options, interval, scale, l2norm)

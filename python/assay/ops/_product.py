@@ -6,7 +6,19 @@ import torch
 from torch import Tensor
 
 from assay._native import InputError
-from assay.ops._launch import launch, parameters_of, require, require_stream, with_whole_rows
+from assay.ops._launch import (
+    launch,
+    parameters_of,
+    require,
+    require_stream,
+    with_shortcut,
+    with_whole_rows,
+)
+
+# A mode ends the name of a built-in kernel. This one computes in class fp32.
+PORTABLE = "-portable"
+# q, k, v, g and beta.
+Stream = tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor]
 
 
 class _Problem(NamedTuple):
@@ -48,16 +60,15 @@ def _checked(problem: _Problem) -> dict[str, Tensor | None]:
 
 
 def _blank_outputs(*arguments: Any) -> tuple[Tensor, Tensor]:
-    problem = _Problem(*arguments[:-2])
+    problem = _Problem(*arguments[:-1])
     o = problem.v.new_empty(problem.q.shape[0], *problem.v.shape[1:])
     return o, o.new_empty(problem.state_shape(), dtype=torch.float32)
 
 
 def _forward(*arguments: Any) -> tuple[Tensor, Tensor]:
-    problem, (precise, batch_invariant) = _Problem(*arguments[:-2]), arguments[-2:]
+    problem, mode = _Problem(*arguments[:-1]), arguments[-1]
     inputs = _checked(problem)
     o, final_state = _blank_outputs(*arguments)
-    mode = "-precise" if precise else "-invariant" if batch_invariant else ""
     launch(
         f"delta-prefill{mode}",
         "delta-prefill-cpu-recurrent",
@@ -73,7 +84,7 @@ def _blank_gradients(*arguments: Any) -> list[Tensor]:
 
 
 def _backward(*arguments: Any) -> list[Tensor]:
-    problem, (d_o, d_final_state) = _Problem(*arguments[:-2]), arguments[-2:]
+    problem, (mode, d_o, d_final_state) = _Problem(*arguments[:-3]), arguments[-3:]
     tensors = _checked(problem)
     require("d_o", d_o, (len(problem.q), *problem.v.shape[1:]), [problem.v.dtype])
     require("d_final_state", d_final_state, problem.state_shape(), [torch.float32])
@@ -81,13 +92,14 @@ def _backward(*arguments: Any) -> list[Tensor]:
     gradients = _blank_gradients(*arguments)
     tensors |= dict(zip(names, gradients, strict=True))
     tensors |= {"d_o": with_whole_rows(d_o), "d_final_state": d_final_state}
-    launch("delta-backward", "delta-backward-cpu", tensors, problem.options())
+    kernel = "delta-backward-portable" if mode == PORTABLE else "delta-backward"
+    launch(kernel, "delta-backward-cpu", tensors, problem.options())
     return gradients
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
     ctx.save_for_backward(*inputs[:7])
-    ctx.options = inputs[7:10]
+    ctx.options = inputs[7:]
     ctx.set_materialize_grads(False)
 
 
@@ -98,15 +110,15 @@ def _differentiate(
     if d_o is None:
         q, _, v = saved[:3]
         d_o = v.new_zeros(q.shape[0], *v.shape[1:])
-    gradients = iter(_backward_operator(*saved, *ctx.options, d_o, d_final_state))
-    return *(None if x is None else next(gradients) for x in saved[:6]), *[None] * 6
+    gradients = iter(_run_backward(*saved, *ctx.options, d_o, d_final_state))
+    return *(None if x is None else next(gradients) for x in saved[:6]), *[None] * 5
 
 
 _forward_operator = torch.library.custom_op(
     "assay::delta_prefill",
     _forward,
     mutates_args=(),
-    schema=f"({parameters_of(_Problem)}, bool precise, bool batch_invariant) -> (Tensor, Tensor)",
+    schema=f"({parameters_of(_Problem)}, str mode) -> (Tensor, Tensor)",
 )
 _forward_operator.register_fake(_blank_outputs)
 _forward_operator.register_autograd(_differentiate, setup_context=_remember)
@@ -114,9 +126,11 @@ _backward_operator = torch.library.custom_op(
     "assay::delta_backward",
     _backward,
     mutates_args=(),
-    schema=f"({parameters_of(_Problem)}, Tensor d_o, Tensor? d_final_state) -> Tensor[]",
+    schema=f"({parameters_of(_Problem)}, str mode, Tensor d_o, Tensor? d_final_state) -> Tensor[]",
 )
 _backward_operator.register_fake(_blank_gradients)
+_run_forward = with_shortcut(_forward_operator, _forward)
+_run_backward = with_shortcut(_backward_operator, _backward)
 
 
 def delta_product(
@@ -138,18 +152,33 @@ def delta_product(
     The tensors are the operation's, or have a batch axis in front, of length 1 with `cu_seqlens`.
     `precise` keeps the forward pass's operands to 16 bits or more, and implies `batch_invariant`.
     """
-    batch = q.shape[0] if q.dim() == 4 else None
-    if batch is not None:
-        if cu_seqlens is not None and batch != 1:
-            raise InputError(f"q has a batch axis of {batch}, but with cu_seqlens it must be 1")
-        for name, tensor in (("k", k), ("v", v), ("beta", beta), ("g", g)):
-            if tensor is not None and (tensor.dim() < 3 or tensor.shape[0] != batch):
-                raise InputError(
-                    f"{name} has shape {list(tensor.shape)}, and not the batch axis of q"
-                )
-        q, k, v, beta = (x.flatten(0, 1) for x in (q, k, v, beta))
-        g = None if g is None else g.flatten(0, 1)
-    o, final_state = _forward_operator(
+    mode = "-precise" if precise else "-invariant" if batch_invariant else ""
+    return product_in(mode, (q, k, v, g, beta), scale, initial_state, cu_seqlens, l2norm)
+
+
+def without_batch_axis(stream: Stream, cu_seqlens: Tensor | None) -> Stream:
+    q, k, v, g, beta = stream
+    batch = q.shape[0]
+    if cu_seqlens is not None and batch != 1:
+        raise InputError(f"q has a batch axis of {batch}, but with cu_seqlens it must be 1")
+    for name, tensor in (("k", k), ("v", v), ("beta", beta), ("g", g)):
+        if tensor is not None and (tensor.dim() < 3 or tensor.shape[0] != batch):
+            raise InputError(f"{name} has shape {list(tensor.shape)}, and not the batch axis of q")
+    g = None if g is None else g.flatten(0, 1)
+    return q.flatten(0, 1), k.flatten(0, 1), v.flatten(0, 1), g, beta.flatten(0, 1)
+
+
+def product_in(
+    mode: str,
+    stream: Stream,
+    scale: float | None,
+    initial_state: Tensor | None,
+    cu_seqlens: Tensor | None,
+    l2norm: bool,
+) -> tuple[Tensor, Tensor]:
+    batch = stream[0].shape[0] if stream[0].dim() == 4 else None
+    q, k, v, g, beta = stream if batch is None else without_batch_axis(stream, cu_seqlens)
+    o, final_state = _run_forward(
         q,
         k,
         v,
@@ -160,7 +189,6 @@ def delta_product(
         cu_seqlens.numel() - 1 if cu_seqlens is not None else 1 if batch is None else batch,
         q.shape[-1] ** -0.5 if scale is None else scale,
         l2norm,
-        precise,
-        batch_invariant,
+        mode,
     )
     return o if batch is None else o.unflatten(0, (batch, o.shape[0] // batch)), final_state
