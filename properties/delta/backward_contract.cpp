@@ -74,7 +74,9 @@ std::vector<Probe> backward_probes() {
 
 // The presets are the forward pass's. Their adapters differentiate the function with autograd.
 std::vector<Preset> differentiable(std::vector<Preset> presets) {
-  std::erase_if(presets, [](const Preset& preset) { return preset.name == "flashinfer"; });
+  std::erase_if(presets, [](const Preset& preset) {
+    return preset.name == "flashinfer" || preset.name == "sglang";
+  });
   return presets;
 }
 

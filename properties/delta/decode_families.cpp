@@ -53,6 +53,14 @@ std::vector<Family> pool_families() {
        .needs = {{"raw_gates", true}, {"gate", true}},
        .sweeps = {mixed},
        .follows = {{"double_beta", {false, true}}}},
+      {.name = "gate-views",
+       .summary = "gates as the halves of one projection, and each alone as a view",
+       .cases = 6,
+       .needs = {{"layout", "padded"s}, {"gate", true}},
+       .prefers = {{"lengths", Integers{1, 1, 1}}, {"padding", "none"s}, {"key_dim", int64_t{16}}},
+       .sweeps = {{"layout_of", {"all"s, "a"s, "b"s, "all"s, "g"s, "beta"s}}},
+       .follows = {{"raw_gates", {true, true, true, false, false, false}}},
+       .has_properties = false},
       {.name = "weak-writes",
        .summary = "small updates at decay 0.9999, which a narrow state or decay loses",
        .prefers =
@@ -139,8 +147,8 @@ std::vector<Family> decode_families() {
 }
 
 std::string value_family(const std::string& family) {
-  const std::set<std::string> ordinary{"tokens", "slots",    "padding",
-                                       "fresh",  "rollback", "raw-gates"};
+  const std::set<std::string> ordinary{"tokens",   "slots",     "padding",   "fresh",
+                                       "rollback", "raw-gates", "gate-views"};
   return ordinary.contains(family) ? "ordinary" : family;
 }
 
@@ -150,19 +158,32 @@ std::vector<Preset> decode_presets() {
        R"({"device": "cuda", "precision": "fp32", "variants": 4,
            "conventions": {"state": "vk", "slot_zero": "padding", "padded_output": "any"},
            "domain": {"updates": 1, "gate": true, "fresh": false, "double_beta": false,
-                      "layout": ["contiguous", "far"]}})"},
+                      "layout": ["contiguous", "padded", "far"]}})"},
       {"vllm-packed", "vLLM's fused_recurrent_gated_delta_rule_packed_decode",
        R"({"device": "cuda", "precision": "fp32", "variants": 4,
            "conventions": {"state": "vk", "slot_zero": "padding", "padded_output": "any"},
            "domain": {"updates": 1, "lengths": 1, "gate": true, "raw_gates": true, "fresh": false,
-                      "double_beta": false, "speculative": false, "layout": ["contiguous", "far"]}})"},
+                      "double_beta": false, "speculative": false,
+                      "layout": ["contiguous", "padded", "far"]}})"},
+      {"sglang-decode",
+       "SGLang's fused_recurrent_gated_delta_rule_update and "
+       "fused_sigmoid_gating_delta_rule_update",
+       R"({"device": "cuda", "precision": "fp32", "variants": 4,
+           "conventions": {"state": "vk", "padded_output": "any"},
+           "domain": {"updates": 1, "gate": true, "fresh": false, "double_beta": false,
+                      "speculative": false, "layout": ["contiguous", "padded", "far"]}})"},
+      {"sglang-packed", "SGLang's fused_recurrent_gated_delta_rule_packed_decode",
+       R"({"device": "cuda", "precision": "fp32", "variants": 4, "conventions": {"state": "vk"},
+           "domain": {"updates": 1, "lengths": 1, "gate": true, "raw_gates": true, "fresh": false,
+                      "double_beta": false, "speculative": false,
+                      "layout": ["contiguous", "padded", "far"]}})"},
       {"flashinfer-decode",
        "FlashInfer's gated_delta_rule_decode_pretranspose and gated_delta_rule_mtp",
        R"({"device": "cuda", "precision": "fp32", "variants": 4,
            "conventions": {"state": "vk", "slot_zero": "scratch", "padded_output": "any"},
-           "domain": {"dtype": ["bf16", "fp16"], "beta_type": "input", "key_dim": 128, "value_dim": 128,
+           "domain": {"dtype": "bf16", "beta_type": "input", "key_dim": 128, "value_dim": 128,
                       "updates": 1, "packed": false, "gate": true, "raw_gates": true, "fresh": false,
-                      "double_beta": false, "speculative": false, "layout": "contiguous"}})"},
+                      "double_beta": false, "speculative": false, "layout": ["contiguous", "padded"]}})"},
       {"fla",
        "flash-linear-attention's fused_recurrent_gated_delta_rule, with the pool as its states",
        R"({"device": "cuda", "precision": "fp32", "variants": 4,

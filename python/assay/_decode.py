@@ -1,15 +1,11 @@
 """How libraries spell delta.decode. An adapter returns `o`, and has updated the pool in place."""
 
-import inspect
 from itertools import pairwise
 from typing import Any
 
 from assay import _delta
 from assay._delta import Arguments, Function
-
-
-def _parameters(function: Function) -> Any:
-    return inspect.signature(function).parameters
+from assay._signature import parameters_of
 
 
 def _offsets(a: Arguments) -> Any:
@@ -20,9 +16,33 @@ def _offsets(a: Arguments) -> Any:
     return torch.arange(len(a["slots"]) + 1, device=a["slots"].device, dtype=a["slots"].dtype)
 
 
-def _by_sequence(a: Arguments, name: str) -> Any:
-    """With a batch axis, for sequences of one length."""
-    return a[name].unflatten(0, (len(a["slots"]), -1)).contiguous()
+def _has_gaps(x: Any) -> bool:
+    """Whether it has the layout `padded`. A copy would lose the offsets of the layout `far`."""
+    return bool(x.stride(-2) > x.shape[-1] and x.stride(0) * (len(x) - 1) < 2**31)
+
+
+def _gates(a: Arguments) -> Arguments:
+    """Where both are views, they become the halves of one projection, as a model's are."""
+    import torch
+
+    names = ("b", "a") if "a" in a else ("beta", "g")
+    gates = [a[name] for name in names]
+    if all(map(_has_gaps, gates)) and gates[0].dtype == gates[1].dtype:
+        gates = list(torch.cat(gates, dim=1).chunk(2, dim=1))
+    parameters = {name: a[name] for name in ("A_log", "dt_bias") if name in a}
+    return dict(zip(names, gates, strict=True)) | parameters
+
+
+def _with_dense_slots(adapter: Function) -> Function:
+    """The servers take any stride between slots, and none within one."""
+
+    def call(function: Function, a: Arguments) -> Any:
+        if a["pool"][0].is_contiguous():
+            return adapter(function, a)
+        pool = a["pool"].contiguous()
+        return adapter(function, a | {"pool": pool}), pool
+
+    return call
 
 
 def _slot_table(a: Arguments) -> tuple[Any, Any]:
@@ -44,11 +64,13 @@ def _slot_table(a: Arguments) -> tuple[Any, Any]:
     return torch.tensor(table, **like), torch.tensor(accepted, **like)
 
 
+def _tokens_in_one_row(a: Arguments) -> Arguments:
+    tensors = {name: a[name] for name in ("q", "k", "v")} | _gates(a)
+    return {name: x[None] if x.dim() > 1 else x for name, x in tensors.items()}
+
+
 def vllm(function: Function, a: Arguments) -> Any:
-    names = ("a", "b") if "a" in a else ("g", "beta")
-    keywords = {name: a[name][None] for name in ("q", "k", "v", *names)}
-    if "a" in a:
-        keywords |= {"A_log": a["A_log"], "dt_bias": a["dt_bias"]}
+    keywords = _tokens_in_one_row(a)
     if "token_slots" in a or len(a["q"]) > len(a["slots"]):
         keywords["ssm_state_indices"], keywords["num_accepted_tokens"] = _slot_table(a)
     else:
@@ -68,12 +90,13 @@ def vllm_packed(function: Function, a: Arguments) -> Any:
     import torch
 
     out = a["v"].new_empty(len(a["v"]), 1, *a["v"].shape[1:])
+    parts = [a[name].flatten(1) for name in ("q", "k", "v")]
+    width = sum(part.shape[1] for part in parts)
+    if _has_gaps(a["q"]):  # In a model, the output gate's projection follows in the same row.
+        parts.append(torch.full_like(parts[2], torch.nan))
     function(
-        mixed_qkv=torch.cat([a[name].flatten(1) for name in ("q", "k", "v")], dim=1),
-        a=a["a"].contiguous(),
-        b=a["b"].contiguous(),
-        A_log=a["A_log"],
-        dt_bias=a["dt_bias"],
+        mixed_qkv=torch.cat(parts, dim=1)[:, :width],
+        **_gates(a),
         scale=a.get("scale", a["q"].shape[-1] ** -0.5),
         initial_state=a["pool"],
         out=out,
@@ -83,11 +106,29 @@ def vllm_packed(function: Function, a: Arguments) -> Any:
     return out[:, 0]
 
 
+def sglang(function: Function, a: Arguments) -> Any:
+    softplus = {"softplus_beta": 1.0, "softplus_threshold": 20.0} if "a" in a else {}
+    o = function(
+        **_tokens_in_one_row(a),
+        **softplus,
+        scale=a.get("scale"),
+        initial_state_source=a["pool"],
+        initial_state_indices=a["slots"],
+        cu_seqlens=_offsets(a),
+        use_qk_l2norm_in_kernel=a.get("l2norm", False),
+    )
+    return o[0]
+
+
 def flashinfer(function: Function, a: Arguments) -> Any:
     import torch
 
-    keywords = {name: _by_sequence(a, name) for name in ("q", "k", "v", "a", "b")}
-    parameters = _parameters(function)
+    tensors = {name: a[name].contiguous() for name in ("q", "k", "v")} | _gates(a)
+    by_sequence = (len(a["slots"]), -1)
+    keywords = {
+        key: x.unflatten(0, by_sequence) if x.dim() > 1 else x for key, x in tensors.items()
+    }
+    parameters = parameters_of(function)
     if "state" in parameters:
         keywords["state"] = None
     # Each function that takes several tokens with an fp32 pool has this parameter.
@@ -97,8 +138,6 @@ def flashinfer(function: Function, a: Arguments) -> Any:
         raise NotImplementedError("with an fp32 pool it takes one token a sequence")
     o, _ = function(
         **keywords,
-        A_log=a["A_log"],
-        dt_bias=a["dt_bias"],
         scale=a.get("scale"),
         use_qk_l2norm=a.get("l2norm", False),
         initial_state=a["pool"],
@@ -122,11 +161,20 @@ def fla(function: Function, a: Arguments) -> Any:
 
 def domain_of(like: str, function: Function) -> dict[str, Any]:
     """What the signature adds to the preset's domain."""
-    if like == "vllm":
-        return {"raw_gates": "A_log" in _parameters(function)}
-    if like == "flashinfer-decode" and "state" not in _parameters(function):  # gated_delta_rule_mtp
+    if like in ("vllm", "sglang-decode"):
+        return {"raw_gates": "A_log" in parameters_of(function)}
+    if like == "flashinfer-decode" and "state" not in parameters_of(
+        function
+    ):  # gated_delta_rule_mtp
         return {"pool_type": "fp32"}
     return {}
 
 
-ADAPTERS = {"vllm": vllm, "vllm-packed": vllm_packed, "flashinfer-decode": flashinfer, "fla": fla}
+ADAPTERS = {
+    "vllm": _with_dense_slots(vllm),
+    "vllm-packed": _with_dense_slots(vllm_packed),
+    "sglang-decode": _with_dense_slots(sglang),
+    "sglang-packed": _with_dense_slots(vllm_packed),
+    "flashinfer-decode": _with_dense_slots(flashinfer),
+    "fla": fla,
+}

@@ -4,20 +4,23 @@ Each adapter takes a library's function and then the operation's own tensors and
 libraries want a batch axis: its length is 1 for packed sequences, and N for a dense batch.
 """
 
-from collections.abc import Callable
+from functools import cache
+from importlib.metadata import version
 from typing import Any
 
-Function = Callable[..., Any]
+from assay._signature import Function as Function
+from assay._signature import library_of
+
 Arguments = dict[str, Any]
 
-_BATCHED: tuple[str, ...] = ("q", "k", "v", "beta", "g")
+BATCHED = ("q", "k", "v", "beta", "g")
 
 
 def _batched(arguments: Arguments) -> Arguments:
     dense = arguments.get("dense", False)
     batch = len(arguments["cu_seqlens"]) - 1 if dense else 1
     result = dict(arguments)
-    for name in _BATCHED:
+    for name in BATCHED:
         if name in arguments:
             result[name] = arguments[name].unflatten(0, (batch, len(arguments[name]) // batch))
     if dense:
@@ -66,40 +69,47 @@ def flashinfer(function: Function, a: Arguments) -> Any:
     return function(a["q"], a["k"], a["v"], **keywords)
 
 
+def sglang(function: Function, arguments: Arguments) -> tuple[Any, Any]:
+    """It updates the states in place, in a pool."""
+    import torch
+
+    a = _batched(arguments)
+    q, k, v = a["q"], a["k"], a["v"]
+    count = len(a["cu_seqlens"]) - 1 if "cu_seqlens" in a else len(q)
+    pool = v.new_zeros(count, *v.shape[2:], k.shape[3], dtype=torch.float32)
+    if "initial_state" in a:
+        pool.copy_(a["initial_state"])
+    o, *_ = function(
+        q,
+        k,
+        v,
+        g=a["g"],
+        beta=a["beta"],
+        scale=a.get("scale"),
+        initial_state=pool,
+        initial_state_indices=torch.arange(count, dtype=torch.int32, device=q.device),
+        cu_seqlens=a["cu_seqlens"].long() if "cu_seqlens" in a else None,
+        use_qk_l2norm_in_kernel=a.get("l2norm", False),
+    )
+    return o.flatten(0, 1), pool
+
+
+@cache
+def _transformers_groups_heads() -> bool:
+    """Older models repeat the key heads before the call, and their functions count on it."""
+    from packaging.version import Version
+
+    return Version(version("transformers")) >= Version("5.27.1")
+
+
 def transformers(function: Function, arguments: Arguments) -> tuple[Any, Any]:
     a = _batched(arguments)
     q, k, v = a["q"], a["k"], a["v"]
-    if (group := v.shape[2] // k.shape[2]) > 1:
+    group = v.shape[2] // k.shape[2]
+    if group > 1 and not (library_of(function) == "transformers" and _transformers_groups_heads()):
         q, k = q.repeat_interleave(group, dim=2), k.repeat_interleave(group, dim=2)
-    return _unbatched(function(q, k, v, **_shared_keywords(a)))
-
-
-def recorded(call: Arguments) -> tuple[Arguments, Arguments]:
-    """The way back: from the named arguments of such a function to tensors and options."""
-    import torch
-
-    aliases = {"query": "q", "key": "k", "value": "v"}
-    a = {aliases.get(name, name): value for name, value in call.items() if value is not None}
-    if a.get("use_gate_in_kernel") or a.get("use_beta_sigmoid_in_kernel"):
-        raise NotImplementedError("cannot capture a call whose gates are computed in the kernel")
-    batch, length = a["q"].shape[:2]
-    inputs = {name: a[name].flatten(0, 1) for name in _BATCHED if name in a}
-    if "initial_state" in a:
-        inputs["initial_state"] = a["initial_state"]
-    for name in inputs.keys() & {"g", "initial_state"}:
-        inputs[name] = inputs[name].float()
-
-    options: Arguments = {}
-    if "cu_seqlens" in a:
-        inputs["cu_seqlens"] = a["cu_seqlens"]
-    elif batch > 1:
-        inputs["cu_seqlens"] = torch.arange(batch + 1) * length
-        options["dense"] = True
-    if a.get("use_qk_l2norm_in_kernel"):
-        options["l2norm"] = True
-    if "scale" in a:
-        options["scale"] = float(a["scale"])
-    return inputs, options
+    packing = {"cu_seqlens": a["cu_seqlens"]} if "cu_seqlens" in a else {}
+    return _unbatched(function(q, k, v, **_shared_keywords(a), **packing))
 
 
 ADAPTERS = {
@@ -107,12 +117,7 @@ ADAPTERS = {
     "fla-product": fla_product,
     "flashqla": fla,
     "flashinfer": flashinfer,
+    "sglang": sglang,
     "transformers": transformers,
 }
 FLAGS = {"l2norm", "dense", "double_beta"}
-# What models call these functions.
-CAPTURED_NAMES = (
-    "torch_chunk_gated_delta_rule",
-    "chunk_gated_delta_rule",
-    "chunk_gated_delta_product",
-)

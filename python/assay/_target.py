@@ -2,7 +2,6 @@
 
 import importlib
 import importlib.util
-import inspect
 import json
 import os
 import sys
@@ -13,19 +12,12 @@ from types import ModuleType
 from typing import Any
 
 from assay import _autograd, _call, _decode, _delta, _frameworks, _native, _ncp_adapters
+from assay._guess import guess_declaration
 from assay._native import InputError
+from assay._own_kernels import on_own_kernels
+from assay._signature import parameters_of
 
 LAUNCHER = [sys.executable, "-m", "assay"]
-# By a parameter that tells each from those after it.
-_PRESETS = {
-    "mixed_qkv": "vllm-packed",
-    "initial_state_indices": "flashinfer-decode",
-    "ssm_state_indices": "vllm",
-    "ce_weight": "liger-fused",
-    "lse_square_scale": "liger",
-    "size_average": "pytorch",
-    "separate_codebook_per_head": "vector-quantize",
-}
 
 
 class PythonKernel:
@@ -36,17 +28,19 @@ class PythonKernel:
         guessed = {}
         if stated.get("like") == "auto":
             del stated["like"]
-            guessed = _guess_declaration(function)
+            guessed = guess_declaration(function, op_is_stated="op" in stated)
         resolved = json.loads(_native.resolve(json.dumps(guessed | stated)))
         self.address = address
         self.name = address or getattr(function, "__qualname__", type(function).__name__)
         own: dict[str, Any] = {"allocates_outputs": True, **guessed}
         if resolved["op"] == "delta.decode":
             own["domain"] = _decode.domain_of(resolved["like"], function)
+        elif resolved["like"] == "transformers" and "cu_seqlens" in parameters_of(function):
+            own["domain"] = {"packed": [False, True]}
         self.declaration = json.dumps(own)
         self.families: list[str] = resolved["families"]
         self._resolved = resolved
-        self._function = _adapted(function, resolved)
+        self._function = _adapted(on_own_kernels(function, resolved["device"]), resolved)
         needs_torch = f"the preset {resolved['like']}" if resolved["like"] else ""
         if _takes_autograd(function, resolved["op"], resolved["like"]):
             needs_torch = "autograd"
@@ -79,27 +73,9 @@ class PythonKernel:
     is_decline = staticmethod(_call.is_decline)
 
 
-def _guess_declaration(function: Callable[..., Any]) -> dict[str, str]:
-    """The preset or operation whose signature this is."""
-    try:
-        names = inspect.signature(function).parameters
-    except (TypeError, ValueError) as error:
-        raise InputError(f"like=auto needs a signature, so name a preset: {error}") from error
-    for name, like in _PRESETS.items():
-        if name in names:
-            return {"like": like}
-    if "use_qk_l2norm_in_kernel" not in names:
-        return {"op": "delta.prefill"}
-    if "output_state" in names:
-        return {"like": "flashinfer"}
-    if "num_householder" in names:
-        return {"like": "fla-product"}
-    return {"like": "fla" if "scale" in names else "transformers"}
-
-
 def _call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     # `dense` only says that the lengths are equal, so a function need not know of it.
-    if "dense" not in inspect.signature(function).parameters:
+    if "dense" not in parameters_of(function):
         arguments.pop("dense", None)
     return function(**arguments)
 
@@ -107,7 +83,7 @@ def _call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> An
 def _takes_autograd(function: Callable[..., Any], op: str, like: str) -> bool:
     if like:
         return op.endswith("backward")
-    return op == "delta.backward" and "d_o" not in inspect.signature(function).parameters
+    return op == "delta.backward" and "d_o" not in parameters_of(function)
 
 
 def _adapted(
@@ -176,12 +152,12 @@ def load(address: str, overrides: str) -> PythonKernel:
 def address_of(function: Callable[..., Any]) -> str:
     """An address at which another process finds this very function, or "" if there is none."""
     module = sys.modules.get(getattr(function, "__module__", ""))
+    if module is None or module.__name__ == "__main__":
+        return ""
     name = getattr(function, "__name__", "")
-    if (
-        module is None
-        or module.__name__ == "__main__"
-        or getattr(module, name, None) is not function
-    ):
+    if not name:  # The `kernels` package leaves an object in the function's place.
+        name = next((key for key, value in vars(module).items() if value is function), "")
+    if getattr(module, name, None) is not function:
         return ""
     file = getattr(module, "__file__", None)
     # A file outside any package may be importable only by this process, as pytest's files are.
