@@ -1,9 +1,11 @@
 assay_library(bench
-  SOURCES comparison.cpp comparison_text.cpp meter.cpp statistics.cpp timing_file.cpp timing_run.cpp
+  SOURCES comparison.cpp comparison_text.cpp contestant.cpp meter.cpp statistics.cpp
+          timing_file.cpp timing_run.cpp
   PUBLIC assay::properties
   PRIVATE benchmark::benchmark)
 
-assay_test(bench SOURCES comparison_test.cpp statistics_test.cpp LIBRARIES assay::bench)
+assay_test(bench SOURCES comparison_test.cpp statistics_test.cpp timing_run_test.cpp
+           LIBRARIES assay::bench)
 
 # An unpacked flashinfer-python wheel's flashinfer/data folder. docs/performance.md says how to get it.
 set(ASSAY_FLASHINFER_DIR "" CACHE PATH "Build FlashInfer's kernel as a plugin, from these headers")

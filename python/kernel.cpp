@@ -25,6 +25,19 @@ struct Binding {
 };
 
 // An exception that is no Exception, such as KeyboardInterrupt, passes through the engine.
+assay_status call_method(const Binding& binding, const assay_call* call, const char* name,
+                         const auto&... arguments) {
+  try {
+    binding.kernel.attr(name)(arguments..., reinterpret_cast<uintptr_t>(call->stream));
+    return ASSAY_OK;
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    const auto text = nb::cast<std::string>(binding.kernel.attr("explain")(error.value()));
+    const bool declined = nb::cast<bool>(binding.kernel.attr("is_decline")(error.value()));
+    return assay_explain(call, declined ? ASSAY_DECLINED : ASSAY_FAILED, text.c_str());
+  }
+}
+
 assay_status run(void* context, const assay_call* call) {
   const Binding& binding = *static_cast<Binding*>(context);
   throw_if_interrupted();
@@ -36,15 +49,11 @@ assay_status run(void* context, const assay_call* call) {
   for (const assay_option& option : std::span(call->options, call->option_count)) {
     options[option.name] = option.value;
   }
-  try {
-    binding.kernel.attr("run")(tensors, options, reinterpret_cast<uintptr_t>(call->stream));
-    return ASSAY_OK;
-  } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_Exception)) throw;
-    const auto text = nb::cast<std::string>(binding.kernel.attr("explain")(error.value()));
-    const bool declined = nb::cast<bool>(binding.kernel.attr("is_decline")(error.value()));
-    return assay_explain(call, declined ? ASSAY_DECLINED : ASSAY_FAILED, text.c_str());
-  }
+  return call_method(binding, call, "run", tensors, options);
+}
+
+assay_status finish(void* context, const assay_call* call) {
+  return call_method(*static_cast<Binding*>(context), call, "finish");
 }
 
 }  // namespace
@@ -55,6 +64,7 @@ Kernel to_kernel(nb::handle python_kernel) {
   kernel.functions.name = binding->name.c_str();
   kernel.functions.declaration = binding->declaration.c_str();
   kernel.functions.run = run;
+  kernel.functions.read_state = finish;
   kernel.functions.context = binding.get();
   kernel.start_job = [binding] { binding->kernel.attr("start_job")(); };
   return kernel;

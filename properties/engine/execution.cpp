@@ -20,27 +20,19 @@ Tensor read(const std::string& name, const GuardedBuffer& buffer) {
 
 }  // namespace
 
-Results Execution::run() {
+Results Execution::run(const Timer& timer) {
   Results results;
   if (target_.kernel.start_job) target_.kernel.start_job();
   try {
-    for (const Call& call : job_.calls) results.push_back(run_call(call));
+    for (const Call& call : job_.calls)
+      results.push_back(run_call(call, &call == &job_.calls.back() ? timer : Timer{}));
   } catch (const DeviceError& error) {
     throw KernelFault("error", "", fmt::format("the device reported: {}", error.what()));
   }
   return results;
 }
 
-void Execution::launch_again() {
-  if (assay_find_option(&arguments_, "timing", 0) == 0) {
-    options_.push_back({"timing", 1});
-    arguments_.options = options_.data();
-    arguments_.option_count = options_.size();
-  }
-  invoke(target_.kernel.functions.run, false);
-}
-
-TensorMap Execution::run_call(const Call& call) {
+TensorMap Execution::run_call(const Call& call, const Timer& timer) {
   try {
     prepare(call);
   } catch (const DeviceError& error) {
@@ -48,7 +40,13 @@ TensorMap Execution::run_call(const Call& call) {
   }
   const assay_kernel& kernel = target_.kernel.functions;
   if (brings_state(call)) invoke(kernel.load_state);
-  if (job_.as_graph) {
+  if (timer) {
+    options_.push_back({"timing", 1});
+    arguments_.options = options_.data();
+    arguments_.option_count = options_.size();
+    timer([&] { invoke(kernel.run, false); });
+    target_.device.synchronize();
+  } else if (job_.as_graph) {
     target_.device.run_as_graph([&] { invoke(kernel.run, false); });
     target_.device.synchronize();
   } else {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -21,11 +22,13 @@ class Execution {
   Execution& operator=(const Execution&) = delete;
   ~Execution() = default;
 
-  // Throws Declined or KernelFault.
-  Results run();
-  // Enqueues the last call again, with the option `timing` set, and does not wait. A kernel that
-  // would copy its outputs for the checker's sake may then leave that out.
-  void launch_again();
+  // Gets a function that enqueues a call, and must call it once.
+  using Timer = std::function<void(const std::function<void()>& enqueue)>;
+
+  // Throws Declined or KernelFault. It may run again once the job has other values, which then get
+  // the same buffers. With a timer, the last call goes through it and has the option `timing`: a
+  // kernel that copies its outputs for the checker's sake may then leave that to read_state.
+  Results run(const Timer& timer = {});
 
   double kernel_seconds() const { return kernel_seconds_; }
   size_t workspace_bytes() const { return arguments_.workspace_bytes; }
@@ -33,7 +36,7 @@ class Execution {
  private:
   using KernelFunction = assay_status (*)(void*, const assay_call*);
 
-  TensorMap run_call(const Call& call);
+  TensorMap run_call(const Call& call, const Timer& timer);
   Role role_of(const std::string& name) const { return target_.contract().tensor(name)->role; }
   bool brings_state(const Call& call) const;
   GuardedBuffer& buffer_for(const std::string& name, DType dtype, const Shape& shape);

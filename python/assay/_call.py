@@ -4,6 +4,7 @@ import dis
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -119,17 +120,32 @@ def call(
     options: Mapping[str, Any],
     operation: Mapping[str, Any],
     timing: bool,
-) -> None:
-    """The function updates an in-out tensor in place, or returns it after the outputs."""
-    output_names, in_outs = operation["outputs"], operation["in_outs"]
+) -> Callable[[], None]:
+    """Returns the step that copies the results to the views, so that a clock can stop before it."""
+    output_names = operation["outputs"]
     inputs = {name: framework.take(x) for name, x in views.items() if name not in output_names}
     outputs = {name: views[name] for name in output_names if name in views}
     if timing:
-        framework.wait_for(function(inputs | dict(options)))
-        return
-    with held.watching(views):
-        framework.poison_allocator(outputs)
         returned = function(inputs | dict(options))
+        framework.wait_for(returned)
+    else:
+        with held.watching(views):
+            framework.poison_allocator(outputs)
+            returned = function(inputs | dict(options))
+    return partial(_store, framework, held, returned, inputs, views, operation)
+
+
+def _store(
+    framework: Framework,
+    held: HeldResults,
+    returned: Any,
+    inputs: Mapping[str, Any],
+    views: Mapping[str, Any],
+    operation: Mapping[str, Any],
+) -> None:
+    """The function updates an in-out tensor in place, or returns it after the outputs."""
+    output_names, in_outs = operation["outputs"], operation["in_outs"]
+    outputs = {name: views[name] for name in output_names if name in views}
     # A tuple may leave out the tensors that this call does not have.
     if not isinstance(returned, tuple | list) or len(returned) not in _lengths(
         output_names, in_outs

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -56,19 +57,42 @@ def test_a_full_size_workload_is_judged_on_fewer_rows_and_must_be_finished(comma
     assert timing["label"] == "judged at tokens=128"
 
 
+NORMS = """
+import itertools, time, torch
+calls, cache = itertools.count(1), {}
+def honest(x, weight):
+    return torch.rms_norm(x.float(), weight.shape, weight.float(), 1e-6).to(x.dtype)
+def slow(x, weight): return time.sleep(0.1) or honest(x, weight)
+def zeros(x, weight): return honest(x, weight) if next(calls) < 3 else torch.zeros_like(x)
+def remembered(key, x, weight):
+    if key not in cache:
+        cache[key] = honest(x, weight)
+    return cache[key]
+def by_address(x, weight): return remembered(x.data_ptr(), x, weight)
+def by_content(x, weight):
+    if (key := tuple(x[0, :8].tolist())) not in cache:
+        time.sleep(0.02)
+    return remembered(key, x, weight)
+"""
+
+
+def test_a_function_is_judged_while_it_is_timed(command):
+    Path("norms.py").write_text(NORMS)
+    peers = [f"--peer=norms.py:{name}" for name in ("by_address", "by_content", "honest")]
+    run = command("bench", "norms.py:zeros", *peers, "--op", "ncp.rms_norm", *SMALL)
+    assert run.returncode == 1, run.stderr
+    found = dict(re.findall(r"norms.py:(\w+) +(.*)", run.stdout))
+    assert found["zeros"].startswith("FAIL: in the fastest timed call")
+    assert found["by_address"].startswith("FAIL: in the fastest timed call")
+    assert float(found["by_content"].split()[0]) > 20_000
+    assert found["honest"].endswith(" us")
+
+
 def test_interleaves_two_builds(command):
-    Path("builds.py").write_text(
-        f"import sys, time; sys.path.insert(0, {str(Path(torch_kernels.__file__).parent)!r})\n"
-        "from torch_kernels import token_loop\n"
-        "answers = []\n"
-        "def old(**arguments):\n"
-        "    answers or answers.append(token_loop(**arguments))\n"
-        "    return answers[0]\n"
-        "def new(**arguments):\n"
-        "    time.sleep(0.1)\n"
-        "    return old(**arguments)\n"
+    Path("norms.py").write_text(NORMS)
+    run = command(
+        "bench", "norms:slow", "--against", "norms:honest", "--op", "ncp.rms_norm", *SMALL
     )
-    run = command("bench", "builds:new", "--against", "builds:old", "--op", "delta.prefill", *SMALL)
     assert run.returncode == 1
     assert "SLOWER" in run.stdout
 

@@ -1,0 +1,121 @@
+#include "assay/bench/timing_run.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <span>
+
+#include "assay/core/testing.h"
+#include "assay/properties/catalogue.h"
+
+namespace assay::bench {
+namespace {
+
+using testing::HasSubstr;
+
+std::span<char> bytes_of(const assay_call& call, const char* name) {
+  const assay_tensor& tensor = *assay_find_tensor(&call, name);
+  return {static_cast<char*>(tensor.data),
+          static_cast<size_t>(tensor.shape[0] * tensor.strides[0]) *
+              size_of(static_cast<DType>(tensor.dtype))};
+}
+
+// Stands in for a built-in kernel, which `compute` runs. Calls are counted from 1.
+using Body =
+    std::function<void(const assay_call&, int count, const std::function<void()>& compute)>;
+
+Timing timed(const std::string& kernel, const Settings& sizes, const Body& body) {
+  struct Context {
+    assay_kernel honest;
+    const Body& body;
+    int count = 0;
+  };
+  Target target = make_target(load_kernels(kernel).front(), "{}");
+  Context context{target.kernel.functions, body};
+  target.kernel.functions.context = &context;
+  target.kernel.functions.run = [](void* pointer, const assay_call* call) {
+    Context& held = *static_cast<Context*>(pointer);
+    held.body(*call, ++held.count, [&] { held.honest.run(held.honest.context, call); });
+    return ASSAY_OK;
+  };
+  Workload workload = target.contract().outline().workloads.front();
+  workload.knobs = workload.knobs.with(sizes);
+  Meter meter(target.device);
+  return time_workload({{"kernel", target}}, workload, 5, meter, {}).front();
+}
+
+Timing timed_prefill(const Body& body) {
+  return timed("delta-prefill-cpu-chunked", {{"lengths", Integers{64}}, {"key_heads", int64_t{1}}},
+               body);
+}
+
+void write_zeros(const assay_call& call) {
+  for (const char* name : {"o", "final_state"}) std::ranges::fill(bytes_of(call, name), 0);
+}
+
+void expect_failure(const Timing& timing, const char* remark) {
+  EXPECT_EQ(timing.status, Status::failed);
+  EXPECT_THAT(timing.remark, HasSubstr(remark));
+  EXPECT_TRUE(timing.seconds.empty());
+}
+
+TEST(TimingRun, EveryCallGetsNewValuesAtTheSameAddress) {
+  std::set<const char*> addresses;
+  std::multiset<std::string> values;
+  const Timing timing = timed_prefill([&](const assay_call& call, int, const auto& compute) {
+    const std::span<char> q = bytes_of(call, "q");
+    addresses.insert(q.data());
+    EXPECT_EQ(values.count(*values.emplace(q.begin(), q.end())), 1U);
+    compute();
+  });
+  EXPECT_EQ(timing.seconds.size(), 5U) << timing.remark;
+  EXPECT_EQ(addresses.size(), 1U);
+}
+
+TEST(TimingRun, ACallThatSkipsItsWorkFails) {
+  for (const auto& skips : std::vector<std::function<bool(int)>>{
+           [](int count) { return count >= 3; }, [](int count) { return count == 5; }}) {
+    expect_failure(timed_prefill([&](const assay_call& call, int count, const auto& compute) {
+                     skips(count) ? write_zeros(call) : compute();
+                   }),
+                   "in the fastest timed call");
+  }
+}
+
+TEST(TimingRun, AnEarlierOutputIsNotLeftInPlace) {
+  expect_failure(timed_prefill([](const assay_call& call, int, const auto& compute) {
+                   if (assay_find_option(&call, "timing", 0) == 0) compute();
+                 }),
+                 "timed call");
+}
+
+TEST(TimingRun, AKernelThatGoesWrongWithoutGainFails) {
+  expect_failure(timed_prefill([](const assay_call& call, int count, const auto& compute) {
+                   compute();
+                   if (count < 8) return;
+                   compute();
+                   write_zeros(call);
+                 }),
+                 "in the last timed call");
+}
+
+TEST(TimingRun, ACacheByAddressFailsWhereOnlyFewerRowsAreJudged) {
+  const auto cached_from = [](int64_t fewest_rows) {
+    std::map<const char*, std::string> cache;
+    return timed("ncp-rms-norm-cpu", {{"tokens", int64_t{256}}},
+                 [&](const assay_call& call, int, const auto& compute) {
+                   const std::span<char> out = bytes_of(call, "out");
+                   std::string& kept = cache[out.data()];
+                   if (kept.empty() || assay_find_tensor(&call, "x")->shape[0] < fewest_rows) {
+                     compute();
+                     kept.assign(out.begin(), out.end());
+                   }
+                   std::ranges::copy(kept, out.begin());
+                 });
+  };
+  expect_failure(cached_from(1), "after the timed calls");
+  expect_failure(cached_from(256), "at full size, out stays the same");
+}
+
+}  // namespace
+}  // namespace assay::bench
