@@ -17,7 +17,7 @@ assay_library(cli
   PRIVATE assay::campaign assay::golden_stored assay::worker CLI11::CLI11)
 target_compile_definitions(assay_cli PRIVATE ASSAY_VERSION="${PROJECT_VERSION}")
 # CLI11 compiles slowly, and parses once.
-set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 assay_library(power_module MODULE SOURCES power_module.cpp PRIVATE assay::power)
 

@@ -2,7 +2,7 @@ assay_library(faults
   SOURCES delta/emulated_backward.cpp delta/emulated_chunk.cpp delta/emulated_decode.cpp
           delta/emulated_head.cpp delta/emulated_prefill.cpp delta/planted_faults.cpp
           delta/prefill_faults.cpp
-  PUBLIC assay::reference)
+  PUBLIC assay::reference_base)
 assay_hot(delta/emulated_backward.cpp delta/emulated_chunk.cpp delta/emulated_head.cpp)
 
 # The faulty kernels as a plugin, for tests and for trying assay out.

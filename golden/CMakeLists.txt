@@ -32,7 +32,7 @@ assay_library(golden_maker
   SOURCES delta/backward_vectors.cpp delta/decode_vectors.cpp delta/design.cpp
           delta/prefill_by_hand.cpp delta/prefill_vectors.cpp make.cpp
           pace/pool_by_hand.cpp pace/pool_vectors.cpp pace/state_vectors.cpp
-  PUBLIC assay::golden)
+  PUBLIC assay::golden assay::reference)
 # Tables, which take longer to optimise than to run.
 target_compile_options(assay_golden_maker PRIVATE -O0)
 add_executable(assay_write_golden write_main.cpp)

@@ -7,7 +7,7 @@ assay_library(engine
           engine/plan.cpp engine/probing.cpp engine/property.cpp engine/rerun_properties.cpp engine/runner.cpp
           engine/shrink.cpp engine/tally.cpp engine/user_contract.cpp engine/user_operation.cpp
           engine/warm_up.cpp
-  PUBLIC assay::reference assay::report)
+  PUBLIC assay::reference_base assay::report)
 
 assay_library(properties
   SOURCES catalogue.cpp delta/backward_cases.cpp delta/backward_contract.cpp
@@ -28,7 +28,7 @@ assay_library(checker SOURCES checker.cpp PUBLIC assay::properties)
 
 if(ASSAY_TESTS)
   assay_library(arbitrary SOURCES arbitrary_case.cpp delta/facts.cpp delta/handover.cpp
-                PUBLIC assay::properties rapidcheck)
+                PUBLIC assay::properties assay::reference rapidcheck)
   target_compile_options(assay_arbitrary PRIVATE -O0)
 endif()
 assay_test(engine

@@ -1,11 +1,12 @@
-# What `cmake --install` writes. Every library that the checker or the GPU plugin links to is
-# exported as assay::<name>, so a new one needs no line here.
+# What `cmake --install` writes. Every library that the checker, the references or the GPU plugin
+# link to is exported as assay::<name>, so a new one needs no line here.
 
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 set(found assay_plugin)
 assay_collect(assay_checker)
+assay_collect(assay_ncp_reference)
 set(host_libraries ${found})
 assay_collect(assay_gpu)
 list(REMOVE_ITEM found assay_gpu ${host_libraries})

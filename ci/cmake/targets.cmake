@@ -22,6 +22,7 @@ target_include_directories(assay_plugin INTERFACE $<BUILD_INTERFACE:${ASSAY_INCL
 # once an element.
 function(assay_hot)
   set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS ${ASSAY_HOT_FLAGS})
+  set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
 function(assay_configure target)
@@ -66,6 +67,24 @@ function(assay_collect target)
     endif()
   endforeach()
   set(found ${found} PARENT_SCOPE)
+endfunction()
+
+# Parsing these takes a second, in each source of the given libraries and of those that they link to.
+# nlohmann/json.hpp would slow every source that does not need it.
+function(assay_precompile_headers)
+  if(NOT ASSAY_PRECOMPILE)
+    return()
+  endif()
+  target_precompile_headers(assay_core PRIVATE
+    <fmt/ranges.h> <algorithm> <cmath> <filesystem> <fstream> <functional> <numeric> <optional> <set>
+    <assay/core/error.h> <assay/core/settings.h> <assay/core/tensor.h>)
+  foreach(target ${ARGN})
+    assay_collect(${target})
+  endforeach()
+  list(REMOVE_ITEM found assay_core)
+  foreach(target ${found})
+    target_precompile_headers(${target} REUSE_FROM assay_core)
+  endforeach()
 endfunction()
 
 # assay_test(<name> SOURCES ... [LIBRARIES ...] [PLUGINS ...]) makes the program <name>_test.

@@ -18,6 +18,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+# Not with the tests, whose build clang-tidy reads: it cannot load GCC's precompiled headers.
+include(CMakeDependentOption)
+cmake_dependent_option(ASSAY_PRECOMPILE "Precompile the headers that most sources include" ON
+  "PROJECT_IS_TOP_LEVEL;NOT ASSAY_TESTS;CMAKE_CXX_COMPILER_ID MATCHES ^GNU" OFF)
+
 find_program(ASSAY_CCACHE ccache)
 if(ASSAY_CCACHE)
   foreach(language C CXX CUDA)
@@ -25,6 +30,10 @@ if(ASSAY_CCACHE)
     set(CMAKE_${language}_COMPILER_LAUNCHER
         ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${ASSAY_CCACHE})
   endforeach()
+  if(ASSAY_PRECOMPILE)
+    list(INSERT CMAKE_CXX_COMPILER_LAUNCHER 3
+         CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime)
+  endif()
   # Line information would otherwise tie each CUDA object to its build folder.
   list(INSERT CMAKE_CUDA_COMPILER_LAUNCHER 3 CCACHE_NOHASHDIR=1)
 endif()

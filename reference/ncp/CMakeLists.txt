@@ -1,8 +1,13 @@
+# What a check needs.
+assay_library(ncp_operations
+  SOURCES algebra.cpp documents.cpp operations.cpp optimizers.cpp tape_double.cpp tape_float.cpp
+  PUBLIC assay::reference_base
+  PRIVATE Eigen3::Eigen Boost::headers)
+# With the whole model, and 50 digits.
 assay_library(ncp_reference
-  SOURCES accounting.cpp algebra.cpp config.cpp decoding.cpp documents.cpp drafting.cpp measures.cpp
-          model.cpp network.cpp operations.cpp optimizers.cpp parameters.cpp tape_double.cpp
-          tape_float.cpp tape_precise.cpp training.cpp weights.cpp
-  PUBLIC assay::reference
+  SOURCES accounting.cpp config.cpp decoding.cpp drafting.cpp measures.cpp model.cpp network.cpp
+          parameters.cpp tape_precise.cpp training.cpp weights.cpp
+  PUBLIC assay::ncp_operations assay::reference
   PRIVATE Eigen3::Eigen Boost::headers)
 assay_hot(tape_double.cpp tape_float.cpp)
 

@@ -1,7 +1,7 @@
 assay_library(pace_reference
   SOURCES decode_precise.cpp format.cpp layout.cpp pool.cpp pool_format.cpp pool_problem.cpp
           quantizer.cpp schedule.cpp scheme.cpp state_problem.cpp state_store.cpp
-  PUBLIC assay::reference
+  PUBLIC assay::reference_base
   PRIVATE Boost::headers)
 assay_hot(layout.cpp quantizer.cpp schedule.cpp)
 
