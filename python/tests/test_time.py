@@ -23,11 +23,12 @@ def test_kernels_that_the_time_does_not_reach_are_not_judged(command, name):
 
 def test_kernels_share_the_time_that_their_first_rounds_leave(command):
     words = "check --device cpu --op delta.prefill --family options --json report.json"
-    small = "--domain key_dim=8 --domain value_dim=8"
-    assert command(*words.split(), *small.split()).returncode == 0
-    one_round = [report["families"][0]["passed"] for report in reports()]
-    assert command(*words.split(), *small.split(), "--time", "4s").returncode == 0
-    assert len(reports()) == len(one_round) > 1
-    for report, cases in zip(reports(), one_round, strict=True):
-        assert report["families"][0]["passed"] > cases
-    assert sum(report["seconds"] for report in reports()) < 6
+    words += " --domain key_dim=8 --domain value_dim=8 --domain tokens=1..16"
+    assert command(*words.split()).returncode == 0
+    first = reports()
+    seconds = 1 + 6 * sum(report["seconds"] for report in first)
+    assert command(*words.split(), "--time", seconds).returncode == 0
+    assert len(reports()) == len(first) > 1
+    for short, long in zip(first, reports(), strict=True):
+        assert long["families"][0]["passed"] > short["families"][0]["passed"]
+    assert sum(report["seconds"] for report in reports()) < 1.3 * seconds
