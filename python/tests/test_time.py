@@ -22,8 +22,8 @@ def test_kernels_that_the_time_does_not_reach_are_not_judged(command, name):
 
 
 def test_kernels_share_the_time_that_their_first_rounds_leave(command):
-    words = "check --device cpu --op delta.prefill --family options --json report.json"
-    words += " --domain key_dim=8 --domain value_dim=8 --domain tokens=1..16"
+    words = "check --device cpu --op delta.prefill --family ordinary --json report.json"
+    words += " --domain key_dim=8 --domain value_dim=8 --domain key_heads=1"
     assert command(*words.split()).returncode == 0
     first = reports()
     seconds = 1 + 6 * sum(report["seconds"] for report in first)
