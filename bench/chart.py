@@ -193,10 +193,10 @@ def chart(times: Times, card: str) -> str:
     return "\n".join([head, *parts, "</svg>\n"])
 
 
-def main() -> int:
+def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="only fail if they are out of date")
-    check = parser.parse_args().check
+    check = parser.parse_args(arguments).check
     times, context = read_times(sorted(RESULTS.glob("times*.json")))
     page = replaced(PAGE.read_text(encoding="utf-8"), "begin", tables(times, context))
     page = replaced(page, "ncp", ncp_tables())
@@ -210,4 +210,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))
