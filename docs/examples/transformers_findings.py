@@ -7,12 +7,7 @@ chunked, recurrent = qwen.torch_chunk_gated_delta_rule, qwen.torch_recurrent_gat
 # Two tokens of one head of size 1. With k = 1 and β = 1/2, each halves the distance to v = 1.
 ones, beta = torch.ones(1, 2, 1, 1), torch.full((1, 2, 1), 0.5)
 
-for function in (chunked, recurrent):
-    o, _ = function(ones, ones, ones, 0 * beta, beta, cu_seqlens=torch.tensor([0, 1, 2]))
-    print(f"{function.__name__}, two sequences of one token:", o.flatten().tolist())
-    assert o.flatten().tolist() == [0.5, 0.75], "it no longer ignores cu_seqlens"
-
-# A decay of 0 clears the state, so again both tokens should read 0.5.
+# A decay of 0 clears the state, so both tokens should read 0.5.
 reset = torch.tensor([[[0.0], [-torch.inf]]])
 o_chunked, o_recurrent = (
     f(ones, ones, ones, reset, beta)[0].flatten() for f in (chunked, recurrent)

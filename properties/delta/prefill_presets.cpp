@@ -20,7 +20,7 @@ std::vector<Preset> prefill_presets() {
            "domain": {"dtype": ["bf16", "fp16"], "key_dim": 128, "value_dim": 128, "updates": 1,
                       "gate": true, "infinite_gates": false, "tokens": {"min": 1}}})"},
       {"flashinfer", "FlashInfer's chunk_gated_delta_rule",
-       R"({"device": "cuda", "precision": "tensor-core", "rounds": ["normalised"],
+       R"({"device": "cuda", "precision": "tensor-core", "rounds": ["normalised"], "variants": 4,
            "conventions": {"state": "vk", "gate": "linear"},
            "domain": {"dtype": ["bf16", "fp16"], "beta_type": "fp32", "key_dim": 128,
                       "value_dim": 128, "updates": 1, "layout": "contiguous",

@@ -107,6 +107,14 @@ def vllm_packed(function: Function, a: Arguments) -> Any:
 
 
 def sglang(function: Function, a: Arguments) -> Any:
+    import torch
+
+    # It takes any stride between tokens, and none within one.
+    a = a | {
+        name: torch.cat([x, torch.full_like(x, torch.nan)], dim=1)[:, : x.shape[1]]
+        for name in ("q", "k", "v")
+        if not (x := a[name])[0].is_contiguous()
+    }
     softplus = {"softplus_beta": 1.0, "softplus_threshold": 20.0} if "a" in a else {}
     o = function(
         **_tokens_in_one_row(a),
