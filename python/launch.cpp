@@ -1,12 +1,11 @@
 // Runs a built-in kernel on the caller's own memory and stream, for assay.ops.
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
-#include <nanobind/stl/vector.h>
+#include <nanobind/stl/string_view.h>
 
-#include <algorithm>
 #include <array>
+#include <map>
 #include <stdexcept>
+#include <vector>
 
 #include "assay/core/error.h"
 #include "assay/properties/catalogue.h"
@@ -16,9 +15,6 @@ namespace assay::python {
 namespace {
 
 namespace nb = nanobind;
-
-// Address, type, shape and strides.
-using View = std::tuple<uintptr_t, std::string, Shape, Shape>;
 
 void* pointer_to(uintptr_t address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
@@ -30,28 +26,37 @@ const assay_kernel& kernel_named(const std::string& name) {
   return loaded.at(name);
 }
 
-// `allocate` takes a number of bytes, and returns the address of a workspace.
-void launch(const std::string& name, const std::map<std::string, View>& views,
-            const std::map<std::string, double>& options, uintptr_t stream,
-            const nb::callable& allocate) {
-  std::vector<assay_tensor> tensors;
-  for (const auto& [key, view] : views) {
-    const auto& [address, dtype, shape, strides] = view;
-    if (shape.size() > ASSAY_MAX_RANK || strides.size() != shape.size())
-      reject("{} has too many axes", key);
-    assay_tensor& tensor =
-        tensors.emplace_back(assay_tensor{key.c_str(),
-                                          pointer_to(address),
-                                          static_cast<assay_dtype>(parse_dtype(dtype)),
-                                          static_cast<int32_t>(shape.size()),
-                                          {},
-                                          {}});
-    std::ranges::copy(shape, tensor.shape);
-    std::ranges::copy(strides, tensor.strides);
+// `view` is the address, type, shape and strides. They are read where they lie, since copying them
+// into containers takes as long as a small kernel.
+assay_tensor tensor_of(const char* name, const nb::tuple& view) {
+  const auto shape = nb::cast<nb::tuple>(view[2]);
+  const auto strides = nb::cast<nb::tuple>(view[3]);
+  if (shape.size() > ASSAY_MAX_RANK || strides.size() != shape.size())
+    reject("{} has too many axes", name);
+  assay_tensor tensor{name,
+                      pointer_to(nb::cast<uintptr_t>(view[0])),
+                      static_cast<assay_dtype>(parse_dtype(nb::cast<std::string_view>(view[1]))),
+                      static_cast<int32_t>(shape.size()),
+                      {},
+                      {}};
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    tensor.shape[axis] = nb::cast<int64_t>(shape[axis]);
+    tensor.strides[axis] = nb::cast<int64_t>(strides[axis]);
   }
+  return tensor;
+}
+
+// `allocate` takes a number of bytes, and returns the address of a workspace.
+void launch(const std::string& name, const nb::dict& views, const nb::dict& options,
+            uintptr_t stream, const nb::callable& allocate) {
+  std::vector<assay_tensor> tensors;
+  tensors.reserve(views.size());
+  for (const auto& [key, view] : views)
+    tensors.push_back(tensor_of(nb::cast<const char*>(key), nb::cast<nb::tuple>(view)));
   std::vector<assay_option> values;
   values.reserve(options.size());
-  for (const auto& [key, value] : options) values.push_back({key.c_str(), value});
+  for (const auto& [key, value] : options)
+    values.push_back({nb::cast<const char*>(key), nb::cast<double>(value)});
   std::array<char, 256> message{};
   assay_call call{
       tensors.data(), tensors.size(), values.data(), values.size(), pointer_to(stream), nullptr, 0,

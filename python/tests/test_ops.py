@@ -6,6 +6,7 @@ import assay
 import pytest
 import torch
 from assay import ops
+from torch.fx.experimental.proxy_tensor import make_fx
 
 NO_GPU = pytest.mark.skipif(
     not torch.cuda.is_available(), reason="GPU TESTS SKIPPED: there is no GPU"
@@ -179,3 +180,20 @@ def test_names_the_tensor_and_the_cause(change, message):
     arguments = dict(zip(("q", "k", "v", "g", "beta"), stream("cpu", 3), strict=True))
     with pytest.raises(assay.InputError, match=message):
         ops.delta_product(**arguments | change)
+
+
+def test_a_step_tells_autograd_that_the_pool_has_changed():
+    pool, weight = torch.ones(2, 2, 64, 64), torch.ones(1, requires_grad=True)
+    loss = (weight * pool).sum()
+    ops.delta_decode(*stream("cpu", 2), pool, torch.tensor([0, 1]))
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        ops.delta_decode(*stream("cpu", 2), pool.clone(), torch.tensor([0, 1]))
+
+
+def test_a_call_that_is_traced_goes_through_the_operator():
+    traced = make_fx(lambda *tensors: ops.delta_product(*tensors))(*stream("cpu", 3))
+    assert "assay.delta_prefill" in traced.code
+    o, _ = ops.delta_product(*(x.to("meta") for x in stream("cpu", 3)))
+    assert o.shape == (3, 2, 64)

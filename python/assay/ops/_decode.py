@@ -46,7 +46,7 @@ def _blank_output(q: Tensor, _k: Tensor, v: Tensor, *_rest: Any) -> Tensor:
 def _require(step: _Step) -> None:
     q, k, v, g, beta, pool, slots, cu_seqlens, fresh, token_slots, a_log, dt_bias = step[:12]
     require_stream(q, k, v, beta, cu_seqlens)
-    tokens, heads = len(q), v.shape[1]
+    tokens, heads = q.shape[0], v.shape[1]
     sequences = tokens if cu_seqlens is None else len(cu_seqlens) - 1
     is_raw = a_log is not None or dt_bias is not None or step.double_beta
     if is_raw and (a_log is None or dt_bias is None or g is None):
@@ -73,7 +73,7 @@ def _decode(*arguments: Any) -> Tensor:
     if step.a_log is not None:
         raw_names = {"g": "a", "beta": "b", "a_log": "A_log"}
         tensors = {raw_names.get(name, name): x for name, x in tensors.items()}
-    if len(step.slots) > 0:
+    if step.slots.numel() > 0:
         launch("delta-decode", "delta-decode-cpu", tensors, options)
     return tensors["o"]
 

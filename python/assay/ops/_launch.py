@@ -41,7 +41,7 @@ def parameters_of(fields: type, updated: str = "") -> str:
     )
 
 
-def _is_plain_call(arguments: Sequence[Any]) -> bool:
+def is_plain_call(arguments: Sequence[Any]) -> bool:
     """Whether nothing traces, transforms or differentiates a call with these arguments."""
     if (
         torch.compiler.is_compiling()
@@ -69,7 +69,7 @@ def with_shortcut(
     """
 
     def call(*arguments: Any) -> Any:
-        if not _is_plain_call(arguments):
+        if not is_plain_call(arguments):
             return operator(*arguments)
         if updated is not None:
             torch.autograd.graph.increment_version(arguments[updated])
@@ -118,9 +118,7 @@ def with_whole_rows(tensor: Tensor) -> Tensor:
     return tensor if aligned and strides[-1] == 1 else tensor.contiguous()
 
 
-def launch(
-    gpu_kernel: str, cpu_kernel: str, tensors: Tensors, options: Mapping[str, float]
-) -> None:
+def launch(gpu_kernel: str, cpu_kernel: str, tensors: Tensors, options: dict[str, float]) -> None:
     present = {name: tensor for name, tensor in tensors.items() if tensor is not None}
     first = next(iter(present))
     device = present[first].device

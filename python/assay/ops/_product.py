@@ -45,7 +45,7 @@ class _Problem(NamedTuple):
 def _checked(problem: _Problem) -> dict[str, Tensor | None]:
     q, k, v, beta, g, initial_state, cu_seqlens, sequences = problem[:8]
     require_stream(q, k, v, beta, cu_seqlens)
-    require("g", g, (len(q), v.shape[1]), [torch.float32])
+    require("g", g, (q.shape[0], v.shape[1]), [torch.float32])
     require("initial_state", initial_state, problem.state_shape(), [torch.float32])
     if cu_seqlens is None:
         if sequences < 1 or len(q) % sequences != 0:
