@@ -178,6 +178,7 @@ Call token_loss(const Reader& r) {
   if constexpr (kIs<Call, HeadLoss>) {
     a.vocabulary = r.extent("weight", 0);
     a.width = r.extent("weight", 1);
+    a.logits_bytes = std::max(r.integer("logits_bytes", static_cast<int>(a.logits_bytes)), 0);
     r.read("hidden", a.hidden, "weight", a.weight, "d_hidden", a.d_hidden, "d_weight", a.d_weight);
   } else {
     a.vocabulary = r.extent("logits", 1);

@@ -308,3 +308,28 @@ def test_names_the_tensor_and_the_cause(name, change, message, device):
     moved = torch.utils._pytree.tree_map_only(torch.Tensor, lambda x: x.to(device), change)
     with pytest.raises(assay.InputError, match=message):
         getattr(ncp, name)(**arguments_of(name, device) | moved)
+
+
+@on_each_device
+def test_a_bound_on_the_heads_logits_keeps_the_results(device):
+    arguments = arguments_of("head_loss", device)
+
+    def results(**bound):
+        loss = ncp.head_loss(**arguments, **bound)
+        return loss, *torch.autograd.grad(loss, leaves_of(arguments))
+
+    torch.testing.assert_close(results(logits_bytes=2000), results(), rtol=1e-3, atol=1e-3)
+    with pytest.raises(assay.InputError, match="logits_bytes is 0"):
+        results(logits_bytes=0)
+
+
+@NO_GPU
+def test_the_head_keeps_to_a_bound_on_its_logits():
+    hidden, weight = (torch.randn(rows, 64, device="cuda").bfloat16() for rows in (4096, 50_000))
+    labels, peaks = torch.zeros(4096, dtype=torch.int64, device="cuda"), []
+    for bound in (None, 50_000_000):
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        ncp.head_loss(hidden, weight, labels, logits_bytes=bound)
+        peaks.append(torch.cuda.max_memory_allocated() - before)
+    assert peaks[1] < 100_000_000 < 800_000_000 < peaks[0]

@@ -7,12 +7,12 @@ from torch import Tensor
 
 
 def _with_gradients(
-    tensors: tuple[Any, ...], d_loss: Tensor, ahead: int, check_values: bool
+    tensors: tuple[Any, ...], d_loss: Tensor, options: tuple[int, int | None], check_values: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """d_hidden, d_weight and the loss."""
+    """d_hidden, d_weight and the loss. `options` is `ahead` and `logits_bytes`."""
     hidden, weight, labels, cu_seqlens = tensors
     d_hidden, d_weight, loss = torch.ops.assay.ncp_head_loss_backward(
-        hidden, weight, labels, d_loss, cu_seqlens, ahead, check_values
+        hidden, weight, labels, d_loss, cu_seqlens, *options, check_values
     )
     return d_hidden, d_weight, loss
 
@@ -26,13 +26,15 @@ class EarlyGradients(torch.autograd.Function):  # type: ignore[misc]
         labels: Tensor,
         cu_seqlens: Tensor | None,
         ahead: int,
+        logits_bytes: int | None,
         check_values: bool,
     ) -> Tensor:
         tensors = hidden, weight, labels, cu_seqlens
+        options = ahead, logits_bytes
         one = hidden.new_ones((), dtype=torch.float32)
-        d_hidden, d_weight, loss = _with_gradients(tensors, one, ahead, check_values)
+        d_hidden, d_weight, loss = _with_gradients(tensors, one, options, check_values)
         ctx.save_for_backward(*tensors)
-        ctx.ahead, ctx.gradients = ahead, (d_hidden, d_weight)
+        ctx.options, ctx.gradients = options, (d_hidden, d_weight)
         return loss
 
     @staticmethod
@@ -44,8 +46,8 @@ class EarlyGradients(torch.autograd.Function):  # type: ignore[misc]
         elif ctx.gradients is None or torch.is_grad_enabled():
             # A second pass over a retained graph. Or one that records a graph, in which the
             # gradients must not pass for constants.
-            gradients = list(_with_gradients(ctx.saved_tensors, d_loss, ctx.ahead, False)[:2])
+            gradients = list(_with_gradients(ctx.saved_tensors, d_loss, ctx.options, False)[:2])
         else:
             # Scaled in place and given away, so that the weight's gradient never exists twice.
             gradients, ctx.gradients = [x.mul_(factor) for x in ctx.gradients], None
-        return *gradients, None, None, None, None
+        return *gradients, None, None, None, None, None

@@ -2,7 +2,7 @@
 
 An operator takes the contract's inputs, then cu_seqlens if the contract does, then its options.
 Last comes `rows` where the output's length depends on cu_seqlens, or `check_values` where there
-are labels or indices.
+are labels or indices. The fused head has `logits_bytes` before that.
 """
 
 from typing import Any
@@ -80,6 +80,8 @@ class _Operator:
             kinds[option.name] = SCHEMA_TYPES[type(option.choices[0])]
         if self.packed_axis:
             kinds["rows"] = "SymInt?"
+        if self.signature.name.startswith("head_loss"):
+            kinds["logits_bytes"] = "SymInt?"
         if "labels" in kinds or "index" in kinds:
             kinds["check_values"] = "bool"
         return kinds
@@ -137,6 +139,8 @@ class _Operator:
     def _run(self, *values: Any) -> Any:
         signature, arguments = self.signature, self.by_name(values)
         options = {x.name: x.as_number(arguments[x.name]) for x in signature.options}
+        if arguments.get("logits_bytes") is not None:
+            options["logits_bytes"] = arguments["logits_bytes"]
         outputs = self._blank_outputs(arguments, self._checked_sizes(arguments))
         if "row_sums" in outputs:
             outputs["row_sums"].zero_()  # A kernel need not write those of ignored rows.

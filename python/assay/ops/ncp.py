@@ -131,13 +131,19 @@ def head_loss(
     ahead: int = 1,
     cu_seqlens: Tensor | None = None,
     *,
+    logits_bytes: int | None = None,
     check_values: bool = True,
 ) -> Tensor:
-    """`cross_entropy` of `hidden @ weight.T`, whose logits never exist whole."""
+    """`cross_entropy` of `hidden @ weight.T`, whose logits never exist whole.
+
+    On a GPU it holds at most `logits_bytes` of them at a time, or one token's if that is more.
+    """
+    if logits_bytes is not None and logits_bytes < 1:
+        raise InputError(f"logits_bytes is {logits_bytes}, but must be at least 1")
     wants_gradient = torch.is_grad_enabled() and (hidden.requires_grad or weight.requires_grad)
     # In fp16, gradients that are found early would underflow before a loss scale reaches them.
     is_early = wants_gradient and hidden.dtype != torch.float16
-    arguments = hidden, weight, labels, cu_seqlens, ahead, _may_wait(check_values)
+    arguments = hidden, weight, labels, cu_seqlens, ahead, logits_bytes, _may_wait(check_values)
     return EarlyGradients.apply(*arguments) if is_early else _ops.ncp_head_loss(*arguments)
 
 
