@@ -1,5 +1,5 @@
 assay_library(engine
-  SOURCES engine/budget.cpp engine/case_file.cpp engine/check.cpp engine/contract.cpp
+  SOURCES engine/axis.cpp engine/budget.cpp engine/case_file.cpp engine/check.cpp engine/contract.cpp
           engine/declaration.cpp engine/declines.cpp engine/diagnosis.cpp engine/dialect.cpp engine/domain.cpp
           engine/draw.cpp engine/examiner.cpp engine/execution.cpp engine/failure.cpp
           engine/given_outputs.cpp engine/guarded_buffer.cpp engine/heat_map.cpp engine/horizon.cpp
@@ -10,7 +10,7 @@ assay_library(engine
   PUBLIC assay::reference_base assay::report)
 
 assay_library(properties
-  SOURCES catalogue.cpp delta/backward_cases.cpp delta/backward_contract.cpp
+  SOURCES catalogue.cpp delta/axes.cpp delta/backward_cases.cpp delta/backward_contract.cpp
           delta/batch_properties.cpp delta/cpu/backward.cpp delta/cpu/decode.cpp
           delta/cpu/prefill.cpp delta/cpu/stream.cpp delta/decode_calls.cpp
           delta/decode_contract.cpp delta/decode_families.cpp delta/decode_inputs.cpp

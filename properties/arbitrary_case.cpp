@@ -33,6 +33,7 @@ Case arbitrary_case(const Declaration& declaration, double most_bytes) {
   }
   RC_PRE(!source.objection(recipe.knobs));
   RC_PRE(contract.bytes(recipe.knobs) <= most_bytes);
+  RC_PRE(family.stretches == nullptr);  // A hundred of those would take minutes.
   RC_LOG() << recipe.family << ", seed " << recipe.seed << ": " << to_string(recipe.knobs) << "\n";
   return {.recipe = recipe, .calls = contract.generate(recipe)};
 }
@@ -66,7 +67,7 @@ bool holds_on_arbitrary_cases(const Target& target) {
             .examine(arbitrary_case(target.declaration, 4e6), {.all_properties = true});
     if (verdict.outcome == Outcome::failed)
       RC_FAIL(verdict.finding.summary + "; " + verdict.finding.where);
-    RC_PRE(verdict.outcome == Outcome::passed);
+    RC_PRE(verdict.holds());
     ++passed;
   });
   return held && passed > 0;

@@ -36,6 +36,9 @@ nb::object rounder_of(const UserModel& model) {
       model.round_operand(values);
     } else if (kind == "state") {
       model.rounding.carried_state(values);
+    } else if (kind == "cancelled") {
+      for (float& size : values)
+        size = static_cast<float>(model.rounding.cancellation_error(size, -size));
     } else {
       const auto function = kind == "exp" ? &Rounding::exp : &Rounding::rsqrt;
       for (float& value : values) value = (model.rounding.*function)(value);

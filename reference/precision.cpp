@@ -87,6 +87,8 @@ void Rounding::carried_state(std::span<float> values) const {
 double Rounding::cancellation_error(double a, double b) const {
   const double cancelled = std::min(std::abs(a), std::abs(b));
   if (std::signbit(a) == std::signbit(b) || !std::isfinite(cancelled)) return 0;
+  // Hardware would round a nearly exact operand back to the exact one, and a moved grid would not.
+  if (level_ != PrecisionClass::fp32 && model_ > 0) return 0;
   // High or low by chance, so that the errors of a long sum add up as real ones do.
   const uint64_t hash = (std::bit_cast<uint64_t>(a) + model_ + 1) * 0x9e3779b97f4a7c15U;
   const bool high = ((hash ^ hash >> 29) * 0xbf58476d1ce4e5b9U) >> 63 == 0;

@@ -26,8 +26,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, op, target, device, precision, strict
 
 namespace {
 
-constexpr int kVersion = 2;
-
 // The JSON library would cast any number to an integer field, however large it is. The limit also
 // leaves room to add the counts of a million shards.
 void require_whole_counts(const nlohmann::json& json, const std::string& name = "") {
@@ -44,19 +42,20 @@ void require_whole_counts(const nlohmann::json& json, const std::string& name = 
   }
 }
 
-// Version 1 did not record a verdict's extent.
-void migrate_from_version_1(nlohmann::json& reports) {
+// The first release's reports do not record a verdict's extent.
+nlohmann::json with_extents(nlohmann::json reports) {
   for (nlohmann::json& report : reports) {
-    report["extent"] = Extent{};
-    for (nlohmann::json& family : report.at("families")) family["partly_conclusive"] = 0U;
+    report.emplace("extent", Extent{});
+    for (nlohmann::json& family : report.at("families")) family.emplace("partly_conclusive", 0);
   }
+  return reports;
 }
 
 }  // namespace
 
 std::string reports_to_json(const std::vector<Report>& reports, bool strict) {
   nlohmann::json json{{"format", "assay-report"},
-                      {"version", kVersion},
+                      {"version", 1},
                       {"status", name_of(overall_status(reports, strict))},
                       {"reports", reports}};
   for (size_t i = 0; i < reports.size(); ++i) {
@@ -70,14 +69,12 @@ std::vector<Report> read_reports(const std::filesystem::path& path) {
   const nlohmann::json json = parse_json_object(read_text(path), path.string());
   try {
     if (json.value("format", "") != "assay-report") reject("{} is no assay report", path.string());
-    if (json.at("version") != 1 && json.at("version") != kVersion) {
-      reject("{} has format version {}, and this assay reads versions 1 to {}", path.string(),
-             json.at("version").dump(), kVersion);
+    if (json.at("version") != 1) {
+      reject("{} has format version {}, and this assay reads version 1", path.string(),
+             json.at("version").dump());
     }
-    nlohmann::json reports = json.at("reports");
-    require_whole_counts(reports);
-    if (json.at("version") == 1) migrate_from_version_1(reports);
-    return reports.get<std::vector<Report>>();
+    require_whole_counts(json.at("reports"));
+    return with_extents(json.at("reports")).get<std::vector<Report>>();
   } catch (const std::range_error& error) {
     reject("{}: the report is malformed: {}", path.string(), error.what());
   } catch (const nlohmann::json::exception& error) {

@@ -55,7 +55,7 @@ TEST(Report, DecliningMostOfTheDomainIsNoPassAndTheLastLineSaysSo) {
               HasSubstr("3 declined (it takes no l2norm=true), 1 family skipped"));
 }
 
-TEST(Report, OpensAFileOfVersion1) {
+TEST(Report, OpensAFileOfTheFirstRelease) {
   const ScratchFolder folder;
   write_text(folder / "report", R"({"format": "assay-report", "version": 1, "status": "passed",
     "reports": [{"op": "ncp.pool", "target": "mine", "device": "cpu", "precision": "fp32",
@@ -83,7 +83,7 @@ TEST(Report, AKernelsErrorTextStaysText) {
   EXPECT_THAT(to_text(report), Not(HasSubstr("\033")));
   EXPECT_THAT(to_text(report), Not(HasSubstr("\nPASSED")));
   const auto json = nlohmann::json::parse(reports_to_json({report}));
-  EXPECT_EQ(json["version"], 2);
+  EXPECT_EQ(json["version"], 1);
   EXPECT_EQ(json["reports"][0]["status"], "failed");
 }
 

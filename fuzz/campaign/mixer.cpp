@@ -11,6 +11,7 @@ namespace {
 constexpr int kAttempts = 16;
 // A change may make a case this large. Beyond it, many small cases find more.
 constexpr double kRoomyBytes = 2e6;
+constexpr double kRoomySeconds = 1;
 constexpr size_t kLongestList = 8;
 
 // 53 bits survive any JSON reader.
@@ -72,6 +73,7 @@ std::optional<Recipe> Mixer::with_knob_changed(const Recipe& recipe, Random rand
     free.insert(free.end(), std::holds_alternative<Integers>(knob.choices.front()) ? 4 : 1, &knob);
   }
   const double most_bytes = std::max(kRoomyBytes, contract_.bytes(recipe.knobs));
+  const double most_seconds = std::max(kRoomySeconds, contract_.seconds_to_judge(recipe.knobs));
   for (int attempt = 0; attempt < kAttempts && !free.empty(); ++attempt) {
     const Knob& knob = *free[random[attempt]["knob"].below(std::ssize(free))];
     Recipe changed = recipe;
@@ -81,7 +83,8 @@ std::optional<Recipe> Mixer::with_knob_changed(const Recipe& recipe, Random rand
     const bool turns_far =
         LayoutChoice::from(changed.knobs).is_far() && !LayoutChoice::from(recipe.knobs).is_far();
     if (changed.knobs != recipe.knobs && !turns_far && !source_.objection(changed.knobs) &&
-        contract_.bytes(changed.knobs) <= most_bytes) {
+        contract_.bytes(changed.knobs) <= most_bytes &&
+        contract_.seconds_to_judge(changed.knobs) <= most_seconds) {
       return changed;
     }
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "assay/properties/delta/axes.h"
 #include "assay/properties/delta/backward_cases.h"
 #include "assay/properties/delta/batch_properties.h"
 #include "assay/properties/delta/prefill_contract.h"
@@ -107,7 +108,8 @@ Contract::Outline backward_outline() {
       .probes = backward_probes(),
       .dialect = backward_dialect(),
       .models = kModels,
-      .uses_tensor_cores = true};
+      .uses_tensor_cores = true,
+      .axes = stream_axes(true)};
 }
 
 class BackwardContract : public Contract {
@@ -117,6 +119,9 @@ class BackwardContract : public Contract {
   Calls generate(const Recipe& recipe) const override { return {generate_backward(recipe)}; }
   Settings with_traits(const Settings& knobs) const override { return with_stream_traits(knobs); }
   double bytes(const Settings& knobs) const override { return 2 * forward_.bytes(knobs); }
+  double seconds_to_judge(const Settings& knobs) const override {
+    return 3 * seconds_to_judge_stream(knobs);
+  }
 
   // Each input is read and each gradient written, and each product has two for its gradients.
   Cost least_cost(const Settings& knobs) const override {

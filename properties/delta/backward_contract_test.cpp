@@ -128,7 +128,7 @@ TEST(BackwardContract, AllowsForRoundingInAGradientWhoseTermsCancel) {
     const Verdict verdict =
         Examiner(target, runner)
             .examine(case_of(target.declaration, "strong-decay", common.with(knobs), 0, seed));
-    EXPECT_EQ(verdict.outcome, Outcome::passed) << verdict.finding.summary;
+    EXPECT_TRUE(verdict.holds()) << verdict.finding.summary;
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "assay/properties/delta/axes.h"
 #include "assay/properties/delta/batch_properties.h"
 #include "assay/properties/delta/decode_calls.h"
 #include "assay/properties/delta/decode_families.h"
@@ -119,7 +120,8 @@ class DecodeContract : public Contract {
                   .workloads = decode_workloads(),
                   .probes = decode_probes(),
                   .dialect = decode_dialect(),
-                  .models = kModels}) {}
+                  .models = kModels,
+                  .axes = stream_axes(false)}) {}
 
   Calls generate(const Recipe& recipe) const override { return generate_decode(recipe); }
 
@@ -131,6 +133,10 @@ class DecodeContract : public Contract {
   double bytes(const Settings& knobs) const override {
     return knobs.number("calls") * (prefill_contract().bytes(knobs) +
                                     static_cast<double>(pool_slots(knobs)) * state_bytes(knobs));
+  }
+
+  double seconds_to_judge(const Settings& knobs) const override {
+    return 2 * knobs.number("calls") * seconds_to_judge_stream(knobs);
   }
 
   Cost least_cost(const Settings& knobs) const override {

@@ -1,5 +1,6 @@
 #include "assay/properties/delta/prefill_contract.h"
 
+#include "assay/properties/delta/axes.h"
 #include "assay/properties/delta/prefill_dialect.h"
 #include "assay/properties/delta/prefill_families.h"
 #include "assay/properties/delta/prefill_inputs.h"
@@ -48,7 +49,8 @@ class PrefillContract : public Contract {
                   .probes = prefill_probes(),
                   .dialect = prefill_dialect(),
                   .models = kModels,
-                  .uses_tensor_cores = true}) {}
+                  .uses_tensor_cores = true,
+                  .axes = stream_axes(true)}) {}
 
   Calls generate(const Recipe& recipe) const override {
     return {is_word_family(recipe.family) ? generate_words(recipe) : generate_prefill(recipe)};
@@ -63,6 +65,10 @@ class PrefillContract : public Contract {
     return static_cast<double>(s.tokens()) * static_cast<double>((s.updates + 1) * per_row) *
                static_cast<double>(size_of(s.dtype)) +
            static_cast<double>(s.sequences()) * static_cast<double>(per_sequence) * sizeof(float);
+  }
+
+  double seconds_to_judge(const Settings& knobs) const override {
+    return seconds_to_judge_stream(knobs);
   }
 
   Cost least_cost(const Settings& knobs) const override { return least_prefill_cost(knobs); }

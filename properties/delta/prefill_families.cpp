@@ -303,13 +303,14 @@ std::vector<Settings> prefill_variants() {
                     {"initial_state", true},
                     {"l2norm", l2norm}};
   };
-  // K, V, key heads, value heads for each, updates.
+  // K, V, key heads, value heads for each, updates. The first four have Qwen3.5's shape, sizes that
+  // are no multiple of 32, and a state so small that 65,536 of them fit.
   return {variant("bf16", {128, 128, 2, 2, 1}, true, true),
-          variant("bf16", {64, 128, 2, 1, 2}, false, false),
-          variant("fp16", {64, 64, 2, 3, 3}, true, false),
-          variant("fp32", {128, 64, 3, 1, 4}, false, true),
+          variant("bf16", {128, 128, 16, 2, 1}, false, true),
+          variant("fp16", {80, 48, 2, 3, 3}, true, false),
+          variant("fp32", {16, 16, 3, 1, 2}, false, false),
           variant("bf16", {256, 256, 1, 2, 1}, true, false),
-          variant("fp16", {128, 128, 2, 4, 2}, false, true),
+          variant("fp16", {64, 128, 2, 4, 4}, false, true),
           variant("bf16", {96, 192, 2, 1, 1}, true, true),
           variant("fp32", {32, 48, 2, 8, 1}, false, false)};
 }
@@ -321,6 +322,7 @@ std::vector<Family> prefill_families() {
 }
 
 const Style& style_of(const std::string& family) {
+  if (is_stretch_family(family)) return style_of("ordinary");
   for (const StyledFamily& styled : styled_families()) {
     if (styled.family.name == family) return styled.style;
   }

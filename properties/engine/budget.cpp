@@ -203,6 +203,11 @@ Budgets::BlockScore Budgets::score_block(const Entry& entry, const Tensor& resul
   for (int64_t i = 0; i < entry.block.rows; ++i) budgets[i] = allowance(entry, 0, i).budget;
   const double signal = rms(entry.signal[0]);
   const bool rules_out_zeros = kBudgetLimit * rms(budgets) < signal && score.error < signal / 2;
+  // Over so many elements no model is lucky.
+  constexpr int64_t kLargeBlock = 1024;
+  score.is_gross = entry.block.rows * entry.block.columns >= kLargeBlock &&
+                   score.worst > kBudgetLimit &&
+                   score.error > kBudgetLimit * kBudgetLimit * rms(budgets);
   score.conclusive = !entry.model_overflows && (rules_out_zeros || truth_vanishes(entry));
   return score;
 }
@@ -220,6 +225,7 @@ Budgets::Score Budgets::score(const Tensor& result) const {
     const BlockScore& block = blocks[at];
     score.worst = std::max(score.worst, block.worst);
     score.any_conclusive |= block.conclusive;
+    score.is_gross |= block.is_gross;
     if (!block.conclusive && !score.first_inconclusive)
       score.first_inconclusive = entry.block.first;
     if (block.worst <= kBudgetLimit && (!block.conclusive || truth_vanishes(entry))) continue;

@@ -22,6 +22,7 @@ class Budgets {
     // The element that is furthest off in the first row, or else column, over the limit.
     std::optional<int64_t> first_failure{};
     bool any_conclusive = false;
+    bool is_gross = false;  // A large block is off by so much that no other model would explain it.
     // The first element of the first block in which staying within the limit proves too little.
     std::optional<int64_t> first_inconclusive{};
   };
@@ -65,6 +66,7 @@ class Budgets {
     std::array<std::optional<int64_t>, 2> first_failure{};  // A row, and a column.
     double error = 0;                                       // RMS.
     bool conclusive = false;
+    bool is_gross = false;
   };
 
   // Returns whether there were any that had not been excused before.

@@ -1,5 +1,7 @@
 #include "assay/properties/engine/contract.h"
 
+#include <fmt/ranges.h>
+
 #include <stdexcept>
 
 #include "assay/core/error.h"
@@ -18,6 +20,19 @@ Contract::Contract(Outline outline) : outline_(std::move(outline)) {
   const std::vector<Value> layouts = layout_names();
   outline_.knobs.push_back({"layout", layouts, {layouts.front()}});
   outline_.knobs.push_back({"layout_of", subjects, {subjects.front()}});
+  for (const Axis& axis : outline_.axes) {
+    Family family{
+        .name = stretch_family_name(axis),
+        .summary = fmt::format("{} of {} and the ends of the domain, with the other axes short",
+                               axis.name, fmt::join(axis.sizes, ", ")),
+        .cases = static_cast<int>(axis.sizes.size()),
+        .has_properties = false,
+        .stretches = &axis};
+    for (const auto& [name, value] : axis.prefers) {
+      if (knob(name) != nullptr) family.prefers.set(name, value);
+    }
+    outline_.families.push_back(family);
+  }
   for (const Property& property : rerun_properties()) outline_.properties.push_back(property);
 }
 

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "assay/properties/engine/axis.h"
 #include "assay/properties/engine/case.h"
 #include "assay/properties/engine/domain.h"
 #include "assay/properties/engine/property.h"
@@ -71,6 +72,8 @@ struct Family {
   bool has_properties = true;  // False where they would take too many calls or too much memory.
   // For a family whose answers can be looked up: tries one word of about so many tokens.
   std::function<Horizon(const Recipe&, int64_t tokens, const RunCall&)> follow{};
+  // The engine makes a family for each axis, whose cases step through its sizes.
+  const Axis* stretches = nullptr;
 };
 
 enum class JudgeKind : uint8_t { budget, exact, custom };
@@ -167,6 +170,7 @@ class Contract {
     bool judged_stepwise = false;
     // An ordinary kernel does its products on tensor cores, which decides the default class.
     bool uses_tensor_cores = false;
+    std::vector<Axis> axes{};
   };
 
   explicit Contract(Outline outline);
@@ -197,6 +201,9 @@ class Contract {
   }
   // Roughly what the tensors of such a case take.
   virtual double bytes(const Settings& /*knobs*/) const { return 0; }
+  // Roughly what its truth and its first models take on one core. It is a formula, not a
+  // measurement, so that a seed gives the same cases on every machine.
+  virtual double seconds_to_judge(const Settings& /*knobs*/) const { return 0; }
   // What any kernel must move and compute for it.
   virtual Cost least_cost(const Settings& /*knobs*/) const { return {}; }
   // The knobs and traits that a call shows. Throws InputError if the call is malformed.

@@ -101,7 +101,9 @@ void require_sensible(const Domain& domain, const Contract& contract) {
           return std::holds_alternative<int64_t>(value) && std::get<int64_t>(value) >= 0;
         }
         if (std::holds_alternative<int64_t>(choice)) {
-          return value.index() == choice.index() && std::get<int64_t>(value) > 0;
+          // 0 is no size, but an option such as a window may have it.
+          return value.index() == choice.index() &&
+                 (std::get<int64_t>(value) > 0 || value == choice);
         }
         return same_value(choice, value) ||
                (std::holds_alternative<double>(choice) && value.index() == choice.index());

@@ -99,6 +99,19 @@ std::vector<Value> Domain::choose_from(const std::string& name,
   return allowed;
 }
 
+std::optional<int64_t> Domain::at_most(const std::string& name, int64_t size) const {
+  const auto found = limits_.find(name);
+  if (found == limits_.end()) return size;
+  std::vector<Value> candidates = named_values(name);
+  candidates.emplace_back(size / found->second.multiple_of * found->second.multiple_of);
+  std::optional<int64_t> best;
+  for (const Value& candidate : candidates) {
+    const auto* x = std::get_if<int64_t>(&candidate);
+    if (x != nullptr && *x > 0 && *x <= size && *x > best && allows(name, *x)) best = *x;
+  }
+  return best;
+}
+
 std::vector<Value> Domain::named_values(const std::string& name) const {
   const auto found = limits_.find(name);
   if (found == limits_.end()) return {};

@@ -27,6 +27,8 @@ class Domain {
   // Those of `candidates` that are allowed. If none is, values that the limit itself suggests.
   std::vector<Value> choose_from(const std::string& name,
                                  const std::vector<Value>& candidates) const;
+  // The largest size that is allowed and not above this one.
+  std::optional<int64_t> at_most(const std::string& name, int64_t size) const;
   // The values that the limit names: its list, or the ends of its range.
   std::vector<Value> named_values(const std::string& name) const;
 

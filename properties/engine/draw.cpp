@@ -5,13 +5,14 @@
 #include <algorithm>
 
 #include "assay/core/error.h"
-#include "assay/core/random.h"
 #include "assay/properties/engine/layout.h"
 
 namespace assay {
 namespace {
 
 constexpr double kHugeBytes = 256e6;
+// The most that a stretched case may take, unless the domain allows no smaller one.
+constexpr double kStretchSeconds = 6;
 constexpr int kAttempts = 32;
 constexpr int kRelaxedAttempts = 96;
 constexpr const char* kOutside = " is outside the kernel's domain";
@@ -46,6 +47,32 @@ Settings knobs_costing(const Contract& contract, const Settings& knobs, KnobCost
 RecipeSource::RecipeSource(const Declaration& declaration, const Options& options)
     : declaration_(declaration), contract_(*declaration.contract), options_(options) {
   choose_variants();
+  find_pinned_axes();
+}
+
+void RecipeSource::find_pinned_axes() {
+  const Family& ordinary = contract_.outline().families.front();
+  for (const Axis& axis : contract_.outline().axes) {
+    if (contract_.knob(axis.name) != nullptr || declaration_.domain.named_values(axis.name).empty())
+      continue;
+    bool is_hit = false;
+    for (int attempt = 0; attempt < kAttempts / 2 && !is_hit; ++attempt) {
+      try {
+        const Settings traits =
+            contract_.with_traits(attempt_knobs(ordinary, 0, attempt, Random(attempt)));
+        is_hit =
+            !traits.has(axis.name) || declaration_.domain.allows(axis.name, traits.at(axis.name));
+      } catch (const InputError&) {
+        continue;
+      }
+    }
+    if (!is_hit) pinned_.push_back(&axis);
+  }
+}
+
+int64_t RecipeSource::cases_of(const Family& family) const {
+  if (family.stretches == nullptr) return family.cases;
+  return std::max<int64_t>(std::ssize(family.stretches->sizes_within(declaration_.domain)), 1);
 }
 
 std::vector<Value> RecipeSource::usual_values(const Knob& knob) const {
@@ -92,14 +119,80 @@ Settings RecipeSource::family_knobs(const Family& family, int64_t index) const {
   return knobs.with(family.needs);
 }
 
-const Settings* RecipeSource::variant_for(const Settings& fixed, int64_t turn) const {
-  if (variants_.empty()) return nullptr;
+Settings RecipeSource::with_variant(const Settings& knobs, const Settings& fixed, int64_t turn,
+                                    bool lightest) const {
+  const auto as = [&](const Settings& variant) { return knobs.with(variant).with(fixed); };
+  if (variants_.empty()) return as({});
+  const auto seconds = [&](const Settings& variant) {
+    return contract_.seconds_to_judge(as(variant));
+  };
+  if (lightest) return as(*std::ranges::min_element(variants_, {}, seconds));
+  // A real model's shape is for the short cases.
+  constexpr double kQuickSeconds = 0.3;
+  const double most_seconds = std::max(kQuickSeconds, 4 * seconds(variants_.front()));
   for (size_t i = 0; i < variants_.size(); ++i) {
     const Settings& variant = variants_[(turn + i) % variants_.size()];
-    if (agrees(variant, fixed)) return &variant;
+    if (agrees(variant, fixed) && seconds(variant) <= most_seconds) return as(variant);
   }
   // Whatever must be compiled anew is then compiled for one variant only.
-  return &variants_.front();
+  return as(variants_.front());
+}
+
+Settings RecipeSource::with_pinned_axes(Settings knobs, const Family& family, Random random) const {
+  // Its sizes are its point.
+  if (family.finish) return knobs;
+  for (const Axis* axis : pinned_) {
+    const std::vector<Value> named = declaration_.domain.named_values(axis->name);
+    // The far end of a range is left to the family that stretches the axis.
+    const Value& size = named[named.size() > 2 ? random[axis->name].below(std::ssize(named)) : 0];
+    if (const auto* whole = std::get_if<int64_t>(&size))
+      axis->resize(knobs, *whole, declaration_.domain);
+  }
+  return knobs;
+}
+
+Settings RecipeSource::stretched(const Settings& knobs, const Axis& axis, int64_t index) const {
+  const Domain& domain = declaration_.domain;
+  const Integers sizes = axis.sizes_within(domain);
+  if (sizes.empty()) reject("{} has no size", axis.name);
+  // No declared end is so far out that it would be slow to find that it does not fit.
+  constexpr int64_t kFarthest = 1 << 20;
+  std::optional<int64_t> size = sizes[index % std::ssize(sizes)];
+  if (size > kFarthest) size = domain.at_most(axis.name, axis.sizes.back()).value_or(*size);
+  Settings result;
+  for (; size; size = domain.at_most(axis.name, *size / 2)) {
+    result = knobs;
+    axis.resize(result, *size, domain);
+    if (contract_.seconds_to_judge(result) <= kStretchSeconds) break;
+  }
+  const auto variant_of = [&](const Settings& of) {
+    return knobs_costing(contract_, of, KnobCost::variant);
+  };
+  if (keeps_variants() && variant_of(result) != variant_of(knobs)) {
+    reject("the kernel keeps to a few variants, which fix {}", axis.name);
+  }
+  return result;
+}
+
+Settings RecipeSource::attempt_knobs(const Family& family, int64_t index, int attempt,
+                                     Random random) const {
+  // Early attempts keep the place in the sweeps; later ones try any.
+  const bool early = attempt < kAttempts / 2;
+  Settings fixed = family_knobs(family, early ? index : random["place"].below(1 << 20));
+  if (keeps_variants()) {
+    for (const auto& [name, value] : knobs_costing(contract_, fixed, KnobCost::variant)) {
+      fixed.erase(name);
+    }
+  }
+  Settings knobs;
+  for (const Knob& knob : contract_.outline().knobs) {
+    const std::vector<Value> values = usual_values(knob);
+    knobs.set(knob.name, values[random[knob.name].below(std::ssize(values))]);
+  }
+  knobs = with_variant(knobs, fixed, index + attempt, early && family.stretches != nullptr);
+  if (family.finish) family.finish(knobs);
+  knobs = contract_.fitted(with_pinned_axes(knobs, family, random), declaration_.domain);
+  return family.stretches == nullptr ? knobs : stretched(knobs, *family.stretches, index);
 }
 
 std::optional<std::string> RecipeSource::objection(const Settings& knobs) const {
@@ -125,26 +218,14 @@ Drawn RecipeSource::draw(const Family& family, int64_t index) const {
     if (attempt == kAttempts && !reason.ends_with(kOutside)) break;
     if (attempt == kAttempts) relaxed = without_preferred_lists(family);
     const Random random = Random(options_.seed)[family.name][index][attempt];
-    // Early attempts keep the place in the sweeps; later ones try any.
-    const bool early = attempt < kAttempts / 2;
-    Settings fixed = family_knobs(attempt < kAttempts ? family : relaxed,
-                                  early ? index : random["place"].below(1 << 20));
-    if (keeps_variants()) {
-      for (const auto& [name, value] : knobs_costing(contract_, fixed, KnobCost::variant)) {
-        fixed.erase(name);
-      }
-    }
     Settings knobs;
-    for (const Knob& knob : contract_.outline().knobs) {
-      const std::vector<Value> values = usual_values(knob);
-      knobs.set(knob.name, values[random[knob.name].below(std::ssize(values))]);
+    std::optional<std::string> objected;
+    try {
+      knobs = attempt_knobs(attempt < kAttempts ? family : relaxed, index, attempt, random);
+      objected = objection(knobs);
+    } catch (const InputError& error) {
+      objected = error.what();
     }
-    if (const Settings* variant = variant_for(fixed, index + attempt)) knobs = knobs.with(*variant);
-    knobs = knobs.with(fixed);
-    if (family.finish) family.finish(knobs);
-    knobs = contract_.fitted(knobs, declaration_.domain);
-
-    const auto objected = objection(knobs);
     if (!objected) {
       // 53 bits survive any JSON reader.
       return {.recipe = Recipe{contract_.name(), family.name, random.bits() >> 11, knobs}};

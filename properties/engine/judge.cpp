@@ -19,7 +19,8 @@ bool is_settled(const Judgement& judgement, int models) {
   constexpr double kTypical = 2;
   constexpr int kEnoughModels = 4;
   const double accepted = models >= kEnoughModels ? kBudgetLimit / 2 : kTypical;
-  return !judgement.finding && judgement.budgets <= accepted;
+  if (judgement.finding) return judgement.is_gross && models >= kEnoughModels;
+  return judgement.budgets <= accepted;
 }
 
 Finding finding_of(const char* check, const Complaint& complaint) {
@@ -34,6 +35,7 @@ Finding finding_of(const char* check, const Complaint& complaint) {
 void Judgement::include(const Judgement& other) {
   if (other.finding && (!finding || other.budgets > budgets)) finding = other.finding;
   any_conclusive |= other.any_conclusive;
+  is_gross |= other.is_gross;
   if (inconclusive.empty()) inconclusive = other.inconclusive;
   budgets = std::max(budgets, other.budgets);
   relative_error = std::max(relative_error, other.relative_error);
@@ -169,7 +171,8 @@ Judgement Judge::score(const Panel& panel, const Results& results) const {
     const Budgets::Score score = panel.budgets[i].score(result);
     Judgement one{.any_conclusive = score.any_conclusive,
                   .budgets = score.worst,
-                  .relative_error = score.relative_error};
+                  .relative_error = score.relative_error,
+                  .is_gross = score.is_gross};
     if (score.first_failure) {
       one.finding = finding_at(
           output, *score.first_failure, results,

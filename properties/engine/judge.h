@@ -29,6 +29,7 @@ struct Judgement {
   std::string inconclusive{};   // Where the first that is not begins.
   double budgets = 0;
   double relative_error = 0;
+  bool is_gross = false;  // As in Budgets::Score.
 };
 
 // What Budgets needs to know of the calls.

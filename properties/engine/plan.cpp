@@ -26,22 +26,30 @@ Plan make_plan(const RecipeSource& source, const std::vector<const Family*>& fam
                int64_t round) {
   // Properties cost about eight more calls, so only some cases get them.
   constexpr int kCasesPerPropertyCase = 3;
-  int turns = 0;
-  for (const Family* family : families) turns = std::max(turns, family->cases);
+  int64_t turns = 0;
+  for (const Family* family : families) turns = std::max(turns, source.cases_of(*family));
 
   Plan plan;
-  for (int turn = 0; turn < turns; ++turn) {
+  for (int64_t turn = 0; turn < turns; ++turn) {
     for (const Family* family : families) {
-      if (turn >= family->cases || plan.left_out.contains(family->name)) continue;
-      const Drawn drawn = source.draw(*family, round * family->cases + turn);
+      const int64_t cases = source.cases_of(*family);
+      // One size that does not fit says nothing of an axis's others.
+      const bool is_hopeless = plan.left_out.contains(family->name) && family->stretches == nullptr;
+      if (turn >= cases || is_hopeless) continue;
+      const Drawn drawn = source.draw(*family, round * cases + turn);
       if (drawn.recipe) {
         const bool with_properties = family->has_properties && turn % kCasesPerPropertyCase == 0;
         plan.cases.push_back({*drawn.recipe, with_properties});
+        plan.left_out.erase(family->name);
       } else if (turn == 0) {
         plan.left_out[family->name] = drawn.reason;
       }
     }
   }
+  // They take the longest, and a fault that other families show is found and shrunk sooner there.
+  std::ranges::stable_partition(plan.cases, [](const PlannedCase& planned) {
+    return !is_stretch_family(planned.recipe.family);
+  });
   return plan;
 }
 

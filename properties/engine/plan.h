@@ -15,7 +15,7 @@ struct PlannedCase {
 };
 
 struct Plan {
-  // Families take turns, so that a check that is cut short has still seen them all.
+  // Families take turns, so that a fault that any of them shows is found early.
   std::vector<PlannedCase> cases;
   std::map<std::string, std::string> left_out;  // Families, with the reason.
 };

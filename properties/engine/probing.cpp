@@ -9,6 +9,9 @@ std::optional<Case> case_for(const Probe& probe, const Contract& contract,
                              const RecipeSource& source) {
   const Family& family = *contract.family(probe.family);
   Family small{.name = family.name, .summary = {}, .needs = family.needs, .prefers = probe.knobs};
+  for (const auto& [name, value] : probe.knobs) {
+    if (contract.knob(name) == nullptr) small.prefers.erase(name);
+  }
   if (source.keeps_variants()) {
     for (const auto& [name, value] : knobs_costing(contract, probe.knobs, KnobCost::recompiles)) {
       small.prefers.erase(name);

@@ -60,7 +60,13 @@ class Shrinker {
   }
 
   bool shrink_sizes() {
-    return std::ranges::any_of(contract_.smaller(knobs()),
+    std::vector<Settings> candidates = contract_.smaller(knobs());
+    // A stretched size lies far above the knob's choices.
+    const Axis* axis = contract_.family(best_.test_case.recipe.family)->stretches;
+    if (axis != nullptr && !axis->set) {
+      candidates.push_back(knobs().with({{axis->name, knobs().integer(axis->name) / 2 + 1}}));
+    }
+    return std::ranges::any_of(candidates,
                                [&](const Settings& candidate) { return try_knobs(candidate); });
   }
 

@@ -4,7 +4,8 @@ assay_library(ncp_checks
 
 assay_library(ncp_contracts
   SOURCES assignment_judge.cpp cases.cpp causal_property.cpp contracts.cpp cpu_kernels.cpp
-          families.cpp fitting.cpp operation.cpp presets.cpp table.cpp workloads.cpp
+          families.cpp fitting.cpp norm_conventions.cpp operation.cpp presets.cpp table.cpp
+          workloads.cpp
   PUBLIC assay::engine assay::ncp_operations)
 assay_hot(cases.cpp)
 target_link_libraries(assay_properties PUBLIC assay::ncp_contracts)

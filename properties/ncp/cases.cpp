@@ -18,6 +18,20 @@ int64_t checked(const std::string& knob, int64_t extent, int64_t least) {
   reject("{} is {}, but must be from {} to {}", knob, extent, least, kLargestExtent);
 }
 
+int64_t mean_keys_seen(const Integers& lengths, int64_t window) {
+  int64_t pairs = 0;
+  int64_t tokens = 1;
+  for (const int64_t length : lengths) {
+    const int64_t reach = window == 0 ? length : std::min(window, length);
+    pairs += reach * (length - reach) + reach * (reach + 1) / 2;
+    tokens += length;
+  }
+  return pairs / tokens + 1;
+}
+
+// The classes that no row of the family `masked` masks. Whole tiles of any size lie on both sides.
+Range open_band(int64_t classes) { return {classes * 86 / 100, classes * 89 / 100 + 1}; }
+
 class Drawer {
  public:
   Drawer(const Recipe& recipe, const Problem& problem)
@@ -43,6 +57,7 @@ class Drawer {
         }
         const double size = amplitude(input, row["amplitude"]);
         for (int64_t j = 0; j < columns; ++j) values[j] = element(input, row[j], columns) * size;
+        if (family_ == "masked" && input.kind == Kind::logits) mask(values, first / columns);
         tensor.write(first, values);
       }
     });
@@ -50,18 +65,34 @@ class Drawer {
   }
 
  private:
+  // Before the open band, after it, or on both sides.
+  static void mask(std::vector<double>& logits, int64_t row) {
+    const auto [begin, end] = open_band(std::ssize(logits));
+    for (int64_t j = 0; j < std::ssize(logits); ++j) {
+      if ((j < begin && row % 3 != 1) || (j >= end && row % 3 != 0)) logits[j] = -INFINITY;
+    }
+  }
+
   double amplitude(const Input& input, Random random) const {
     if (input.kind == Kind::upstream) {
       // Uneven, so that no row's gradient can stand in for another's.
       return !input.axes.empty() && random.below(6) == 0 ? 0 : random["size"].log_uniform(0.1, 4);
     }
     const bool varies = input.kind == Kind::rows || input.kind == Kind::logits;
+    // Logits have a deviation of 2. Rows go further, since the sum of their squares must pass fp16.
+    if (family_ == "overflow" && varies)
+      return random["size"].log_uniform(20, input.kind == Kind::rows ? 400 : 250);
     if (family_ != "amplitudes" || !varies) return 1;
     return random.below(8) == 0 ? 0 : random["size"].log_uniform(1e-6, 10);
   }
 
   double element(const Input& input, Random random, int64_t columns) const {
     const double normal = random.normal();
+    const bool may_stand_out =
+        has_outliers_ && (input.kind == Kind::rows || input.kind == Kind::logits);
+    if (may_stand_out && random["outlier"].below(2 * columns) == 0) {
+      return std::copysign(random["size"].uniform(1000, 8000), normal);
+    }
     switch (input.kind) {
       case Kind::rows:
         if (has_ties_) return static_cast<double>(random.below(3) - 1);
@@ -79,14 +110,19 @@ class Drawer {
       case Kind::squares:
         return normal * normal / 16;
       case Kind::labels:
-        return static_cast<double>(is_ignored(random) ? kIgnoredLabel
-                                                      : random.below(problem_['V']));
+        return static_cast<double>(is_ignored(random) ? kIgnoredLabel : label(random));
       case Kind::index:
         return static_cast<double>(random.below(problem_['N']));
       case Kind::upstream:
         break;
     }
     return input.axes.empty() ? 1 : normal;
+  }
+
+  int64_t label(Random random) const {
+    const auto [begin, end] =
+        family_ == "masked" ? open_band(problem_['V']) : Range{0, problem_['V']};
+    return begin + random.below(end - begin);
   }
 
   bool is_ignored(Random random) const {
@@ -99,6 +135,7 @@ class Drawer {
   bool has_ties_ = family_ == "ties";
   bool has_offset_ = family_ == "offset";
   bool is_negative_ = family_ == "negative";
+  bool has_outliers_ = family_ == "outliers";
   Random random_;
   DType dtype_;
   const Problem& problem_;
@@ -132,6 +169,9 @@ Problem sized(const Operation& operation, const Settings& knobs) {
   problem.documents = Documents(packed ? lengths : Integers{tokens});
   if (packed)
     problem.call.inputs["cu_seqlens"] = tensor_of(problem.documents.offsets(), DType::int32);
+  if (problem.call.options.has("window")) {
+    sizes['W'] = mean_keys_seen(problem.documents.lengths(), knobs.integer("window"));
+  }
   if (problem.call.options.has("span")) {
     sizes['M'] = problem.documents.concepts(knobs.integer("span")).rows();
   }

@@ -11,6 +11,7 @@ std::string free_axes(const Operation& operation);
 std::string derived_axes(const Operation& operation);
 std::vector<Knob> knobs_of(const Operation& operation);
 std::vector<Family> families_of(const Operation& operation);
+std::vector<Axis> axes_of(const Operation& operation);
 
 // The extent of every axis. Throws InputError for knobs that make no case.
 Problem sized(const Operation& operation, const Settings& knobs);

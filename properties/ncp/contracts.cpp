@@ -19,6 +19,7 @@ namespace {
 // In elements, for `lightened`. A check has dozens of cases, and a workload one.
 constexpr double kWorkOfACase = 2e5;
 constexpr double kWorkOfAWorkload = 2e6;
+constexpr double kSecondsPerElement = 6e-7;
 
 void to_kernel_types(const Operation& operation, Call& call) {
   call = parse(operation, call).call;
@@ -42,7 +43,8 @@ Contract::Outline outline_of(const Operation& operation) {
       .dialect = {.to_kernel_types = [&](Call& call) { to_kernel_types(operation, call); },
                   .check_knobs = [&](const Settings& knobs) { sized(operation, knobs); }},
       .models = kHonestModels,
-      .uses_tensor_cores = !operation.products.empty()};
+      .uses_tensor_cores = !operation.products.empty(),
+      .axes = axes_of(operation)};
   for (const Input& input : operation.inputs) {
     outline.tensors.push_back(
         {input.name, is_updated(input.kind) ? Role::in_out : Role::input, !input.axes.empty()});
@@ -53,6 +55,8 @@ Contract::Outline outline_of(const Operation& operation) {
     outline.tensors.push_back({output.name, Role::output, !output.axes.empty()});
   }
   outline.presets = presets_of(operation);
+  if (operation.norm_gain) outline.probes = norm_probes();
+  if (operation.norm_gain == "") outline.probes.erase(outline.probes.begin());
   for (const char axis : derived_axes(operation)) outline.traits.emplace_back(size_name(axis));
   for (const Option& option : operation.options) {
     for (const Value& choice : option.choices) {
@@ -92,6 +96,14 @@ class TableContract : public Contract {
 
   double bytes(const Settings& knobs) const override { return least_cost(knobs).bytes; }
 
+  double seconds_to_judge(const Settings& knobs) const override {
+    // A score of attention is an element too, though no tensor holds it.
+    const Problem problem = sized(operation_, knobs);
+    const double scores = problem.sizes.contains('W') ? problem.count("THW") : 0;
+    return (work_of(operation_, knobs) + scores * (operation_.is_backward ? 2 : 0.7)) *
+           kSecondsPerElement;
+  }
+
   Cost least_cost(const Settings& knobs) const override {
     const Problem problem = sized(operation_, knobs);
     const DType dtype = parse_dtype(knobs.text("dtype"));
@@ -129,9 +141,21 @@ class TableContract : public Contract {
                        to_string(knobs));
   }
 
+  void check_conventions(const Settings& conventions) const override {
+    conventions_of(operation_, conventions);
+  }
+
   // A kernel gets every option.
-  Call adapt(const Call& call, const Settings& /*conventions*/) const override {
-    return parse(operation_, call).call;
+  Call adapt(const Call& call, const Settings& conventions) const override {
+    Call result = parse(operation_, call).call;
+    result.conventions = conventions;
+    if (conventions_of(operation_, conventions).adds_one) {
+      Tensor& gain = result.inputs.at(*operation_.norm_gain);
+      std::vector<double> values = gain.values();
+      for (double& value : values) value -= 1;
+      gain = Tensor(gain.dtype(), gain.shape(), values);
+    }
+    return result;
   }
 
   std::map<std::string, TensorType> outputs(const Call& call) const override {
@@ -197,7 +221,7 @@ class TableContract : public Contract {
     const auto add = [&](const std::string& summary, const Call& call) {
       if (calls.size() == 1 && fits(call, results.front())) all.push_back({summary, "", {call}});
     };
-    const Call call = adapt(calls.front(), {});
+    const Call call = parse(operation_, calls.front()).call;
     Call joined = call;
     if (joined.inputs.erase("cu_seqlens") > 0) add("ignores cu_seqlens", joined);
     for (const Option& option : operation_.options) {
@@ -207,7 +231,7 @@ class TableContract : public Contract {
       for (const Value& other : others) {
         if (other == given) continue;
         add(fmt::format("takes {} as {}", option.name, to_string(other)),
-            {call.inputs, call.options.with({{option.name, other}})});
+            {call.inputs, call.options.with({{option.name, other}}), call.conventions});
       }
     }
     return all;

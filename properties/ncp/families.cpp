@@ -14,27 +14,35 @@ Values lists(const std::vector<Integers>& values) { return {values.begin(), valu
 struct Extents {
   Integers usual;
   Integers edges;  // Around the sizes of tiles, and the smallest.
+  Integers stretched;
 };
 
 const Extents& extents_of(char axis) {
-  static const Extents rows{{5, 12, 19}, {1, 2, 3, 4, 7, 15, 17, 31, 33, 63, 64, 65}};
-  static const Extents across{{8, 16, 24}, {129, 1, 3, 127, 64, 33, 7}};
-  static const std::map<char, Extents> all{{'T', rows},
-                                           {'M', rows},
-                                           {'R', {{4, 12, 16}, {1, 2, 7, 17, 33}}},
-                                           {'d', across},
-                                           {'C', across},
-                                           {'V', {{11, 32}, {257, 2, 127, 9, 129}}},
-                                           {'N', {{5, 16}, {129, 7, 1, 127, 9}}},
-                                           {'S', {{2, 3}, {1, 2, 4}}},
-                                           {'w', {{4, 8}, {3, 1, 16, 33}}},
-                                           {'J', {{2, 3, 5}, {1, 2, 9, 17, 3}}},
-                                           {'H', {{2, 3}, {1, 2, 4}}},
-                                           {'c', {{4, 8, 16}, {64, 2, 32, 6, 16}}}};
+  static const Integers many_rows{4099, kPast16Bits};
+  static const Extents rows{{5, 12, 19}, {1, 2, 3, 4, 7, 15, 17, 31, 33, 63, 64, 65}, many_rows};
+  static const Extents across{
+      {8, 16, 24}, {129, 1, 3, 127, 64, 33, 7}, {8192, 11008, 14336, kPast16Bits}};
+  static const std::map<char, Extents> all{
+      {'T', rows},
+      {'M', rows},
+      {'R', {{4, 12, 16}, {1, 2, 7, 17, 33}, many_rows}},
+      {'d', across},
+      {'C', across},
+      {'V', {{11, 32}, {257, 2, 127, 9, 129}, {100278, 151936, 262144}}},
+      {'N', {{5, 16}, {129, 7, 1, 127, 9}, {1024, kPast16Bits}}},
+      {'S', {{2, 3}, {1, 2, 4}, {32, 131}}},
+      {'w', {{4, 8}, {3, 1, 16, 33}, {256, 1031}}},
+      {'J', {{2, 3, 5}, {1, 2, 9, 17, 3}, {33, 67}}},
+      {'H', {{2, 3}, {1, 2, 4}, {64, 131}}},
+      {'c', {{4, 8, 16}, {64, 2, 32, 6, 16}, {96, 192, 256}}}};
   return all.at(axis);
 }
 
 bool is_row_axis(char axis) { return axis == 'T' || axis == 'M' || axis == 'R'; }
+
+bool has_option(const Operation& operation, const std::string& name) {
+  return std::ranges::count(operation.options, name, &Option::name) > 0;
+}
 
 // Sets the number of rows, under whichever knob the operation has for it.
 Settings with_rows(const Operation& operation, int64_t rows) {
@@ -119,6 +127,18 @@ Family own_family(const Operation& operation, const std::string& name) {
     return {
         .name = name, .summary = "every logit far below 0, where padding wins", .follows = types};
   }
+  if (name == "masked") {
+    const bool is_loss = has_option(operation, "ahead");
+    return {.name = name,
+            .summary = "logits with whole tiles of minus infinity",
+            .cases = 3,
+            .needs = is_loss ? Settings{} : Settings{{"raw", false}},
+            .prefers = with_rows(operation, 6),
+            .follows = {types.front(),
+                        {is_loss ? "vocabulary" : "codewords",
+                         whole({300, 2051, is_loss ? 40000 : 128})}},
+            .has_properties = false};
+  }
   if (name == "ignored") return {name, "most labels are ignored, or all", 6};
   return {.name = name,
           .summary = "small whole numbers and repeated codewords, up to 300 of them",
@@ -135,9 +155,7 @@ std::string free_axes(const Operation& operation) {
       if (axes.find(axis) == std::string::npos) axes += axis;
     }
   }
-  const bool segments_are_an_option =
-      std::ranges::count(operation.options, "segments", &Option::name) > 0;
-  if (segments_are_an_option) axes += 'w';
+  if (has_option(operation, "segments")) axes += 'w';
   if (axes.find('w') != std::string::npos) std::erase(axes, 'd');
   if (operation.packing != Packing::none) std::erase_if(axes, is_row_axis);
   return axes;
@@ -155,7 +173,7 @@ std::vector<Knob> knobs_of(const Operation& operation) {
   }
   if (operation.packing == Packing::optional) knobs.push_back({"packed", {false, true}});
   for (const char axis : free_axes(operation)) {
-    const auto& [usual, edges] = extents_of(axis);
+    const auto& [usual, edges, stretched] = extents_of(axis);
     Integers all = usual;
     all.insert(all.end(), edges.begin(), edges.end());
     std::ranges::sort(all);
@@ -167,6 +185,36 @@ std::vector<Knob> knobs_of(const Operation& operation) {
   }
   for (const Option& option : operation.options) knobs.push_back({option.name, option.choices});
   return knobs;
+}
+
+std::vector<Axis> axes_of(const Operation& operation) {
+  Settings others{{"span", int64_t{4}}, {"window", int64_t{0}}};
+  for (const char axis : free_axes(operation))
+    others.set(size_name(axis), extents_of(axis).usual.front());
+  // Two concepts, and a token that is left over.
+  others = others.with(with_rows(operation, has_option(operation, "span") ? 9 : 4));
+  std::vector<Axis> axes;
+  for (const char axis : free_axes(operation))
+    axes.push_back({size_name(axis), extents_of(axis).stretched, others});
+  if (operation.packing == Packing::none) return axes;
+
+  const auto set_tokens = [](Settings& knobs, int64_t tokens, const Domain&) {
+    knobs.set("lengths", with_total(knobs.integers("lengths"), tokens));
+  };
+  Axis& tokens = axes.emplace_back(Axis{"tokens", extents_of('T').stretched, others, set_tokens});
+  if (!has_option(operation, "window")) return axes;
+  // Attention takes the square of its tokens, and a plain kernel holds that many scores.
+  tokens.sizes = {515};
+  const auto set_window = [](Settings& knobs, int64_t window, const Domain& domain) {
+    const int64_t past = window + 67;
+    knobs = knobs.with(
+        {{"window", window}, {"lengths", Integers{domain.at_most("tokens", past).value_or(past)}}});
+  };
+  axes.push_back({"window",
+                  {4096},
+                  others.with({{"heads", int64_t{1}}, {"head_width", int64_t{2}}}),
+                  set_window});
+  return axes;
 }
 
 std::vector<Family> families_of(const Operation& operation) {
@@ -185,6 +233,15 @@ std::vector<Family> families_of(const Operation& operation) {
              {"lengths", lists({{9, 14, 8}, {0, 5, 0, 0, 11, 0}, {3, 1, 17, 2, 10}, {0, 0}})}}});
   }
   families.push_back({"amplitudes", "rows from 1e-6 to 10 in size, and rows of zeros", 6});
+  const Family::Sweep each_type{"dtype", words({"fp16", "bf16", "fp32"})};
+  families.push_back({.name = "overflow",
+                      .summary = "values in the hundreds, whose exp leaves fp32's range both ways",
+                      .cases = 3,
+                      .follows = {each_type}});
+  families.push_back({.name = "outliers",
+                      .summary = "single values in the thousands, whose squares leave fp16's range",
+                      .cases = 3,
+                      .follows = {each_type}});
   for (const std::string& name : operation.families)
     families.push_back(own_family(operation, name));
   families.push_back(long_rows(operation));

@@ -15,17 +15,6 @@ constexpr int64_t kLeastVocabulary = 128;
 constexpr int64_t kLeastWidth = 8;
 constexpr int64_t kFullSizeChannels = 128;
 
-double work_of(const Operation& operation, const Settings& knobs) {
-  const Problem problem = sized(operation, knobs);
-  double work = 0;
-  for (const Input& input : operation.inputs) work += problem.count(input.axes);
-  for (const Output& output : operation.outputs) work += problem.count(output.axes);
-  for (const std::string& axes : operation.products) {
-    work += problem.count(axes) / kProductsPerElement;
-  }
-  return work;
-}
-
 bool is_allowed(const Operation& operation, const Settings& knobs, const Domain& domain) {
   return !domain.first_outside(with_traits(operation, knobs));
 }
@@ -44,6 +33,17 @@ std::optional<Value> halved(const Settings& knobs, const std::string& name, int6
 }
 
 }  // namespace
+
+double work_of(const Operation& operation, const Settings& knobs) {
+  const Problem problem = sized(operation, knobs);
+  double work = 0;
+  for (const Input& input : operation.inputs) work += problem.count(input.axes);
+  for (const Output& output : operation.outputs) work += problem.count(output.axes);
+  for (const std::string& axes : operation.products) {
+    work += problem.count(axes) / kProductsPerElement;
+  }
+  return work;
+}
 
 Settings with_allowed_width(const Operation& operation, const Settings& knobs,
                             const Domain& domain) {

@@ -7,6 +7,9 @@
 
 namespace assay::ncp {
 
+// What the reference has to do, in elements.
+double work_of(const Operation& operation, const Settings& knobs);
+
 // Where the width is `segments` times `channels`, chance would seldom hit one that a domain names.
 Settings with_allowed_width(const Operation& operation, const Settings& knobs,
                             const Domain& domain);

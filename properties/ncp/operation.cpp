@@ -129,6 +129,11 @@ double Problem::count(const std::string& axes) const {
   return product;
 }
 
+Var Arguments::gain(const std::string& name) const {
+  const Var& weight = vars.at(name);
+  return problem.norm.adds_one ? weight + 1.0 : weight;
+}
+
 Integers Arguments::integers(const std::string& name) const {
   const Tensor& tensor = problem.call.inputs.at(name);
   return integers_of(tensor.reshaped({tensor.size()}), name);
@@ -153,9 +158,17 @@ void check_option(const Option& option, const Settings& options) {
   }
 }
 
+NormConventions conventions_of(const Operation& operation, const Settings& conventions) {
+  if (!operation.norm_gain && !conventions.empty()) {
+    reject("{} has no conventions to choose", operation.name);
+  }
+  const NormConventions parsed = NormConventions::parse(conventions);
+  if (parsed.adds_one && operation.norm_gain->empty()) reject("{} has no gain", operation.name);
+  return parsed;
+}
+
 Problem parse(const Operation& operation, const Call& call) {
-  if (!call.conventions.empty()) reject("{} has no conventions to choose", operation.name);
-  Problem problem{call};
+  Problem problem{.call = call, .norm = conventions_of(operation, call.conventions)};
   Settings& options = problem.call.options;
   std::vector<std::string> input_names;
   for (const Input& input : operation.inputs) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "assay/properties/engine/contract.h"
+#include "assay/properties/ncp/norm_conventions.h"
 #include "assay/reference/ncp/network.h"
 
 namespace assay::ncp {
@@ -54,11 +55,15 @@ struct Problem {
   Call call;  // With every option.
   std::map<char, int64_t> sizes{};
   Documents documents{{}};  // In tokens. One, without cu_seqlens.
+  NormConventions norm{};
 };
 
 // The problem's floating-point inputs on a tape, as matrices of their last axis.
 struct Arguments {
   const Var& operator[](const std::string& name) const { return vars.at(name); }
+  // The weight of a norm, as the factor that the conventions make of it.
+  Var gain(const std::string& name) const;
+  double epsilon() const { return problem.norm.epsilon; }
   Integers integers(const std::string& name) const;
 
   const Problem& problem;
@@ -81,6 +86,8 @@ struct Operation {
   std::vector<std::string> products{};
   bool is_linear = false;  // Its backward pass then reads none of its inputs.
   bool is_backward = false;
+  // The weight of its norm, which is empty for a norm without one. Nothing: it has no norm.
+  std::optional<std::string> norm_gain{};
 };
 
 // Each forward operation is followed by its backward one, if it has any.
@@ -93,7 +100,8 @@ inline bool is_integral(Kind kind) { return kind == Kind::labels || kind == Kind
 // The type in which a kernel gets this input, unless that is the input type.
 std::optional<DType> fixed_type(const Input& input);
 
-// Throws InputError.
+// These three throw InputError.
+NormConventions conventions_of(const Operation& operation, const Settings& conventions);
 Problem parse(const Operation& operation, const Call& call);
 void check_option(const Option& option, const Settings& options);
 // The type that a kernel computes in: that of the first input that is not an optimizer's state.

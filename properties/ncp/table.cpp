@@ -77,7 +77,7 @@ Table concept_path() {
        .inputs = {{"logits", "MSN", Kind::logits}, {"codebook", "SNw", Kind::matrix}},
        .outputs = {{"predicted", "Md"}},
        .options = {flag("raw")},
-       .families = {"offset", "negative"},
+       .families = {"offset", "negative", "masked"},
        .compute = [](In a) -> Vars {
          return {mixture(with_columns(a["logits"], a.problem['S'] * a.problem['N']), a["codebook"],
                          a.problem['S'], a.options.flag("raw"))};
@@ -142,7 +142,7 @@ Table losses() {
            .outputs = {loss()},
            .options = {ahead()},
            .packing = Packing::optional,
-           .families = {"offset", "negative", "ignored"},
+           .families = {"offset", "negative", "ignored", "masked"},
            .compute = [](In a) { return token_loss(a, a["logits"]); }},
           {.name = "head_loss",
            .summary = "the same, fused with the head",
@@ -183,63 +183,74 @@ Table routes() {
        .outputs = {{"out", "Td"}},
        .compute = [](In a) -> Vars {
          Vars sources = unstacked(a, "sources");
-         for (Var& x : sources) x = layer_norm(x, a["norm_weight"], a["norm_bias"]);
+         for (Var& x : sources)
+           x = layer_norm(x, a.gain("norm_weight"), a["norm_bias"], a.epsilon());
          return {a["target"] + crc_update(a["target"], sources, {a["w1"], a["w2"]}, a["scale"])};
        },
-       .products = {"JTd", "JTd"}},
+       .products = {"JTd", "JTd"},
+       .norm_gain = "norm_weight"},
       {.name = "attn_res",
        .summary = "Block AttnRes: attention over depth, with one learned query",
        .inputs = {{"sources", "JTd"}, {"query", "d", Kind::matrix}},
        .outputs = {{"out", "Td"}},
-       .compute = [](In a) -> Vars { return {attn_res(unstacked(a, "sources"), a["query"])}; },
-       .products = {"JTd", "JTd"}}};
+       .compute = [](In a) -> Vars {
+         return {attn_res(unstacked(a, "sources"), a["query"], a.epsilon())};
+       },
+       .products = {"JTd", "JTd"},
+       .norm_gain = ""}};
 }
 
 Table block_parts() {
   const Input weight{"weight", "d", Kind::gain};
-  return {{.name = "rms_norm",
-           .summary = "RMSNorm",
-           .inputs = {{"x", "Td"}, weight},
-           .outputs = {{"out", "Td"}},
-           .compute = [](In a) -> Vars { return {rms_norm(a["x"], a["weight"])}; }},
-          {.name = "layer_norm",
-           .summary = "LayerNorm",
-           .inputs = {{"x", "Td"}, weight, {"bias", "d", Kind::matrix}},
-           .outputs = {{"out", "Td"}},
-           .families = {"offset"},
-           .compute = [](In a) -> Vars { return {layer_norm(a["x"], a["weight"], a["bias"])}; }},
-          {.name = "norm_rope",
-           .summary = "RMSNorm of Q or K, over all heads or each, and then RoPE",
-           .inputs = {{"x", "THc"}, {"weight", "Hc", Kind::gain}},
-           .outputs = {{"out", "THc"}},
-           .options = {flag("per_head"), {"base", {100.0, 500000.0}, 500000.0, 1}},
-           .packing = Packing::optional,
-           .compute = [](In a) -> Vars {
-             Tape& tape = a["x"].tape();
-             const Var groups = a.options.flag("per_head") ? a["x"] : by_token(a, a["x"]);
-             const Var normed =
-                 by_token(a, tape.normalize(groups, false, kEpsilon)) * by_token(a, a["weight"]);
-             return {tape.rotate(normed, a.problem.documents.positions(), a.problem['H'],
-                                 a.options.number("base"))};
-           }},
-          {.name = "swiglu",
-           .summary = "SiLU of the gate, times the other half",
-           .inputs = {{"gate", "Td", Kind::logits}, {"up", "Td"}},
-           .outputs = {{"out", "Td"}},
-           .compute = [](In a) -> Vars { return {swiglu(a["gate"], a["up"])}; }},
-          {.name = "attention",
-           .summary = "causal attention within a sliding window",
-           .inputs = {{"q", "THc"}, {"k", "THc"}, {"v", "THc"}},
-           .outputs = {{"out", "THc"}},
-           .options = {{"window", whole({0, 1, 2, 5, 16, 64}), int64_t{0}}},
-           .packing = Packing::optional,
-           .compute = [](In a) -> Vars {
-             return {a["q"].tape().attend(
-                 by_token(a, a["q"]), by_token(a, a["k"]), by_token(a, a["v"]), a.problem['H'],
-                 causal_ranges(a.problem.documents.positions(), a.options.integer("window")))};
-           },
-           // A query meets its own key and value whatever the window.
-           .products = {"THc", "THc"}}};
+  return {
+      {.name = "rms_norm",
+       .summary = "RMSNorm",
+       .inputs = {{"x", "Td"}, weight},
+       .outputs = {{"out", "Td"}},
+       .compute = [](In a) -> Vars { return {rms_norm(a["x"], a.gain("weight"), a.epsilon())}; },
+       .norm_gain = "weight"},
+      {.name = "layer_norm",
+       .summary = "LayerNorm",
+       .inputs = {{"x", "Td"}, weight, {"bias", "d", Kind::matrix}},
+       .outputs = {{"out", "Td"}},
+       .families = {"offset"},
+       .compute = [](In a) -> Vars {
+         return {layer_norm(a["x"], a.gain("weight"), a["bias"], a.epsilon())};
+       },
+       .norm_gain = "weight"},
+      {.name = "norm_rope",
+       .summary = "RMSNorm of Q or K, over all heads or each, and then RoPE",
+       .inputs = {{"x", "THc"}, {"weight", "Hc", Kind::gain}},
+       .outputs = {{"out", "THc"}},
+       .options = {flag("per_head"), {"base", {100.0, 500000.0}, 500000.0, 1}},
+       .packing = Packing::optional,
+       .compute = [](In a) -> Vars {
+         Tape& tape = a["x"].tape();
+         const Var groups = a.options.flag("per_head") ? a["x"] : by_token(a, a["x"]);
+         const Var normed = by_token(a, tape.normalize(groups, false, a.epsilon())) *
+                            by_token(a, a.gain("weight"));
+         return {tape.rotate(normed, a.problem.documents.positions(), a.problem['H'],
+                             a.options.number("base"))};
+       },
+       .norm_gain = "weight"},
+      {.name = "swiglu",
+       .summary = "SiLU of the gate, times the other half",
+       .inputs = {{"gate", "Td", Kind::logits}, {"up", "Td"}},
+       .outputs = {{"out", "Td"}},
+       .compute = [](In a) -> Vars { return {swiglu(a["gate"], a["up"])}; }},
+      {.name = "attention",
+       .summary = "causal attention within a sliding window",
+       .inputs = {{"q", "THc"}, {"k", "THc"}, {"v", "THc"}},
+       .outputs = {{"out", "THc"}},
+       .options = {{"window", whole({0, 1, 2, 5, 16, 64}), int64_t{0}}},
+       .packing = Packing::optional,
+       .compute = [](In a) -> Vars {
+         return {a["q"].tape().attend(
+             by_token(a, a["q"]), by_token(a, a["k"]), by_token(a, a["v"]), a.problem['H'],
+             causal_ranges(a.problem.documents.positions(), a.options.integer("window")))};
+       },
+       // W is the mean number of keys that a query sees.
+       .products = {"THcW", "THcW"}}};
 }
 
 Table optimizers() {

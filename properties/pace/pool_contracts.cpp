@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "assay/properties/delta/axes.h"
 #include "assay/properties/delta/prefill_contract.h"
 #include "assay/properties/delta/prefill_sizes.h"
 #include "assay/properties/delta/stream.h"
@@ -50,6 +51,17 @@ Dialect dialect_of(Phase phase) {
   return {.to_kernel_types = to_kernel_types, .check_knobs = check_knobs};
 }
 
+std::vector<assay::Axis> pool_axes(Phase phase) {
+  // A group of the state must fit in a head.
+  const Settings heads{{"key_dim", int64_t{64}}, {"value_dim", int64_t{64}}};
+  std::vector<assay::Axis> axes{
+      delta::value_heads_axis(), {"key_dim", {192}}, {"value_dim", {192}}};
+  if (phase == Phase::decode) axes.push_back({"sequences", {131}});
+  const Settings others = axes.front().prefers.with(heads).with({{"sequences", int64_t{1}}});
+  for (assay::Axis& axis : axes) axis.prefers = others;
+  return axes;
+}
+
 class PoolContract : public Contract {
  public:
   PoolContract(Phase phase, const char* name, const char* summary)
@@ -68,7 +80,8 @@ class PoolContract : public Contract {
                   .models = kModels,
                   .words = format_words(),
                   .judged_stepwise = true,
-                  .uses_tensor_cores = phase == Phase::prefill}),
+                  .uses_tensor_cores = phase == Phase::prefill,
+                  .axes = pool_axes(phase)}),
         phase_(phase) {}
 
   Calls generate(const Recipe& recipe) const override {
@@ -89,6 +102,10 @@ class PoolContract : public Contract {
          knobs.number("period") * static_cast<double>(4 * (s.key_dim + s.value_dim)));
     return knobs.number("calls") * (delta::prefill_contract().bytes(stream) +
                                     slot * static_cast<double>(pool_slots(phase_, knobs)));
+  }
+
+  double seconds_to_judge(const Settings& knobs) const override {
+    return 8 * knobs.number("calls") * delta::seconds_to_judge_stream(stream_knobs(phase_, knobs));
   }
 
   // A decode step reads the states and half of the buffers, and writes its share of both.

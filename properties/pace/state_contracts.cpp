@@ -17,6 +17,17 @@ namespace {
 // They differ only in the last place of a rotation's factor, and in their grids.
 constexpr int kStateModels = 4;
 
+std::vector<assay::Axis> state_axes() {
+  const Settings others{{"sequences", int64_t{1}},
+                        {"heads", int64_t{1}},
+                        {"key_dim", int64_t{64}},
+                        {"value_dim", int64_t{64}}};
+  return {{"heads", {32, 131}, others},
+          {"sequences", {131}, others},
+          {"key_dim", {192}, others},
+          {"value_dim", {192}, others}};
+}
+
 class StateContract : public Contract {
  public:
   StateContract(const char* name, const char* summary, const std::vector<TensorSpec>& tensors,
@@ -34,7 +45,8 @@ class StateContract : public Contract {
              .workloads = state_workloads(),
              .dialect = {.to_kernel_types = convert_state_inputs},
              .models = kStateModels,
-             .words = format_words()}) {}
+             .words = format_words(),
+             .axes = state_axes()}) {}
 
   virtual StateProblem problem_of(const Call& call) const = 0;
 
@@ -44,6 +56,8 @@ class StateContract : public Contract {
   }
 
   double bytes(const Settings& knobs) const override { return 10 * entries(knobs); }
+
+  double seconds_to_judge(const Settings& knobs) const override { return 5e-7 * entries(knobs); }
 
   Cost least_cost(const Settings& knobs) const override {
     const StateFormat format = state_format_of(knobs);

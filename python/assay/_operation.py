@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from assay import _native
 from assay._arrays import on_host
 from assay._call import WrongResultError, by_name, explain
+from assay._cancellation import cancelling_type
 from assay._native import InputError
 
 Function = Callable[..., Any]
@@ -44,7 +46,7 @@ class Rounding:
     def _apply(self, kind: str, x: ArrayLike, exactly: Function) -> NDArray[Any]:
         if self._in_place is None:
             return np.asarray(exactly(x))
-        values = np.array(x, dtype=np.float32, order="C")
+        values = np.array(x, dtype=np.float32, order="C", subok=True)
         self._in_place(kind, values)
         return values
 
@@ -141,6 +143,9 @@ def solve(
     real = np.float64 if in_place is None else np.float32
     # Copies, since a reference may work in place.
     copies = {key: x.astype(real if x.dtype.kind == "f" else x.dtype) for key, x in inputs.items()}
+    if in_place is not None and model == 0:
+        cancelling = cancelling_type(partial(in_place, "cancelled"))
+        copies = {key: x.view(cancelling) if x.dtype == real else x for key, x in copies.items()}
     form = functions.forms[model % len(functions.forms)]
     return _tensors_from(
         f"{name}: the reference",

@@ -1,11 +1,12 @@
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import assay
 import numpy as np
 import pytest
-import torch
+import pytorch_ways
 from test_ncp import _one_thread, ncp_operations  # noqa: F401
 
 FEW = ["ordinary", "amplitudes"]
@@ -47,17 +48,6 @@ def test_a_wrong_normalisation_is_diagnosed():
     assert "takes normalization as algorithm" in str(report), str(report)
 
 
-def test_pytorchs_attention_passes_forward_and_backward():
-    def backward(q, k, v, d_out, **options):
-        with torch.enable_grad():
-            inputs = [x.detach().requires_grad_() for x in (q, k, v)]
-            return torch.autograd.grad(ncp_operations.attention(*inputs, **options), inputs, d_out)
-
-    for function, op in [(ncp_operations.attention, "attention"), (backward, "attention_backward")]:
-        report = check(function, op, ["ordinary", "tails", "packed"])
-        assert report.passed, report
-
-
 def test_the_example_judges_an_attention_backend_and_writes_its_reports(monkeypatch):
     import ncp_attention
 
@@ -69,40 +59,6 @@ def test_the_example_judges_an_attention_backend_and_writes_its_reports(monkeypa
     assert {report["op"] for report in reports} == {"ncp.attention", "ncp.attention_backward"}
 
 
-def test_pytorchs_muon_passes_as_bf16_arithmetic():
-    def muon(weight, gradient, buffer, rate, decay, momentum, nesterov, update_scale, steps=5):
-        parameter = weight.clone()
-        parameter.grad = gradient.float()
-        # PyTorch fixes the scale at 0.2, and its buffer is ours times 1 - momentum.
-        ratio = update_scale / 0.2
-        optimizer = torch.optim.Muon(
-            [parameter],
-            lr=rate * ratio,
-            weight_decay=decay / ratio,
-            momentum=momentum,
-            nesterov=nesterov,
-            ns_steps=steps,
-            adjust_lr_fn="match_rms_adamw",
-        )
-        state = optimizer.state[parameter]
-        state["momentum_buffer"] = buffer * (1 - momentum)
-        optimizer.step()
-        return {"weight": parameter, "buffer": state["momentum_buffer"] / (1 - momentum)}
-
+def test_muon_with_an_iteration_too_few_fails():
     declared = {"precision": "narrow-state", "domain": {"dtype": "bf16"}}
-    report = check(muon, "muon", **declared)
-    assert report.passed, report
-    assert not check(lambda **given: muon(steps=4, **given), "muon", **declared).passed
-
-
-def test_pytorchs_adamw_passes():
-    def adamw(weight, gradient, mean, square, rate, decay, step, beta1, beta2, epsilon):
-        weight.grad = gradient.float()
-        optimizer = torch.optim.AdamW([weight], rate, (beta1, beta2), epsilon, decay)
-        done = torch.tensor(step - 1.0)
-        optimizer.state[weight] = {"step": done, "exp_avg": mean, "exp_avg_sq": square}
-        optimizer.step()
-        return {}
-
-    report = check(adamw, "adamw")
-    assert report.passed, report
+    assert not check(partial(pytorch_ways.muon, steps=4), "muon", **declared).passed

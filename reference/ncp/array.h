@@ -1,6 +1,7 @@
 // What a tape computes with: a plain matrix, and the arithmetic of its scalar type.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdint>
@@ -51,6 +52,8 @@ struct Unrounded {
   Real load(double x) const { return x; }
   Array<Real> operand(Array<Real> x) const { return x; }
   void store(Array<Real>& /*x*/) const {}
+  void narrow_activation(Array<Real>& /*x*/) const {}
+  bool scales_operands() const { return false; }
   // A sum that is about to cancel against an equal one, which a kernel finds in another way.
   Real found_apart(const Real& x) const { return x; }
   std::optional<int64_t> first_term(int64_t /*terms*/) const {
@@ -87,7 +90,7 @@ typename Math::Real sum_of(const Math& math, int64_t terms, Term term) {
     for (int64_t lane = 0; lane < kLanes; ++lane) lanes[lane] += term(i + lane);
   }
   for (int64_t i = whole; i < terms; ++i) total += term(i);
-  for (const auto& lane : lanes) total += lane;
+  for (int64_t lane = 0; lane < std::min(whole, kLanes); ++lane) total += lanes[lane];
   return total;
 }
 

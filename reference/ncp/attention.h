@@ -20,12 +20,13 @@ class Attention {
   Attention(const Math& math, const Matrix& queries, const Matrix& keys, const Matrix& values,
             int64_t heads, Ranges visible)
       : math_(math),
-        queries_(math.operand(queries)),
         keys_(math.operand(keys)),
         values_(math.operand(values)),
         width_(queries.columns / heads),
         scale_(math.rsqrt(Real(width_))),
-        visible_(std::move(visible)) {}
+        visible_(std::move(visible)),
+        queries_(math.operand(queries)),
+        scoring_(math.scales_operands() ? math.operand(scaled(queries)) : queries_) {}
 
   Matrix forward() const {
     Matrix out(queries_.rows, queries_.columns);
@@ -35,10 +36,10 @@ class Attention {
     return out;
   }
 
-  Gradients backward(const Matrix& upstream) const {
+  Gradients backward(const Matrix& output, const Matrix& upstream) const {
     const Matrix d_out = math_.operand(upstream);
     // A fused kernel has only the stored output from which to find Σ weight·d_weight.
-    const Matrix out = math_.operand(forward());
+    const Matrix out = math_.operand(output);
     Gradients d{{queries_.rows, queries_.columns},
                 {keys_.rows, keys_.columns},
                 {values_.rows, values_.columns}};
@@ -57,6 +58,11 @@ class Attention {
   }
 
  private:
+  Matrix scaled(Matrix x) const {
+    for (Real& element : x.values) element *= scale_;
+    return x;
+  }
+
   Real dot(const Matrix& a, int64_t i, const Matrix& b, int64_t j, int64_t channel) const {
     return sum_of(math_, width_, [&](int64_t c) { return a(i, channel + c) * b(j, channel + c); });
   }
@@ -68,7 +74,8 @@ class Attention {
       const Range seen = visible_[row];
       for (int64_t channel = 0; channel < queries_.columns; channel += width_) {
         const auto score = [&](int64_t, int64_t j) {
-          return dot(queries_, row, keys_, seen.begin + j, channel) * scale_;
+          const Real product = dot(scoring_, row, keys_, seen.begin + j, channel);
+          return math_.scales_operands() ? product : Real(product * scale_);
         };
         visit(row, channel, softmax_rows(math_, tabulate<Real>(1, seen.end - seen.begin, score)));
       }
@@ -95,12 +102,13 @@ class Attention {
   }
 
   Math math_;
-  Matrix queries_;
   Matrix keys_;
   Matrix values_;
   int64_t width_;
   Real scale_;
   Ranges visible_;
+  Matrix queries_;
+  Matrix scoring_;  // The queries as the scores get them.
 };
 
 }  // namespace assay::ncp

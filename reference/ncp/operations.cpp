@@ -123,24 +123,26 @@ Var crc_update(const Var& target, const Vars& sources, const Router& router, con
   return scale * weighted_sum(softmax(route(target, router)), sources);
 }
 
-Var attn_res(const Vars& sources, const Var& query) {
+Var attn_res(const Vars& sources, const Var& query, double epsilon) {
   Vars scores;
   for (const Var& source : sources) {
-    scores.push_back(linear(query.tape().normalize(source, false, kEpsilon), query));
+    scores.push_back(linear(query.tape().normalize(source, false, epsilon), query));
   }
   return weighted_sum(softmax(side_by_side(scores)), sources);
 }
 
-Var rms_norm(const Var& x, const Var& weight) {
+Var rms_norm(const Var& x, const Var& weight, double epsilon) {
   const Var groups = with_columns(x, weight.columns());
-  return with_columns(x.tape().normalize(groups, false, kEpsilon) * weight, x.columns());
+  return with_columns(x.tape().normalize(groups, false, epsilon) * weight, x.columns());
 }
 
-Var layer_norm(const Var& x, const Var& weight, const Var& bias) {
-  return x.tape().normalize(x, true, kEpsilon) * weight + bias;
+Var layer_norm(const Var& x, const Var& weight, const Var& bias, double epsilon) {
+  return x.tape().normalize(x, true, epsilon) * weight + bias;
 }
 
-Var swiglu(const Var& gate, const Var& up) { return apply(Function::silu, gate) * up; }
+Var swiglu(const Var& gate, const Var& up) {
+  return gate.tape().activation(apply(Function::silu, gate)) * up;
+}
 
 Ranges causal_ranges(const Integers& positions, int64_t window, int64_t cached) {
   Ranges visible;

@@ -62,13 +62,13 @@ struct Router {
 Var irc(const Vars& states, const Router& router, const Var& bias, bool with_softmax);
 // What a cross-module connection adds to `target`. The sources are normalised already.
 Var crc_update(const Var& target, const Vars& sources, const Router& router, const Var& scale);
-Var attn_res(const Vars& sources, const Var& query);
+Var attn_res(const Vars& sources, const Var& query, double epsilon = kEpsilon);
 
 // --- The block's parts
 
 // Over groups of as many channels as `weight` has: all of them, or one head's.
-Var rms_norm(const Var& x, const Var& weight);
-Var layer_norm(const Var& x, const Var& weight, const Var& bias);
+Var rms_norm(const Var& x, const Var& weight, double epsilon = kEpsilon);
+Var layer_norm(const Var& x, const Var& weight, const Var& bias, double epsilon = kEpsilon);
 Var swiglu(const Var& gate, const Var& up);
 // The keys that rows at these positions see, when `cached` keys come before their own.
 // A window of 0 is unlimited.

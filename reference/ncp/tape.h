@@ -65,6 +65,9 @@ class Tape {
   // Finds the gradients of Σ upstream ⊙ output, and forgets what was recorded.
   virtual void backward(const Var& output, const Tensor& upstream) = 0;
   virtual Var stop_gradient(const Var& x) = 0;
+  // x itself, where frameworks hand it from one kernel to the next. In any class, an honest model
+  // rounds it and its gradient to the input type.
+  virtual Var activation(const Var& x) = 0;
 
   virtual Var gather(const Var& x, int64_t rows, int64_t columns, const Source& source) = 0;
   // One below the other.

@@ -16,6 +16,7 @@ class Moved {
   struct Grid {
     Rounding rounding;
     double factor;
+    double inverse = 1 / factor;
   };
 
   Moved() = default;
@@ -28,7 +29,7 @@ class Moved {
   Moved rounded(double exact, const Moved& other = 0.0) const {
     Moved result(exact, grid_ != nullptr ? grid_ : other.grid_);
     if (result.value_ != exact && result.grid_ != nullptr) {
-      result.value_ = static_cast<float>(exact * result.grid_->factor) / result.grid_->factor;
+      result.value_ = static_cast<float>(exact * result.grid_->factor) * result.grid_->inverse;
     }
     return result;
   }
@@ -53,7 +54,8 @@ class Moved {
  private:
   Moved plus(double term, const Moved& other) const {
     Moved sum = rounded(value_ + term, other);
-    if (sum.grid_ != nullptr) sum.value_ += sum.grid_->rounding.cancellation_error(value_, term);
+    if (sum.grid_ != nullptr && value_ * term < 0)
+      sum.value_ += sum.grid_->rounding.cancellation_error(value_, term);
     return sum;
   }
 
@@ -70,7 +72,7 @@ class Modelled {
         rounding_(level, input_type, model),
         order_(PrecisionClass::fp32, input_type, model),
         grid_(std::make_shared<Moved::Grid>(
-            Moved::Grid{rounding_, std::exp2(std::fmod(model * (std::numbers::phi - 1), 1.0))})),
+            Moved::Grid{order_, std::exp2(std::fmod(model * (std::numbers::phi - 1), 1.0))})),
         adds_in_reverse_(model % 2 == 1) {}
 
   Moved load(double x) const { return {x, grid_.get()}; }
@@ -81,6 +83,9 @@ class Modelled {
   void store(Array<Moved>& x) const {
     if (level_ == PrecisionClass::narrow_state) narrow(x, &Rounding::carried_state);
   }
+  void narrow_activation(Array<Moved>& x) const { narrow(x, &Rounding::to_input_type); }
+  // A kernel may fold a factor into an operand before it rounds that.
+  bool scales_operands() const { return adds_in_reverse_; }
   Moved found_apart(Moved x) const { return load(rounding_.difference(static_cast<float>(x), 0)); }
   std::optional<int64_t> first_term(int64_t terms) const { return order_.first_term(terms); }
   // From one end, two large terms may cancel before they can cost a third its last bits.

@@ -28,6 +28,14 @@ class TapeOf : public Tape {
   Tensor gradient(const Var& x) const override { return tensor_of(slope_of(x)); }
   Var stop_gradient(const Var& x) override { return hold(of(x), false); }
 
+  Var activation(const Var& x) override {
+    const auto narrowed = [this](Matrix values) {
+      math_.narrow_activation(values);
+      return values;
+    };
+    return record(narrowed(of(x)), {x}, [x, narrowed](const Matrix& d) { pass(x, narrowed(d)); });
+  }
+
   void backward(const Var& output, const Tensor& upstream) override {
     pass(output, matrix_of(upstream, output.rows(), output.columns()));
     for (; !steps_.empty(); steps_.pop_back()) {
@@ -171,9 +179,10 @@ class TapeOf : public Tape {
   Var attend(const Var& queries, const Var& keys, const Var& values, int64_t heads,
              const Ranges& visible) override {
     const Attention<Math> attention(math_, of(queries), of(keys), of(values), heads, visible);
-    return record(attention.forward(), {queries, keys, values},
-                  [attention, queries, keys, values](const Matrix& upstream) {
-                    const auto d = attention.backward(upstream);
+    const Matrix out = attention.forward();
+    return record(out, {queries, keys, values},
+                  [attention, out, queries, keys, values](const Matrix& upstream) {
+                    const auto d = attention.backward(out, upstream);
                     pass(queries, d.queries);
                     pass(keys, d.keys);
                     pass(values, d.values);

@@ -1,0 +1,100 @@
+"""PyTorch's own ways to compute each operation must pass, on many seeds."""
+
+import assay
+import numpy as np
+import pytest
+import pytorch_ways
+import torch
+from assay._check import Kernel
+from torch.nn import functional
+from torch_kernels import token_loop
+from transformers.models.qwen3_5 import modeling_qwen3_5 as qwen
+
+SEEDS = range(20)
+
+
+def decode_step(pool, slots, **call):
+    o, states = token_loop(**call, initial_state=pool[slots.long()].float())
+    return o, pool.index_copy(0, slots.long(), states.to(pool.dtype))
+
+
+SMALL = {"key_dim": {"max": 16}, "value_dim": {"max": 16}, "tokens": {"min": 1, "max": 130}}
+PLAIN_STEP = {
+    **dict.fromkeys(["raw_gates", "fresh", "speculative"], False),
+    "padding": "none",
+    "packed": True,
+}
+TRANSFORMERS = {"like": "transformers", "domain": SMALL}
+WAYS = pytorch_ways.ncp_ways() | {
+    "prefill-chunked": (qwen.torch_chunk_gated_delta_rule, TRANSFORMERS),
+    "prefill-recurrent": (qwen.torch_recurrent_gated_delta_rule, TRANSFORMERS),
+    "backward-chunked": (
+        qwen.torch_chunk_gated_delta_rule,
+        TRANSFORMERS | {"op": "delta.backward"},
+    ),
+    "decode-loop": (decode_step, {"op": "delta.decode", "domain": SMALL | PLAIN_STEP}),
+}
+
+
+def share_of(families, seed):
+    """Values decide a false alarm, so those families run on every seed. The rest take turns."""
+    of_values = {"amplitudes", "overflow", "outliers", "offset", "negative", "masked", "ties"}
+    of_values |= {"strong-decay", "resets"}
+    others = [name for name in families if name not in of_values and name != "stretch-window"]
+    return (
+        [name for name in families if name in of_values]
+        + others[seed :: len(SEEDS)]
+        + ["ordinary"] * (seed % 2)
+    )
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_pytorch_passes(way):
+    kernel, declared = WAYS[way]
+    families = Kernel(kernel, declared).families()
+    judged = inconclusive = 0
+    for seed in SEEDS:
+        chosen = share_of(families, seed)
+        report = assay.check(kernel, seed=seed, families=chosen, failures=None, **declared)
+        assert report.passed, report
+        judged += sum(family["passed"] for family in report.details["families"])
+        inconclusive += sum(family["inconclusive"] for family in report.details["families"])
+    assert judged > 2 * inconclusive
+
+
+def test_pytorchs_layer_norm_on_a_cpu_fails_in_bf16_since_it_saves_its_statistics_so():
+    x = torch.ones(2, 8, dtype=torch.bfloat16)
+    _, mean, inverse = torch.native_layer_norm(x, [8], x[0], x[0], 1e-6)
+    assert mean.dtype == inverse.dtype == torch.bfloat16
+    kernel, _ = WAYS["layer_norm_backward-functional"]
+    declared = {"op": "ncp.layer_norm_backward", "domain": {"dtype": "bf16"}}
+    assert assay.check(kernel, families="offset", **declared).status == "failed"
+
+
+def test_a_registered_reference_leaves_room_where_its_terms_cancel():
+    def reference(round, x, d_out):
+        centred = x - x.mean(-1, keepdims=True)
+        inverse = round.rsqrt(np.square(centred).mean(-1, keepdims=True) + 1e-6)
+        unit = centred * inverse
+        along = (d_out * unit).mean(-1, keepdims=True)
+        return inverse * (d_out - d_out.mean(-1, keepdims=True) - unit * along)
+
+    def kernel(x, d_out):
+        out = functional.layer_norm(x.requires_grad_(), x.shape[1:], eps=1e-6)
+        return torch.autograd.grad(out, x, d_out)
+
+    assay.register(
+        "centring",
+        sizes={"rows": [1, 9], "width": [1, 2, 33]},
+        inputs={"x": "[rows, width]", "d_out": "[rows, width]"},
+        outputs={"d_x": "[rows, width]"},
+        families={
+            "normal": lambda rng, rows, width: tuple(rng.normal(size=(2, rows, width))),
+        },
+        reference=reference,
+        dtypes=["fp32"],
+    )
+    for seed in range(5):
+        report = assay.check(kernel, op="centring", seed=seed)
+        assert report.passed, report
+    assert not assay.check(lambda x, d_out: kernel(x, d_out)[0] + 0.01, op="centring").passed
