@@ -18,6 +18,8 @@ void record(KernelRecord& kernel, const Recipe& recipe, const Verdict& verdict) 
     kernel.alarms.push_back(fmt::format("{}: {} (seed {}, {})", recipe.family,
                                         verdict.finding.summary, recipe.seed,
                                         to_string(recipe.knobs)));
+  } else if (verdict.outcome == Outcome::declined) {
+    kernel.alarms.push_back(fmt::format("{}: not judged: {}", recipe.family, verdict.reason));
   } else {
     ++(verdict.outcome == Outcome::passed ? kernel.passed : kernel.inconclusive);
   }
@@ -30,7 +32,8 @@ void record(KernelRecord& kernel, const Recipe& recipe, const Verdict& verdict) 
 }  // namespace
 
 std::vector<KernelRecord> seek_false_alarms(const Suite& suite, int64_t cases, uint64_t seed,
-                                            const std::function<void(int64_t)>& progress) {
+                                            const std::function<void(int64_t)>& progress,
+                                            bool stretches) {
   const int64_t kernels = std::ssize(suite.correct_kernels);
   std::vector<KernelRecord> records(kernels);
   std::mutex mutex;
@@ -45,6 +48,7 @@ std::vector<KernelRecord> seek_false_alarms(const Suite& suite, int64_t cases, u
     for (int64_t round = 0; left > 0; ++round) {
       const Plan plan = make_plan(source, select_families(target.contract(), {}), round);
       for (const auto& [recipe, with_properties] : plan.cases) {
+        if (!stretches && is_stretch_family(recipe.family)) continue;
         if (left-- <= 0) break;
         const Case test_case{.recipe = recipe, .calls = target.contract().generate(recipe)};
         record(records[index], recipe,

@@ -19,8 +19,10 @@ struct KernelRecord {
 };
 
 // Deals `cases` out to the suite's correct kernels. Each gets the cases of `assay check --time`,
-// under a seed of its own. `progress` is called from one thread at a time.
+// under a seed of its own. `progress` is called from one thread at a time. Without `stretches`, the
+// families with one long axis are left out, which take most of the time.
 std::vector<KernelRecord> seek_false_alarms(const Suite& suite, int64_t cases, uint64_t seed,
-                                            const std::function<void(int64_t done)>& progress = {});
+                                            const std::function<void(int64_t done)>& progress = {},
+                                            bool stretches = true);
 
 }  // namespace assay::fuzz

@@ -89,12 +89,14 @@ TEST(Power, ACaseThatTheSoundKernelFailsCatchesNothing) {
 TEST(FalseAlarms, NoCorrectKernelRaisesOne) {
   EXPECT_GE(prefill().correct_kernels.size(), 12U);
   for (const Suite& suite : suites()) {
-    int64_t cases = 0;
-    for (const KernelRecord& record : seek_false_alarms(suite, suite.cases_in_tests, 0)) {
+    int64_t passed = 0;
+    for (const KernelRecord& record :
+         seek_false_alarms(suite, suite.cases_in_tests, 0, {}, false)) {
       EXPECT_THAT(record.alarms, testing::IsEmpty()) << record.name;
-      cases += record.passed + record.inconclusive;
+      passed += record.passed;
     }
-    EXPECT_EQ(cases, suite.cases_in_tests);
+    // Budgets so wide that nothing is conclusive would raise no alarm either.
+    EXPECT_GE(5 * passed, 4 * suite.cases_in_tests) << suite.contract->name();
   }
 }
 

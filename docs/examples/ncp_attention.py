@@ -23,12 +23,16 @@ from torch.nn.attention import SDPBackend, flex_attention, sdpa_kernel, varlen
 
 Attention = Callable[[Tensor, Tensor, Tensor, int, Tensor | None], Tensor]
 
-# The longest case has 130 tokens.
 PADDED_TOKENS = 256
 # Some of these kernels read 16 bytes at a time, and none is meant for no tokens.
 USUAL = {"layout": "contiguous", "head_width": [16, 64, 128], "tokens": {"min": 1}}
 HALF = USUAL | {"dtype": ["bf16", "fp16"]}
-ONE_VARIANT = USUAL | {"dtype": "bf16", "heads": 2, "head_width": 64}
+ONE_VARIANT = USUAL | {
+    "dtype": "bf16",
+    "heads": 2,
+    "head_width": 64,
+    "tokens": {"min": 1, "max": PADDED_TOKENS - 1},
+}
 
 
 def masked(
@@ -101,9 +105,8 @@ def judge(name: str, device: str, reports: Path) -> bool:
     def backward(
         q: Tensor, k: Tensor, v: Tensor, d_out: Tensor, window: int, cu_seqlens: Any = None
     ) -> tuple[Tensor, ...]:
-        with torch.enable_grad():
-            leaves = [x.detach().requires_grad_() for x in (q, k, v)]
-            return torch.autograd.grad(attend(*leaves, window, cu_seqlens), leaves, d_out)
+        leaves = [x.detach().requires_grad_() for x in (q, k, v)]
+        return torch.autograd.grad(attend(*leaves, window, cu_seqlens), leaves, d_out)
 
     functions: dict[str, Callable[..., Any]] = {"attention": forward}
     if (name, device) != ("flex", "cpu"):  # It has no backward pass there.

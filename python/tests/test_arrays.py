@@ -44,7 +44,9 @@ def test_the_reference_passes_as_a_numpy_kernel_with_its_options_and_state(op):
                 "values",
             ):
                 arguments[name] = x.astype(jax.numpy.bfloat16)
-        return assay.reference.run(op, **arguments)
+        results = assay.reference.run(op, **arguments)
+        types = {name: getattr(x, "dtype", None) for name, x in arguments.items()}
+        return {name: x.astype(types.get(name, np.float32)) for name, x in results.items()}
 
     domain = {} if op == "pace.dequantize" else {"dtype": "bf16"}
     report = assay.check(kernel, op=op, arrays="numpy", families="ordinary", domain=domain)

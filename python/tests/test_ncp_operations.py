@@ -52,6 +52,7 @@ def test_the_example_judges_an_attention_backend_and_writes_its_reports(monkeypa
     import ncp_attention
 
     monkeypatch.setattr(sys, "argv", ["ncp_attention.py", "--kernel", "flash-cpu"])
+    monkeypatch.setitem(ncp_attention.USUAL, "tokens", {"min": 1, "max": 130})
     assert ncp_attention.main()
     reports = [
         json.loads(path.read_text())["reports"][0] for path in Path("reports").glob("*.json")

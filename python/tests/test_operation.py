@@ -90,8 +90,8 @@ def test_an_integer_output_must_be_exact():
         options={"offset": [0, 2]},
         reference=lambda round, a, b, offset: (a > 0).sum(1) + offset,
     )
-    assert check(lambda a, b, offset: (a > 0).sum(1) + len(range(offset)), op="count")
-    (failure,) = check(lambda a, b, offset: (a > 0).sum(1), op="count").failures
+    assert check(lambda a, b, offset: (a > 0).sum(1, "int32") + len(range(offset)), op="count")
+    (failure,) = check(lambda a, b, offset: (a > 0).sum(1, "int32"), op="count").failures
     assert "wrong where nothing is rounded" in failure.summary
 
 
