@@ -33,7 +33,7 @@ Case arbitrary_case(const Declaration& declaration, double most_bytes) {
   }
   RC_PRE(!source.objection(recipe.knobs));
   RC_PRE(contract.bytes(recipe.knobs) <= most_bytes);
-  RC_PRE(family.stretches == nullptr);  // A hundred of those would take minutes.
+  RC_PRE(!is_stretch_family(family.name));  // A hundred of those would take minutes.
   RC_LOG() << recipe.family << ", seed " << recipe.seed << ": " << to_string(recipe.knobs) << "\n";
   return {.recipe = recipe, .calls = contract.generate(recipe)};
 }

@@ -163,7 +163,7 @@ class Checker {
       tally_.family(recipe.family).longest_word = horizon.longest_word;
       tally_.family(recipe.family).first_wrong_length = horizon.first_wrong;
       if (!failing || is_known(recipe.family, failing->finding)) continue;
-      tally_.add(recipe.family, {.outcome = Outcome::failed});
+      tally_.add(recipe.family, {.outcome = Outcome::failed, .finding = failing->finding});
       failing_.push_back(*failing);
     }
   }

@@ -25,7 +25,7 @@ TEST(Declaration, LaterLayersOverrideThePreset) {
 TEST(Declaration, AMisspellingIsAnError) {
   EXPECT_REJECTED(like_fla(R"({"percision": "fp32"})"), "'percision'");
   EXPECT_REJECTED(like_fla(R"({"like": "flax"})"),
-                  "fla, fla-product, flashqla, flashinfer, transformers, vllm");
+                  "fla, fla-product, flashqla, flashinfer, sglang, transformers");
   EXPECT_REJECTED(like_fla(R"({"op": "delta"})"), "unknown operation 'delta'");
   EXPECT_REJECTED(like_fla(R"({"domain": {"keydim": 64}})"), "'keydim'");
   EXPECT_REJECTED(like_fla(R"({"domain": {"dtype": "bfloat16"}})"), "bfloat16");

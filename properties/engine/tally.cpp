@@ -62,6 +62,8 @@ void Tally::add(const std::string& family_name, const Verdict& verdict) {
       break;
     case Outcome::failed:
       ++result.failed;
+      // Only a few failures are shrunk and written up, and the rest may be other faults.
+      result.reason = verdict.finding.summary.substr(0, verdict.finding.summary.find('\n'));
       break;
     case Outcome::inconclusive:
       ++result.inconclusive;
@@ -69,7 +71,7 @@ void Tally::add(const std::string& family_name, const Verdict& verdict) {
       break;
     case Outcome::declined:
       ++result.declined;
-      result.reason = verdict.reason;
+      if (result.failed == 0) result.reason = verdict.reason;
       return;
   }
   if (verdict.outcome != Outcome::inconclusive) report_.extent.include(extent_of(verdict.traits));

@@ -227,8 +227,8 @@ Table block_parts() {
        .compute = [](In a) -> Vars {
          Tape& tape = a["x"].tape();
          const Var groups = a.options.flag("per_head") ? a["x"] : by_token(a, a["x"]);
-         const Var normed = by_token(a, tape.normalize(groups, false, a.epsilon())) *
-                            by_token(a, a.gain("weight"));
+         const Var normed =
+             by_token(a, rms_normalized(groups, a.epsilon())) * by_token(a, a.gain("weight"));
          return {tape.rotate(normed, a.problem.documents.positions(), a.problem['H'],
                              a.options.number("base"))};
        },

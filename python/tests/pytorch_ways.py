@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "docs/examples"))
 import ncp_operations as plain
@@ -47,6 +48,11 @@ def gradients(function):
 def attn_res(sources, query):
     keys = functional.rms_norm(sources, query.shape, eps=plain.EPSILON)
     return torch.einsum("jt,jtd->td", (keys @ query).softmax(0), sources)
+
+
+def llama_rms_norm(x, weight):
+    norm = LlamaRMSNorm(len(weight), plain.EPSILON)
+    return torch.func.functional_call(norm, {"weight": weight}, x)
 
 
 def pool_by_windows(hidden, span, cu_seqlens=None):
@@ -107,9 +113,10 @@ def muon(weight, gradient, buffer, rate, decay, momentum, nesterov, update_scale
 def ncp_ways():
     """From a name to a kernel and its declaration."""
     composed = ["shift", "inject", "mixture", "irc", "crc", "norm_rope", "layer_norm", *LOSSES]
-    # One call of PyTorch's, in the type of the inputs.
+    # These compute in the type of the inputs.
     fused = {
         **{(op, "functional"): getattr(plain, op) for op in ["rms_norm", "layer_norm", "swiglu"]},
+        ("rms_norm", "llama"): llama_rms_norm,
         ("pool", "mean"): plain.pool,
         ("pool", "avg_pool1d"): in_fp32(pool_by_windows, "pool"),
         ("attention", "math"): attention_by(SDPBackend.MATH),

@@ -18,7 +18,12 @@ def decode_step(pool, slots, **call):
     return o, pool.index_copy(0, slots.long(), states.to(pool.dtype))
 
 
-SMALL = {"key_dim": {"max": 16}, "value_dim": {"max": 16}, "tokens": {"min": 1, "max": 130}}
+SMALL = {
+    "sequences": {"max": 1000},
+    "key_dim": {"max": 16},
+    "value_dim": {"max": 16},
+    "tokens": {"min": 1, "max": 130},
+}
 PLAIN_STEP = {
     **dict.fromkeys(["raw_gates", "fresh", "speculative"], False),
     "padding": "none",
@@ -40,18 +45,18 @@ def share_of(families, seed):
     """Values decide a false alarm, so those families run on every seed. The rest take turns."""
     of_values = {"amplitudes", "overflow", "outliers", "offset", "negative", "masked", "ties"}
     of_values |= {"strong-decay", "resets"}
-    others = [name for name in families if name not in of_values and name != "stretch-window"]
-    return (
-        [name for name in families if name in of_values]
-        + others[seed :: len(SEEDS)]
-        + ["ordinary"] * (seed % 2)
-    )
+    others = [name for name in families if name not in of_values]
+    turn = others[seed :: len(SEEDS)] or ["ordinary"]
+    return [name for name in families if name in of_values] + turn
 
 
 @pytest.mark.parametrize("way", WAYS)
 def test_pytorch_passes(way):
     kernel, declared = WAYS[way]
     families = Kernel(kernel, declared).families()
+    # A long axis takes seconds, so those run where PyTorch has a kernel of its own for long sums.
+    if not way.endswith(("functional", "fused")) and not way.startswith("cross_entropy"):
+        families = [name for name in families if not name.startswith("stretch-")]
     judged = inconclusive = 0
     for seed in SEEDS:
         chosen = share_of(families, seed)

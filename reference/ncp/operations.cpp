@@ -131,9 +131,13 @@ Var attn_res(const Vars& sources, const Var& query, double epsilon) {
   return weighted_sum(softmax(side_by_side(scores)), sources);
 }
 
+Var rms_normalized(const Var& x, double epsilon) {
+  return x.tape().activation(x.tape().normalize(x, false, epsilon));
+}
+
 Var rms_norm(const Var& x, const Var& weight, double epsilon) {
   const Var groups = with_columns(x, weight.columns());
-  return with_columns(x.tape().normalize(groups, false, epsilon) * weight, x.columns());
+  return with_columns(rms_normalized(groups, epsilon) * weight, x.columns());
 }
 
 Var layer_norm(const Var& x, const Var& weight, const Var& bias, double epsilon) {

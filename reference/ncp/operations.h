@@ -66,6 +66,8 @@ Var attn_res(const Vars& sources, const Var& query, double epsilon = kEpsilon);
 
 // --- The block's parts
 
+// Without the weight. Llama rounds this to the input type before it multiplies by that.
+Var rms_normalized(const Var& x, double epsilon);
 // Over groups of as many channels as `weight` has: all of them, or one head's.
 Var rms_norm(const Var& x, const Var& weight, double epsilon = kEpsilon);
 Var layer_norm(const Var& x, const Var& weight, const Var& bias, double epsilon = kEpsilon);
