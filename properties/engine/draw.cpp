@@ -138,15 +138,15 @@ Settings RecipeSource::with_variant(const Settings& knobs, const Settings& fixed
   return as(variants_.front());
 }
 
-Settings RecipeSource::with_pinned_axes(Settings knobs, const Family& family, Random random) const {
+Settings RecipeSource::with_pinned_axes(Settings knobs, const Family& family) const {
   // Its sizes are its point.
   if (family.finish) return knobs;
+  const Domain& domain = declaration_.domain;
   for (const Axis* axis : pinned_) {
-    const std::vector<Value> named = declaration_.domain.named_values(axis->name);
-    // The far end of a range is left to the family that stretches the axis.
-    const Value& size = named[named.size() > 2 ? random[axis->name].below(std::ssize(named)) : 0];
-    if (const auto* whole = std::get_if<int64_t>(&size))
-      axis->resize(knobs, *whole, declaration_.domain);
+    const int64_t drawn = contract_.with_traits(knobs).integer(axis->name);
+    const Integers sizes = axis->sizes_within(domain);
+    if (domain.allows(axis->name, drawn) || sizes.empty()) continue;
+    axis->resize(knobs, domain.at_most(axis->name, drawn).value_or(sizes.front()), domain);
   }
   return knobs;
 }
@@ -191,7 +191,7 @@ Settings RecipeSource::attempt_knobs(const Family& family, int64_t index, int at
   }
   knobs = with_variant(knobs, fixed, index + attempt, early && family.stretches != nullptr);
   if (family.finish) family.finish(knobs);
-  knobs = contract_.fitted(with_pinned_axes(knobs, family, random), declaration_.domain);
+  knobs = contract_.fitted(with_pinned_axes(knobs, family), declaration_.domain);
   return family.stretches == nullptr ? knobs : stretched(knobs, *family.stretches, index);
 }
 

@@ -39,7 +39,7 @@ class RecipeSource {
   // `fixed` is what the family has set.
   Settings with_variant(const Settings& knobs, const Settings& fixed, int64_t turn,
                         bool lightest) const;
-  Settings with_pinned_axes(Settings knobs, const Family& family, Random random) const;
+  Settings with_pinned_axes(Settings knobs, const Family& family) const;
   Settings stretched(const Settings& knobs, const Axis& axis, int64_t index) const;
   Settings attempt_knobs(const Family& family, int64_t index, int attempt, Random random) const;
   std::vector<Value> usual_values(const Knob& knob) const;

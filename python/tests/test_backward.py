@@ -33,7 +33,9 @@ def test_finds_a_lost_gradient_in_any_differentiable_function():
 def test_passes_a_function_that_returns_the_gradients():
     def explicit(d_o, **arguments):
         found = assay.reference.run("delta.backward", d_o=d_o, **arguments)
-        return {name: torch.from_numpy(gradient) for name, gradient in found.items()}
+        return {
+            name: torch.from_numpy(x).to(arguments[name[2:]].dtype) for name, x in found.items()
+        }
 
     report = assay.check(explicit, **OP, families=QUICK, strict=True)
     assert report, str(report)

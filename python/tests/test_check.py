@@ -125,7 +125,7 @@ def test_ctrl_c_in_a_kernel_ends_the_check():
         assay.check(interrupted, **OP)
 
 
-def processes_that_call(seconds_to_compile, **declared):
+def processes_that_call(seconds_to_compile):
     Path("slow.py").write_text(
         f"""
 import os, sys, time
@@ -149,7 +149,9 @@ def kernel(**arguments):
     return token_loop(**arguments)
 """
     )
-    assert assay.check("slow.py:kernel", **OP, variants=3, families="slow-decay", **declared)
+    assert assay.check(
+        "slow.py:kernel", **OP, variants=3, families="no-decay", domain={"lengths": 8}
+    )
     processes, variants = zip(
         *(line.split(" ", 1) for line in Path("calls").read_text().splitlines()), strict=True
     )
@@ -159,7 +161,7 @@ def kernel(**arguments):
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="no core is free for a warm-up")
 def test_warms_variants_in_other_processes():
-    assert processes_that_call(2, domain={"lengths": 64}) > 1
+    assert processes_that_call(1) > 1
 
 
 def test_warms_nothing_for_a_function_that_compiles_nothing():

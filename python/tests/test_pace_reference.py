@@ -72,8 +72,9 @@ def quantize(state, bits, group, axis, grid, rotate, nearest=torch.round, **_):
     assert (axis, grid) == ("key", "symmetric")
     assert (type(bits), type(group), type(rotate)) == (int, int, bool)
     codes, scales = rounded(state.unflatten(2, (-1, group)), bits, 3, nearest)
-    zero_points = torch.zeros_like(scales[:, :, :, 0])
-    return codes.flatten(2, 3), scales[:, :, :, 0], zero_points, (codes * scales).flatten(2, 3)
+    stored = scales[:, :, :, 0].half()
+    zero_points = torch.zeros_like(stored, dtype=torch.int16)
+    return codes.flatten(2, 3).short(), stored, zero_points, (codes * scales).flatten(2, 3)
 
 
 def quantize_with_ties_up(**arguments):

@@ -109,6 +109,13 @@ def test_a_pinned_size_is_judged(kernel, op, name, size):
     assert report.details["extent"]["largest"][name] == size
 
 
+def test_a_narrow_range_is_not_taken_for_its_smallest_size():
+    report = assay.check(
+        token_loop, op="delta.prefill", families="no-decay", domain={"tokens": {"max": 3}}
+    )
+    assert report.details["extent"]["largest"]["tokens"] == 3
+
+
 def test_the_ends_of_a_declared_range_are_tried():
     widths = set()
 

@@ -101,10 +101,12 @@ def test_checking(run, model):
 
 def test_declaration(run):
     Path("mykernels.py").write_text(
-        "import assay\n"
+        "import assay, torch\n"
         "def prefill(**given):\n"
         "    conventions = {'gate': 'linear', 'heads': 'tiled', 'state': 'vk'}\n"
-        "    return assay.reference.run('delta.prefill', conventions=conventions, **given)\n"
+        "    found = assay.reference.run('delta.prefill', conventions=conventions, **given)\n"
+        "    o, state = (torch.tensor(found[name]) for name in ('o', 'final_state'))\n"
+        "    return o.to(given['v'].dtype), state.float()\n"
     )
     (line,) = commands("declaration")
     assert f"    $ {line}\n    {run(line + ' --in-process')}" in text_of("declaration")
@@ -191,9 +193,10 @@ def test_pace(run):
     codes = execute(code, state=torch.randn(1, 2, 32, 32))["codes"]
     assert (codes.min(), codes.max()) == (0, 15)
     Path("mine.py").write_text(
-        "import assay\n"
+        "import assay, torch\n"
         "def decode(**given):\n"
-        "    return assay.reference.run('pace.decode', **given)\n"
+        "    found = assay.reference.run('pace.decode', **given).items()\n"
+        "    return {k: torch.tensor(x).to(given.get(k, given['v']).dtype) for k, x in found}\n"
     )
     (line,) = commands("pace")
     assert "PASSED" in run(f"{line} --family pace-4 --in-process")

@@ -14,7 +14,7 @@ class TapeOf : public Tape {
   using Real = typename Math::Real;
   using Matrix = Array<Real>;
 
-  explicit TapeOf(Math math = {}) : math_(math) {}
+  explicit TapeOf(const Math& math = {}) : math_(math) {}
 
   static const Matrix& of(const Var& x) { return held(x).value; }
 
