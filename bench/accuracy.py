@@ -6,6 +6,7 @@ Needs a GPU, the assay package and fla-core. Exits 1 if the precise mode is off 
 import sys
 
 import assay
+import fla
 import torch
 from fla.ops.gated_delta_rule import chunk_gated_delta_rule
 from torch import Tensor
@@ -32,7 +33,7 @@ def main() -> int:
         "four distinct keys, β = 2": (normal(4)[torch.randint(4, [UPDATES])], 2 * ones),
     }
     print(f"On an {torch.cuda.get_device_name()}\n")
-    print("| keys, β | FLA 0.5.2 | assay | assay, precise |\n|---|--:|--:|--:|")
+    print(f"| keys, β | FLA {fla.__version__} | assay | assay, precise |\n|---|--:|--:|--:|")
     is_precise = True
     for name, (keys, beta) in families.items():
         q, k, v, g = unit(normal(UPDATES)), unit(keys), normal(UPDATES).bfloat16(), 0 * ones

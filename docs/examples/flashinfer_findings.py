@@ -46,7 +46,27 @@ def decoded(value: float) -> float:
 stored = decoded(1025)
 print("an fp16 value of 1025 reaches the fp32 state as", stored)
 
+
+def step_on_bf16_pool(index_type: torch.dtype) -> str:
+    token, gate, rate = q[None, :1], half[None, :1].bfloat16(), torch.zeros(HEADS)
+    pool = {
+        "initial_state": states.bfloat16(),
+        "initial_state_indices": torch.ones(1).to(index_type),
+    }
+    try:
+        gated_delta_rule_decode_pretranspose(
+            token, token, token, None, rate, gate, rate, gate, **pool
+        )
+    except Exception as error:
+        return type(error).__name__
+    return "runs"
+
+
+narrow, wide = map(step_on_bf16_pool, (torch.int32, torch.int64))
+print(f"a step on a bf16 pool, with int32 slots: {narrow}; with int64: {wide}")
+
 assert clean.isfinite().all()
 assert beside_nan.isnan().any(), "NaN no longer crosses sequences"
 assert kept == [7], "an empty sequence's final state is now written"
 assert round(stored) == 1024, "fp16 inputs are no longer rounded to bf16"
+assert (narrow, wide) == ("runs", "DSLUserCodeError"), "int64 slots now compile"

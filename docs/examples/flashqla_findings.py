@@ -4,23 +4,20 @@ import torch
 from flash_qla import chunk_gated_delta_rule
 
 torch.set_default_device("cuda")
-torch.manual_seed(0)
-HEADS, SIZE = 2, 128
-q, k, v = torch.nn.functional.normalize(torch.randn(3, 1, 8, HEADS, SIZE), dim=-1).bfloat16()
-half = torch.full((1, 8, HEADS), 0.5)
 
 
-def prefill(offsets: list[int], values: torch.Tensor) -> torch.Tensor:
-    return chunk_gated_delta_rule(q, k, values, -half, half, cu_seqlens=torch.tensor(offsets))[0]
+def outcome(heads: int, offsets: list[int]) -> str:
+    x, half = torch.full((1, 8, heads, 128), 0.05).bfloat16(), torch.full((1, 8, heads), 0.5)
+    bounds = torch.tensor(offsets) if offsets else None
+    try:
+        chunk_gated_delta_rule(x, x, x, -half, half, cu_seqlens=bounds)
+    except Exception as error:
+        return f"{type(error).__name__}: {str(error).splitlines()[0]}"
+    return "runs"
 
 
-spoilt = v.clone()
-spoilt[:, 4:] = torch.nan
-clean, beside_nan = (prefill([0, 4, 8], values)[:, :4] for values in (v, spoilt))
-print("NaN in the first sequence's output:", *(x.isnan().sum().item() for x in (clean, beside_nan)))
-try:
-    prefill([0, 0, 8], v)
-except ValueError as error:
-    print("an empty sequence:", error)
-else:
-    raise AssertionError("it now takes an empty sequence")
+full, empty, odd = outcome(2, [0, 4, 8]), outcome(2, [0, 0, 8]), outcome(3, [])
+print(f"two sequences: {full}\nan empty sequence: {empty}\nthree heads: {odd}")
+assert full == "runs"
+assert "invalid sequence lengths" in empty, "it now takes an empty sequence"
+assert "no available layout" in odd, "it now compiles for three heads"

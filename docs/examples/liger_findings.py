@@ -25,3 +25,11 @@ print("Liger, row-major:", by_rows.tolist())
 print("Liger, column-major:", by_columns.tolist())
 assert torch.allclose(by_rows, right)
 assert torch.equal(by_columns, values), "the gradient is no longer the logits themselves"
+
+# Its kernel takes 32,768 columns at a time.
+masked, last = torch.zeros(1, 40_000, device=device), torch.tensor([39_999], device=device)
+masked[0, :32_768] = -torch.inf
+losses = [loss_of(masked, last) for loss_of in (cross_entropy, liger_cross_entropy)]
+print("a first block of -inf, PyTorch and Liger:", *(loss.item() for loss in losses))
+assert losses[0].isfinite()
+assert losses[1].isnan(), "it no longer gives NaN"

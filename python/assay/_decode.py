@@ -174,7 +174,7 @@ def domain_of(like: str, function: Function) -> dict[str, Any]:
     if like == "flashinfer-decode" and "state" not in parameters_of(
         function
     ):  # gated_delta_rule_mtp
-        return {"pool_type": "fp32"}
+        return {"pool_type": "fp32", "lengths": {"min": 2}}
     return {}
 
 

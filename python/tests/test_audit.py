@@ -150,7 +150,7 @@ def cells_of(report):
     percent = 100 * max(family["relative_error"] for family in passed)
     return [
         f"`{report['strictest_precision'] or report['precision']}`",
-        f"fails {failed} family" if failed else "passes",
+        f"fails {failed} {'family' if failed == 1 else 'families'}" if failed else "passes",
         str(sum(family["passed"] + family["failed"] for family in report["families"])),
         f"{budgets:.1f}" if budgets else "–",
         f"{percent:.{0 if percent >= 10 else 2 if percent >= 0.01 else 4}f}%" if percent else "–",

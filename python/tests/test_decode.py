@@ -119,6 +119,7 @@ def flashinfer_0_7(state, initial_state_indices, disable_state_update=False, **r
 def flashinfer_mtp(initial_state_indices, disable_state_update, ssm_state_indices=None, **rest):
     assert not disable_state_update
     assert ssm_state_indices is None
+    assert rest["q"].shape[1] > 1
     assert rest["initial_state"].dtype == torch.float32
     return flashinfer(state=None, initial_state_indices=initial_state_indices, **rest)
 
