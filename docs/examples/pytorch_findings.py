@@ -1,7 +1,7 @@
-"""Confirms what docs/audit.md reports of PyTorch's cross-entropy, with nothing from assay."""
+"""Confirms what docs/audit.md reports of PyTorch's cross-entropy and LayerNorm, without assay."""
 
 import torch
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, layer_norm
 
 for device in ["cpu", *["cuda"] * torch.cuda.is_available()]:
     logits = torch.tensor([[0.0, -6.0]], dtype=torch.bfloat16, device=device, requires_grad=True)
@@ -25,3 +25,14 @@ for device in ["cpu", *["cuda"] * torch.cuda.is_available()]:
     nothing = cross_entropy(logits, torch.tensor([-100], device=device))
     print(f"{device}, every label ignored: loss {nothing.item()}")
     assert nothing.isnan()
+
+
+def weight_gradient(dtype: torch.dtype) -> float:
+    x = torch.tensor([[100, 100.5]], dtype=dtype)
+    weight = torch.ones(2, dtype=dtype, requires_grad=True)
+    return float(torch.autograd.grad(layer_norm(x, [2], weight)[0, 0], weight)[0][0])
+
+
+narrow, exact = weight_gradient(torch.bfloat16), weight_gradient(torch.float64)
+print(f"cpu, LayerNorm of bf16 100 and 100.5: d_weight[0] is {narrow:.2f}, not {exact:.2f}")
+assert abs(narrow - exact) > 0.9, "it no longer saves the mean in bf16"

@@ -88,6 +88,12 @@ std::vector<Settings> smaller_prefills(const Settings& knobs) {
       with_lengths(shorter);
     }
   }
+  // One at a time, they would leave the domain of a kernel that needs K = V.
+  const int64_t key_dim = knobs.integer("key_dim");
+  for (const int64_t size : {16, 64}) {
+    if (size >= key_dim || key_dim != knobs.integer("value_dim")) break;
+    candidates.push_back(knobs.with({{"key_dim", size}, {"value_dim", size}}));
+  }
   return candidates;
 }
 
