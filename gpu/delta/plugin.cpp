@@ -101,7 +101,7 @@ DeltaDecode decode_of(const assay_call& call) {
 }  // namespace
 
 std::span<const assay_kernel> delta_kernels() {
-  // Those with the Hopper kernels' types and sizes are still `launch`. Views that the copy engine
+  // Those with the Hopper kernels' types and sizes are still `launch`. Views that TMA
   // cannot read then show that the fallback works.
 #define ASSAY_DECLARE(op, precision, promises, domain)                \
   R"({"op": ")" op R"(", "device": "cuda", "precision": ")" precision \

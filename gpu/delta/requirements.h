@@ -10,11 +10,11 @@ namespace assay::gpu {
 inline constexpr int kLargestHead = 256;
 
 const char* why_malformed(const DeltaInputs& a);
-// `views_fit` tells whether the copy engine can reach the operation's other tensors.
+// `views_fit` tells whether TMA can reach the operation's other tensors.
 const char* why_not_hopper(const DeltaInputs& a, bool views_fit);
 bool has_workspace(const DeltaSequences& a, size_t bytes);
 
-// For the copy engine: a tensor of the shape of q, k, v or o.
+// For TMA: a tensor of the shape of q, k, v or o.
 template <class Element>
 hopper::HeadRows like_q(const DeltaInputs& a, const Strided<Element, 3>& tensor) {
   return {tensor.data, tensor.stride, a.tokens, a.key_heads, a.key_dim};

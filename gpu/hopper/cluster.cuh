@@ -44,7 +44,7 @@ class ClusterExchange {
 
  private:
   float2 of_blocks_[MostBlocks];
-  PhaseBarrier arrived_;
+  MBarrier arrived_;
 };
 
 }  // namespace assay::gpu::hopper

@@ -23,12 +23,12 @@ struct alignas(16) Fragment {
 };
 
 // In fp32.
-struct Sums {
+struct Accumulator {
   float2 quarter[4];
 };
 
 template <Narrow T>
-__device__ __forceinline__ Fragment narrowed(const Sums& sums) {
+__device__ __forceinline__ Fragment narrowed(const Accumulator& sums) {
   Fragment result;
 #pragma unroll
   for (int i = 0; i < 4; ++i) result.quarter[i] = pack<T>(sums.quarter[i].x, sums.quarter[i].y);
@@ -36,8 +36,8 @@ __device__ __forceinline__ Fragment narrowed(const Sums& sums) {
 }
 
 template <Narrow T>
-__device__ __forceinline__ Sums widened(const Fragment& fragment) {
-  Sums result;
+__device__ __forceinline__ Accumulator widened(const Fragment& fragment) {
+  Accumulator result;
 #pragma unroll
   for (int i = 0; i < 4; ++i) result.quarter[i] = unpack<T>(fragment.quarter[i]);
   return result;
@@ -53,8 +53,9 @@ struct ColumnValues {
   float2 half[2];
 };
 
-__device__ __forceinline__ Sums scale_columns(const Sums& sums, const ColumnValues& factors) {
-  Sums result;
+__device__ __forceinline__ Accumulator scale_columns(const Accumulator& sums,
+                                                     const ColumnValues& factors) {
+  Accumulator result;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     result.quarter[i] = {sums.quarter[i].x * factors.in(i).x, sums.quarter[i].y * factors.in(i).y};
@@ -63,7 +64,7 @@ __device__ __forceinline__ Sums scale_columns(const Sums& sums, const ColumnValu
 }
 
 // `factors` are those of this lane's two rows.
-__device__ __forceinline__ Sums scale_rows(Sums sums, float2 factors) {
+__device__ __forceinline__ Accumulator scale_rows(Accumulator sums, float2 factors) {
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     sums.quarter[i].x *= i % 2 == 0 ? factors.x : factors.y;
@@ -73,23 +74,23 @@ __device__ __forceinline__ Sums scale_rows(Sums sums, float2 factors) {
 }
 
 // Element by element.
-__device__ __forceinline__ Sums operator*(Sums a, const Sums& b) {
+__device__ __forceinline__ Accumulator operator*(Accumulator a, const Accumulator& b) {
 #pragma unroll
   for (int i = 0; i < 4; ++i)
     a.quarter[i] = {a.quarter[i].x * b.quarter[i].x, a.quarter[i].y * b.quarter[i].y};
   return a;
 }
 
-__device__ __forceinline__ Sums operator*(const Sums& sums, float factor) {
-  Sums result;
+__device__ __forceinline__ Accumulator operator*(const Accumulator& sums, float factor) {
+  Accumulator result;
 #pragma unroll
   for (int i = 0; i < 4; ++i)
     result.quarter[i] = {sums.quarter[i].x * factor, sums.quarter[i].y * factor};
   return result;
 }
 
-__device__ __forceinline__ Sums operator+(const Sums& a, const Sums& b) {
-  Sums result;
+__device__ __forceinline__ Accumulator operator+(const Accumulator& a, const Accumulator& b) {
+  Accumulator result;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     result.quarter[i] = {a.quarter[i].x + b.quarter[i].x, a.quarter[i].y + b.quarter[i].y};
@@ -97,8 +98,8 @@ __device__ __forceinline__ Sums operator+(const Sums& a, const Sums& b) {
   return result;
 }
 
-__device__ __forceinline__ Sums operator-(const Sums& a, const Sums& b) {
-  Sums result;
+__device__ __forceinline__ Accumulator operator-(const Accumulator& a, const Accumulator& b) {
+  Accumulator result;
 #pragma unroll
   for (int i = 0; i < 4; ++i)
     result.quarter[i] = {a.quarter[i].x - b.quarter[i].x, a.quarter[i].y - b.quarter[i].y};
@@ -107,15 +108,15 @@ __device__ __forceinline__ Sums operator-(const Sums& a, const Sums& b) {
 
 // Each part holds what the ones before it have dropped.
 template <Narrow T, int Parts>
-__device__ __forceinline__ void split(const Sums& sums, Fragment (&parts)[Parts]) {
+__device__ __forceinline__ void split(const Accumulator& sums, Fragment (&parts)[Parts]) {
   parts[0] = narrowed<T>(sums);
   if constexpr (Parts == 2) parts[1] = narrowed<T>(sums - widened<T>(parts[0]));
 }
 
 // Element (row, column) becomes change(row, column, element).
 template <class Change>
-__device__ __forceinline__ Sums transformed(const Sums& sums, Change change) {
-  Sums result;
+__device__ __forceinline__ Accumulator transformed(const Accumulator& sums, Change change) {
+  Accumulator result;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     result.quarter[i] = {change(fragment_row(i), fragment_column(i), sums.quarter[i].x),
@@ -157,7 +158,8 @@ __device__ __forceinline__ void multiply_add_eight(const Fragment& a, uint32_t l
 
 // sums + A Bᵀ
 template <Narrow T>
-__device__ __forceinline__ Sums multiply_add(const Fragment& a, const Fragment& b, Sums sums = {}) {
+__device__ __forceinline__ Accumulator multiply_add(const Fragment& a, const Fragment& b,
+                                                    Accumulator sums = {}) {
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     multiply_add_eight<T>(a, b.quarter[half], b.quarter[half + 2], sums.quarter[2 * half],
@@ -168,8 +170,9 @@ __device__ __forceinline__ Sums multiply_add(const Fragment& a, const Fragment& 
 
 // The same for operands in parts. The product of two second parts is too small to matter.
 template <Narrow T, int Parts>
-__device__ __forceinline__ Sums multiply_add(const Fragment (&a)[Parts], const Fragment (&b)[Parts],
-                                             Sums sums = {}) {
+__device__ __forceinline__ Accumulator multiply_add(const Fragment (&a)[Parts],
+                                                    const Fragment (&b)[Parts],
+                                                    Accumulator sums = {}) {
   if constexpr (Parts == 2) sums = multiply_add<T>(a[1], b[0], multiply_add<T>(a[0], b[1], sums));
   return multiply_add<T>(a[0], b[0], sums);
 }

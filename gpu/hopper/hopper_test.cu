@@ -23,28 +23,28 @@ struct Maps {
 };
 
 // sums = a · bᵀ, 32 terms at a time.
-__device__ void multiply_in_tf32(Sums (&sums)[4], SwizzledTile<kSize>& a, SwizzledTile<kSize>& b,
-                                 SwizzledTile<kSize>& wide, int warp) {
+__device__ void multiply_in_tf32(Accumulator (&sums)[4], SwizzledTile<kSize>& a,
+                                 SwizzledTile<kSize>& b, SwizzledTile<kSize>& wide, int warp) {
   const auto bits = [](SwizzledTile<kSize>& x, int row, int column) {
     return uint32_t{reinterpret_cast<uint16_t*>(&x.piece(row, column / 8))[column % 8]} << 16;
   };
   for (int first = 0; first < kSize; first += 32) {
     for (int row = warp; row < kSize; row += 4)
       (&wide.piece(row, lane_index() / 4).x)[lane_index() % 4] = bits(b, row, first + lane_index());
-    publish_shared_writes();
+    fence_async_proxy();
     sync_group(0);
     for (int step = 0; step < 4; ++step) {
       Fragment left[1];
       for (int q = 0; q < 4; ++q)
         left[0].quarter[q] =
             bits(a, 16 * warp + fragment_row(q), first + 8 * step + q / 2 * 4 + lane_index() % 4);
-      settle(left);
-      settle(sums);
-      begin_products();
-      start_tf32_product(sums, left[0], wide.columns(step));
-      commit_products();
-      wait_for_products();
-      settle(sums);
+      fence_registers(left);
+      fence_registers(sums);
+      wgmma_fence();
+      wgmma_tf32(sums, left[0], wide.columns(step));
+      wgmma_commit();
+      wgmma_wait();
+      fence_registers(sums);
     }
     sync_group(0);
   }
@@ -53,11 +53,11 @@ __device__ void multiply_in_tf32(Sums (&sums)[4], SwizzledTile<kSize>& a, Swizzl
 __global__ void run_task(const __grid_constant__ Maps maps, Task task) {
   __shared__ SwizzledTile<kSize> a, b, result;
   __shared__ TriangularInverse<> inverse;
-  __shared__ PhaseBarrier arrived;
+  __shared__ MBarrier arrived;
   const int warp = uniform(threadIdx.x / 32);
   if (warp == 0 && is_elected()) {
     arrived.init(1);
-    publish_shared_writes();
+    fence_async_proxy();
     arrived.arrive_expecting(sizeof a + sizeof b);
     a.start_load({&maps.a, 0, 0, 0}, arrived);
     b.start_last_load({&maps.b, 0, 0, 0}, arrived);
@@ -66,7 +66,7 @@ __global__ void run_task(const __grid_constant__ Maps maps, Task task) {
   arrived.wait(0);
 
   Fragment mine[4];
-  Sums sums[4] = {};
+  Accumulator sums[4] = {};
   for (int j = 0; j < 4; ++j) mine[j] = a.load(warp, j);
   for (int j = 0; j < 4; ++j) {
     if (task == Task::transpose) sums[j] = widened<Bf16>(a.load_transposed(j, warp));
@@ -77,18 +77,18 @@ __global__ void run_task(const __grid_constant__ Maps maps, Task task) {
   if (task == Task::invert) inverse.invert(sums, 0, warp);
   if (task == Task::in_tf32) multiply_in_tf32(sums, a, b, result, warp);
   for (int j = 0; j < 4 && task <= Task::by_rows; ++j) {
-    settle(sums);
-    begin_products();
-    if (task == Task::from_tiles) start_product<Bf16, 4>(sums, a.columns(j), b.columns(j));
-    if (task == Task::from_registers) start_product<Bf16, 4>(sums, mine[j], b.columns(j));
-    if (task == Task::by_rows) start_product<Bf16, 4, Operand::rows>(sums, mine[j], b.rows(j));
-    commit_products();
-    wait_for_products();
-    settle(sums);
+    fence_registers(sums);
+    wgmma_fence();
+    if (task == Task::from_tiles) wgmma<Bf16, 4>(sums, a.columns(j), b.columns(j));
+    if (task == Task::from_registers) wgmma<Bf16, 4>(sums, mine[j], b.columns(j));
+    if (task == Task::by_rows) wgmma<Bf16, 4, Operand::rows>(sums, mine[j], b.rows(j));
+    wgmma_commit();
+    wgmma_wait();
+    fence_registers(sums);
   }
 
   for (int j = 0; j < 4; ++j) result.store_transposed(warp, j, transposed(narrowed<Bf16>(sums[j])));
-  publish_shared_writes();
+  fence_async_proxy();
   sync_group(0);
   if (warp == 0 && is_elected()) {
     result.start_store({&maps.result, 0, 0, 0});

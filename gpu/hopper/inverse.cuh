@@ -13,10 +13,11 @@ namespace assay::gpu::hopper {
 
 // By elimination in fp32, a row at a time. Tensor cores would take fewer instructions, but each of
 // theirs waits behind the other groups' long products.
-__device__ __forceinline__ Sums invert_block(const Sums& a) {
-  const Sums minus =
+__device__ __forceinline__ Accumulator invert_block(const Accumulator& a) {
+  const Accumulator minus =
       transformed(a, [](int row, int column, float x) { return row > column ? -x : 0.0F; });
-  Sums t = transformed({}, [](int row, int column, float) { return row == column ? 1.0F : 0.0F; });
+  Accumulator t =
+      transformed({}, [](int row, int column, float) { return row == column ? 1.0F : 0.0F; });
   // Of one quarter: its row m at this lane's columns, and its column m at this lane's row.
   const auto row_of = [](float2 pair, int m) {
     return float2{__shfl_sync(kWholeWarp, pair.x, 4 * m + lane_index() % 4),
@@ -50,8 +51,8 @@ class TriangularInverse {
  public:
   // On entry `blocks` holds this warp's blocks of A up to the diagonal, where only the strictly
   // lower part is read. On return it holds those of T.
-  __device__ void invert(Sums (&blocks)[4], int group, int warp) {
-    Sums diagonal = blocks[0];
+  __device__ void invert(Accumulator (&blocks)[4], int group, int warp) {
+    Accumulator diagonal = blocks[0];
 #pragma unroll
     for (int j = 0; j < 3; ++j) {
       if (j < warp) {
@@ -64,7 +65,7 @@ class TriangularInverse {
     sync_group(group);
 
 #pragma unroll
-    for (Sums& block : blocks) block = {};
+    for (Accumulator& block : blocks) block = {};
 #pragma unroll
     for (int m = 3; m >= 0; --m) {
       if (m > warp) continue;
@@ -80,14 +81,15 @@ class TriangularInverse {
     return blocks_[m * (m + 1) / 2 + j][part][lane_index()];
   }
 
-  __device__ void share(int m, int j, const Sums& block) {
+  __device__ void share(int m, int j, const Accumulator& block) {
     Fragment parts[Parts];
     split<Fp16>(block, parts);
 #pragma unroll
     for (int part = 0; part < Parts; ++part) shared(m, j, part) = transposed(parts[part]);
   }
 
-  __device__ Sums times_shared(const Sums& left, int m, int j, const Sums& sums) {
+  __device__ Accumulator times_shared(const Accumulator& left, int m, int j,
+                                      const Accumulator& sums) {
     Fragment a[Parts];
     Fragment b[Parts];
     split<Fp16>(left, a);

@@ -12,7 +12,7 @@ __device__ __forceinline__ uint32_t shared_address(const void* pointer) {
 }
 
 // Lives in shared memory. Phase p ends when its arrivals, and any bytes it expects, have come.
-class PhaseBarrier {
+class MBarrier {
  public:
   __device__ void init(int arrivals) {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(arrivals));
@@ -66,8 +66,8 @@ __device__ __forceinline__ void pass_turn(int group) {
   asm volatile("bar.arrive %0, %1;" ::"r"((group ^ 1) + 3), "n"(2 * kGroupThreads) : "memory");
 }
 
-// Lets tensor cores and the copy engine see this thread's writes to shared memory, after a barrier.
-__device__ __forceinline__ void publish_shared_writes() {
+// Lets tensor cores and TMA see this thread's writes to shared memory, after a barrier.
+__device__ __forceinline__ void fence_async_proxy() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 

@@ -8,7 +8,7 @@ namespace {
 constexpr int64_t kElementBytes = 2;
 constexpr int64_t kAlignment = 16;
 
-// An axis of one index may have any stride, but the copy engine wants a valid one.
+// An axis of one index may have any stride, but TMA wants a valid one.
 int64_t stride_in_bytes(const HeadRows& tensor, int axis) {
   const int64_t extent = axis == 0 ? tensor.rows : tensor.heads;
   return (extent > 1 ? tensor.stride[axis] : tensor.channels) * kElementBytes;

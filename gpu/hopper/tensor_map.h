@@ -1,4 +1,4 @@
-// Descriptions of [rows, heads, channels] tensors of 16-bit numbers, for the copy engine.
+// Descriptions of [rows, heads, channels] tensors of 16-bit numbers, for TMA.
 #pragma once
 
 #include <cuda.h>

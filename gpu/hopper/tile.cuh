@@ -1,4 +1,4 @@
-// A matrix of 16-bit numbers in shared memory, as the copy engine and the tensor cores want it.
+// A matrix of 16-bit numbers in shared memory, as TMA and the tensor cores want it.
 #pragma once
 
 #include <cuda.h>
@@ -29,7 +29,7 @@ __device__ __forceinline__ void prefetch_to_l2(const void* data, int bytes) {
 
 // From global to shared memory. The addresses and the size must be multiples of 16.
 __device__ __forceinline__ void start_copy(void* to, const void* from, int bytes,
-                                           PhaseBarrier& arrived) {
+                                           MBarrier& arrived) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
           "r"(shared_address(to)),
@@ -50,7 +50,7 @@ class alignas(1024) SwizzledTile {
 
   // --- By one thread. The barrier must expect the bytes.
 
-  __device__ void start_load(const TileSource& from, PhaseBarrier& arrived) {
+  __device__ void start_load(const TileSource& from, MBarrier& arrived) {
     asm volatile(
         "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
         " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(address()),
@@ -58,7 +58,7 @@ class alignas(1024) SwizzledTile {
         : "memory");
   }
   // The same for what no block reads again, so that L2 drops it first.
-  __device__ void start_last_load(const TileSource& from, PhaseBarrier& arrived) {
+  __device__ void start_last_load(const TileSource& from, MBarrier& arrived) {
     asm volatile(
         "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;\n"
         "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"

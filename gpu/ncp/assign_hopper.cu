@@ -49,7 +49,7 @@ __device__ void centre_codebook(Memory& memory, int codewords) {
     const float bias = sum_over_lanes<kPieces>(dot(moved, moved * 0.5F + centre));
     if (piece == 0) memory.bias[row] = row < codewords ? bias : INFINITY;
   }
-  publish_shared_writes();
+  fence_async_proxy();
   __syncthreads();
 }
 
@@ -63,17 +63,17 @@ __global__ void __launch_bounds__(Rings::kThreads, 1)
   centre_codebook<T>(memory, a.codewords);
 #pragma unroll 1
   for (int turn = 0; turn < turns.count; ++turn) {
-    RowSums scores;
+    RowAccumulator scores;
     start_scores<T>(scores, memory.rings.wait(turn), 0, memory.rings.codebook);
-    wait_for_products();
-    settle(scores);
+    wgmma_wait();
+    fence_registers(scores);
     sync_group(group_index());
     memory.rings.start_load(maps.of[1], turns, turn + Rings::kStages);
 
 #pragma unroll
     for (int block = 0; block < kBlocks; ++block) {
       const ColumnValues bias(memory.bias + 16 * block);
-      scores[block] = scores[block] - Sums{bias.in(0), bias.in(1), bias.in(2), bias.in(3)};
+      scores[block] = scores[block] - Accumulator{bias.in(0), bias.in(1), bias.in(2), bias.in(3)};
     }
     const Run<2> best = largest_in_rows(scores);
     // From the last to the first, and without the lane's share of the column, so that each is a

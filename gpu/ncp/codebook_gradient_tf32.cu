@@ -23,7 +23,7 @@ struct Stage {
       element(high, kLanes * i + lane() % kLanes, term) = parts.high.x[i];
       element(low, kLanes * i + lane() % kLanes, term) = parts.low.x[i];
     }
-    publish_shared_writes();
+    fence_async_proxy();
   }
 
   // This warp's 16 codewords.
@@ -43,7 +43,8 @@ struct Memory {
   Stage stages[2];
 };
 
-__device__ __forceinline__ void store_sums(const Segmented& a, float* part, const RowSums& sums) {
+__device__ __forceinline__ void store_sums(const Segmented& a, float* part,
+                                           const RowAccumulator& sums) {
 #pragma unroll
   for (int k = 0; k < 4; ++k) {
     const int row = threadIdx.x / 32 * 16 + fragment_row(k / 2);
@@ -75,13 +76,13 @@ __global__ void __launch_bounds__(kThreads, 1)
     memory.stages[turn % 2].fill(weights, rows.next_values());
   };
   fill(0);
-  RowSums sums{};
+  RowAccumulator sums{};
 #pragma unroll 1
   for (int turn = 0; turn < turns.count; ++turn) {
     __syncthreads();
     const Stage& stage = memory.stages[turn % 2];
     auto left = stage.left();
-    RowSums products;
+    RowAccumulator products;
     left.start_products(products, &stage.high, &stage.low);
     fill(turn + 1);
     left.wait(products);

@@ -49,7 +49,7 @@ class Operand {
       WideAccess<float>::store({high_, {}, i}, parts.high);
       WideAccess<float>::store({low_, {}, i}, parts.low);
     }
-    publish_shared_writes();
+    fence_async_proxy();
     __syncthreads();
     if (group_index() == 1) pass_turn(1);
   }
@@ -58,7 +58,7 @@ class Operand {
   __device__ Rows after(const Rows& x) const {
     SplitFragments<kTiles * kTileSteps> left(
         [&](int step, int q) { return x.of[q % 2].x[2 * step + q / 2]; });
-    RowSums sums;
+    RowAccumulator sums;
     wait_for_turn(group_index());
     left.start_products(sums, high_, low_);
     left.wait(sums);

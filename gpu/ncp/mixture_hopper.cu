@@ -6,7 +6,7 @@ namespace {
 
 // A warp's logits become exp(logit − the row's largest). Returns the reciprocals of the rows' sums.
 template <Narrow T, int Rows>
-__device__ __forceinline__ float2 exponentials(RowSums& x, const WideTile<Rows>& logits,
+__device__ __forceinline__ float2 exponentials(RowAccumulator& x, const WideTile<Rows>& logits,
                                                int block_row, int codewords) {
 #pragma unroll
   for (int block = 0; block < kBlocks; ++block)
@@ -42,17 +42,17 @@ __global__ void __launch_bounds__(Rings::kThreads, 1)
       for (int block = 0; block < kBlocks; ++block)
         weights[block] = tile.load(warp_in_group(), block);
     } else {
-      RowSums faded;
+      RowAccumulator faded;
       factors = exponentials<T>(faded, tile, warp_in_group(), a.codewords);
 #pragma unroll
       for (int block = 0; block < kBlocks; ++block) weights[block] = narrowed<T>(faded[block]);
     }
-    RowSums mixed;
+    RowAccumulator mixed;
     multiply<T>(mixed, weights, rings.codebook, false);
 #pragma unroll
     for (int block = 0; block < kBlocks; ++block)
       tile.store(warp_in_group(), block, narrowed<T>(scale_rows(mixed[block], factors)));
-    publish_shared_writes();
+    fence_async_proxy();
     sync_group(group_index());
     if (Rings::is_leader()) tile.start_store(maps.of[2], turns.segment, turns.row(turn));
   }
@@ -67,7 +67,7 @@ struct BackwardMemory {
   WideTile<kSide> weights[kStages];  // They arrive as logits.
   WideTile<kSide> d_predicted[kStages];
   WideTile<kSide> d_logits;
-  PhaseBarrier arrived[kStages];
+  MBarrier arrived[kStages];
 };
 
 // Each group has 64 of a tile's concepts for d_logits, and then 64 codewords for the codebook's
@@ -80,7 +80,7 @@ __global__ void __launch_bounds__(BackwardMemory::kThreads, 1)
   const Turns turns(a, kSide);
   const auto start_load = [&](int turn) {
     const int stage = turn % memory.kStages;
-    PhaseBarrier& arrived = memory.arrived[stage];
+    MBarrier& arrived = memory.arrived[stage];
     if (turn >= turns.count) return;
     arrived.arrive_expecting((turn == 0 ? 3 : 2) * memory.codebook.kBytes);
     if (turn == 0) memory.codebook.start_load(maps.of[0], turns.segment, 0, arrived);
@@ -91,16 +91,16 @@ __global__ void __launch_bounds__(BackwardMemory::kThreads, 1)
   for (int turn = 0; turn < memory.kStages && threadIdx.x == 0; ++turn) start_load(turn);
   const int group = group_index();
   const int block_row = threadIdx.x / 32;
-  RowSums d_codebook{};
+  RowAccumulator d_codebook{};
 #pragma unroll 1
   for (int turn = 0; turn < turns.count; ++turn) {
     const int stage = turn % memory.kStages;
     WideTile<kSide>& weights = memory.weights[stage];
     __syncwarp();
     memory.arrived[stage].wait(turn / memory.kStages);
-    RowSums d;
+    RowAccumulator d;
     start_scores<T>(d, memory.d_predicted[stage], 4 * group, memory.codebook);
-    RowSums p;
+    RowAccumulator p;
     if constexpr (!Raw) {
       const float2 factors = exponentials<T>(p, weights, block_row, a.codewords);
 #pragma unroll
@@ -109,10 +109,10 @@ __global__ void __launch_bounds__(BackwardMemory::kThreads, 1)
         weights.store(block_row, block, narrowed<T>(p[block]));
       }
     }
-    wait_for_products();
-    settle(d);
+    wgmma_wait();
+    fence_registers(d);
     if constexpr (!Raw) {
-      Sums terms{};
+      Accumulator terms{};
 #pragma unroll
       for (int block = 0; block < kBlocks; ++block) terms = terms + p[block] * d[block];
       const Run<2> mean = tabulate<2>([&](int row) {
@@ -124,7 +124,7 @@ __global__ void __launch_bounds__(BackwardMemory::kThreads, 1)
 #pragma unroll
     for (int block = 0; block < kBlocks; ++block)
       memory.d_logits.store(block_row, block, narrowed<T>(Raw ? d[block] : p[block] * d[block]));
-    publish_shared_writes();
+    fence_async_proxy();
     __syncthreads();
     if (threadIdx.x == 0) memory.d_logits.start_store(maps.of[3], turns.segment, turns.row(turn));
     __syncwarp();

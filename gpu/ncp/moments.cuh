@@ -37,10 +37,10 @@ __device__ __forceinline__ Moments rms_moments(float squares, float products, fl
 // One round of sums of x and x² gives the variance, unless the mean is the larger of the two and
 // would cancel its digits. Then the mean is taken out of x, and a second round works on the rest.
 // `sums(x)` gives the block's Σx and Σx², and perhaps Σg·x and Σg. `totals` is the first round's.
-template <class Access, int Count, class Sums, class Totals>
+template <class Access, int Count, class Accumulator, class Totals>
 __device__ __forceinline__ Moments centred_moments(const Share<Access, Count>& share,
-                                                   float over_width, Run<Count>& x, Sums sums,
-                                                   const Totals& totals) {
+                                                   float over_width, Run<Count>& x,
+                                                   Accumulator sums, const Totals& totals) {
   auto means = totals * over_width;
   if (2 * means.x[0] * means.x[0] > means.x[1]) {
     x = tabulate<Count>([&](int i) { return x.x[i] - (share.has(i) ? means.x[0] : 0); });
@@ -55,9 +55,10 @@ __device__ __forceinline__ Moments centred_moments(const Share<Access, Count>& s
   }
 }
 
-template <class Access, int Count, class Sums>
+template <class Access, int Count, class Accumulator>
 __device__ __forceinline__ Moments centred_moments(const Share<Access, Count>& share,
-                                                   float over_width, Run<Count>& x, Sums sums) {
+                                                   float over_width, Run<Count>& x,
+                                                   Accumulator sums) {
   return centred_moments(share, over_width, x, sums, sums(x));
 }
 

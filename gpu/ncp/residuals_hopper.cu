@@ -30,7 +30,7 @@ struct Memory {
   SwizzledTile<kSide> codebook;
   GroupMemory groups[kGroups];
   float residuals[kSide][kTileColumns + 8];  // The padding puts codewords on other banks.
-  PhaseBarrier arrived[kGroups * kStages + 1];
+  MBarrier arrived[kGroups * kStages + 1];
 };
 
 // 1 or 0 in each half.
@@ -76,9 +76,9 @@ __device__ __forceinline__ int block_row_in(int band) { return band * kSteps + w
 
 // Block 4·band + b of the sums has the channels from 16·b.
 template <Narrow T>
-__device__ __forceinline__ void add_tile(RowSums& sums, const uint32_t* index_pairs,
-                                         const SwizzledTile<kGroupRows>& points,
-                                         PhaseBarrier& arrived, int phase) {
+__device__ __forceinline__ void add_tile(RowAccumulator& sums, const uint32_t* index_pairs,
+                                         const SwizzledTile<kGroupRows>& points, MBarrier& arrived,
+                                         int phase) {
   Fragment chosen[kBands * kSteps];
 #pragma unroll
   for (int i = 0; i < kBands * kSteps; ++i) {
@@ -90,26 +90,27 @@ __device__ __forceinline__ void add_tile(RowSums& sums, const uint32_t* index_pa
     }
   }
   arrived.wait(phase);
-  settle(chosen);
-  settle(sums);
-  begin_products();
+  fence_registers(chosen);
+  fence_registers(sums);
+  wgmma_fence();
 #pragma unroll
   for (int i = 0; i < kBands * kSteps; ++i)
-    start_product<T, 4, Operand::rows>(sums + i % kBands * 4, chosen[i], points.rows(i / kBands));
-  commit_products();
-  wait_for_products();
-  settle(sums);
-  settle(chosen);
+    wgmma<T, 4, Operand::rows>(sums + i % kBands * 4, chosen[i], points.rows(i / kBands));
+  wgmma_commit();
+  wgmma_wait();
+  fence_registers(sums);
+  fence_registers(chosen);
 }
 
 // Each group adds its own in turn.
 template <Narrow T>
-__device__ __forceinline__ void add_residuals(Memory& memory, RowSums& sums, int group) {
+__device__ __forceinline__ void add_residuals(Memory& memory, RowAccumulator& sums, int group) {
   const auto row = [](int block, int q) { return 16 * block_row_in(block / 4) + fragment_row(q); };
   const int* const counts = memory.groups[group].counts;
 #pragma unroll
   for (int block = 0; block < kBlocks; ++block) {
-    const Sums codewords = widened<T>(memory.codebook.load(block_row_in(block / 4), block % 4));
+    const Accumulator codewords =
+        widened<T>(memory.codebook.load(block_row_in(block / 4), block % 4));
     sums[block] = scale_rows(codewords, make_float2(counts[row(block, 0)], counts[row(block, 1)])) -
                   sums[block];
   }
@@ -168,7 +169,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   // Past its last tile a group adds zeros. racecheck sees no order between groups that have passed
   // unequal numbers of barriers.
   const int rounds = parts_of(a.concepts, turns.step);
-  const auto arrived = [&](int turn) -> PhaseBarrier& {
+  const auto arrived = [&](int turn) -> MBarrier& {
     return memory.arrived[group * kStages + turn % kStages];
   };
   const auto start_load = [&](int turn) {
@@ -185,14 +186,14 @@ __global__ void __launch_bounds__(kThreads, 1)
   own.counts[threadIdx.x % kGroupThreads] = 0;
   init_barriers(memory.arrived);
   for (int turn = 0; turn < kStages; ++turn) start_load(turn);
-  PhaseBarrier& has_codebook = memory.arrived[kGroups * kStages];
+  MBarrier& has_codebook = memory.arrived[kGroups * kStages];
   if (threadIdx.x == 0) {
     has_codebook.arrive_expecting(memory.codebook.kBytes);
     memory.codebook.start_load({&maps.of[0], first_channel, turns.segment, 0}, has_codebook);
   }
   const auto scale = static_cast<float>(factor.value());
 
-  RowSums sums{};
+  RowAccumulator sums{};
 #pragma unroll 1
   for (int turn = 0; turn < rounds; ++turn) {
     if (turn % kStagedTiles == 0) {

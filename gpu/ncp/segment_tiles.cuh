@@ -1,5 +1,5 @@
 // What the codebook's tensor-core kernels share. A block keeps one segment's codewords in shared
-// memory, and the copy engine streams tiles of concepts past them. It fills whatever lies outside a
+// memory, and TMA streams tiles of concepts past them. It fills whatever lies outside a
 // tensor with zeros, so smaller codebooks and the last tile need no code of their own.
 #pragma once
 
@@ -17,7 +17,7 @@ inline constexpr int kBlocks = kSide / 16;  // Of 16 columns, in a row.
 inline constexpr int kGroupRows = 64;
 
 // A warp's 16 rows.
-using RowSums = Sums[kBlocks];
+using RowAccumulator = Accumulator[kBlocks];
 using RowFragments = Fragment[kBlocks];
 
 __device__ __forceinline__ int group_index() { return uniform(threadIdx.x / kGroupThreads); }
@@ -28,12 +28,11 @@ template <int Rows>
 struct WideTile {
   static constexpr int kBytes = 2 * SwizzledTile<Rows>::kBytes;
 
-  __device__ void start_load(const CUtensorMap& map, int segment, int row, PhaseBarrier& arrived) {
+  __device__ void start_load(const CUtensorMap& map, int segment, int row, MBarrier& arrived) {
     half[0].start_load({&map, 0, segment, row}, arrived);
     half[1].start_load({&map, kTileColumns, segment, row}, arrived);
   }
-  __device__ void start_last_load(const CUtensorMap& map, int segment, int row,
-                                  PhaseBarrier& arrived) {
+  __device__ void start_last_load(const CUtensorMap& map, int segment, int row, MBarrier& arrived) {
     half[0].start_last_load({&map, 0, segment, row}, arrived);
     half[1].start_last_load({&map, kTileColumns, segment, row}, arrived);
   }
@@ -54,44 +53,43 @@ struct WideTile {
 
 // Starts d = (64 rows of x, from `block_row`) · codebookᵀ.
 template <Narrow T, int Rows>
-__device__ __forceinline__ void start_scores(RowSums& d, const WideTile<Rows>& x, int block_row,
-                                             const WideTile<kSide>& codebook) {
-  begin_products();
+__device__ __forceinline__ void start_scores(RowAccumulator& d, const WideTile<Rows>& x,
+                                             int block_row, const WideTile<kSide>& codebook) {
+  wgmma_fence();
 #pragma unroll
   for (int k = 0; k < kBlocks; ++k) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      start_product<T, 4>(d + 4 * half, x.half[k / 4].columns(k % 4, block_row),
-                          codebook.half[k / 4].columns(k % 4, 4 * half), k > 0);
+      wgmma<T, 4>(d + 4 * half, x.half[k / 4].columns(k % 4, block_row),
+                  codebook.half[k / 4].columns(k % 4, 4 * half), k > 0);
     }
   }
-  commit_products();
+  wgmma_commit();
 }
 
 // d = a · b, or with `accumulate` d += a · b.
 template <Narrow T>
-__device__ __forceinline__ void multiply(RowSums& d, RowFragments& a, const WideTile<kSide>& b,
-                                         bool accumulate) {
-  settle(a);
-  if (accumulate) settle(d);
-  begin_products();
+__device__ __forceinline__ void multiply(RowAccumulator& d, RowFragments& a,
+                                         const WideTile<kSide>& b, bool accumulate) {
+  fence_registers(a);
+  if (accumulate) fence_registers(d);
+  wgmma_fence();
 #pragma unroll
   for (int k = 0; k < kBlocks; ++k) {
 #pragma unroll
     for (int half = 0; half < 2; ++half)
-      start_product<T, 4, Operand::rows>(d + 4 * half, a[k], b.half[half].rows(k),
-                                         accumulate || k > 0);
+      wgmma<T, 4, Operand::rows>(d + 4 * half, a[k], b.half[half].rows(k), accumulate || k > 0);
   }
-  commit_products();
-  wait_for_products();
-  settle(d);
-  settle(a);
+  wgmma_commit();
+  wgmma_wait();
+  fence_registers(d);
+  fence_registers(a);
 }
 
 // visit(row, column, element) for a lane's elements. Its rows are 0 and 1, and `column` is in the
 // whole tile. In each row the columns go up.
 template <class Visit>
-__device__ __forceinline__ void for_each(RowSums& sums, Visit visit) {
+__device__ __forceinline__ void for_each(RowAccumulator& sums, Visit visit) {
 #pragma unroll
   for (int block = 0; block < kBlocks; ++block) {
 #pragma unroll
@@ -102,7 +100,7 @@ __device__ __forceinline__ void for_each(RowSums& sums, Visit visit) {
   }
 }
 
-__device__ __forceinline__ Run<2> largest_in_rows(RowSums& sums) {
+__device__ __forceinline__ Run<2> largest_in_rows(RowAccumulator& sums) {
   Run<2> top{-INFINITY, -INFINITY};
   for_each(sums, [&](int row, int, float x) { top.x[row] = fmaxf(top.x[row], x); });
   return {largest_over_lanes<4>(top.x[0]), largest_over_lanes<4>(top.x[1])};
@@ -142,7 +140,7 @@ struct Turns {
 
 // This group's 64 codewords of the block's part.
 __device__ __forceinline__ void store_part(const Segmented& a, const Turns& turns,
-                                           const Parts& parts, RowSums& sums) {
+                                           const Parts& parts, RowAccumulator& sums) {
   float* const part = parts[turns.part] + int64_t{turns.segment} * a.codewords * a.channels;
 #pragma unroll
   for (int block = 0; block < kBlocks; ++block) {
@@ -210,12 +208,12 @@ __device__ __forceinline__ Memory& block_memory() {
 // By the whole block. Each expects one arrival. With a thread for each barrier, compute-sanitizer's
 // synccheck loses count of them and ends the kernel.
 template <int Count>
-__device__ __forceinline__ void init_barriers(PhaseBarrier (&barriers)[Count]) {
+__device__ __forceinline__ void init_barriers(MBarrier (&barriers)[Count]) {
   if (threadIdx.x == 0) {
 #pragma unroll
-    for (PhaseBarrier& barrier : barriers) barrier.init(1);
+    for (MBarrier& barrier : barriers) barrier.init(1);
   }
-  publish_shared_writes();
+  fence_async_proxy();
   __syncthreads();
 }
 
@@ -229,7 +227,7 @@ struct Rings {
   __device__ void open(const CUtensorMap& codewords, const CUtensorMap& rows, const Turns& turns,
                        int filled) {
     init_barriers(arrived);
-    PhaseBarrier& has_codebook = arrived[kGroups * kStages];
+    MBarrier& has_codebook = arrived[kGroups * kStages];
     if (threadIdx.x == 0) {
       has_codebook.arrive_expecting(codebook.kBytes);
       codebook.start_load(codewords, turns.segment, 0, has_codebook);
@@ -258,7 +256,7 @@ struct Rings {
 
   WideTile<kSide> codebook;
   WideTile<kGroupRows> tiles[kGroups * kStages];
-  PhaseBarrier arrived[kGroups * kStages + 1];
+  MBarrier arrived[kGroups * kStages + 1];
 };
 
 }  // namespace assay::gpu::ncp::tensor_cores

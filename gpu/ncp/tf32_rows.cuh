@@ -59,31 +59,31 @@ class SplitFragments {
   }
 
   // By a whole group: d = this · (high + low).
-  __device__ void start_products(RowSums& d, const TermTile* high, const TermTile* low) {
-    settle(high_);
-    settle(low_);
-    begin_products();
+  __device__ void start_products(RowAccumulator& d, const TermTile* high, const TermTile* low) {
+    fence_registers(high_);
+    fence_registers(low_);
+    wgmma_fence();
     start(d, low_, high, false);
     start(d, high_, low, true);
     start(d, high_, high, true);
-    commit_products();
+    wgmma_commit();
   }
-  __device__ void wait(RowSums& d) {
-    wait_for_products();
-    settle(d);
-    settle(high_);
-    settle(low_);
+  __device__ void wait(RowAccumulator& d) {
+    wgmma_wait();
+    fence_registers(d);
+    fence_registers(high_);
+    fence_registers(low_);
   }
 
  private:
-  __device__ static void start(RowSums& d, const Fragment* a, const TermTile* b, bool accumulate) {
+  __device__ static void start(RowAccumulator& d, const Fragment* a, const TermTile* b,
+                               bool accumulate) {
 #pragma unroll
     for (int step = 0; step < Steps; ++step) {
 #pragma unroll
       for (int half = 0; half < 2; ++half)
-        start_tf32_product(d + 4 * half, a[step],
-                           b[step / kTileSteps].columns(step % kTileSteps, 4 * half),
-                           accumulate || step > 0);
+        wgmma_tf32(d + 4 * half, a[step], b[step / kTileSteps].columns(step % kTileSteps, 4 * half),
+                   accumulate || step > 0);
     }
   }
 

@@ -12,7 +12,7 @@ struct RoundAtIntervals {
   // The state is transposed. Four lanes share two of its columns, and each block has 16 of its
   // rows.
   template <int Blocks>
-  __device__ void operator()(hopper::Sums (&state)[Blocks], int chunks_done,
+  __device__ void operator()(hopper::Accumulator (&state)[Blocks], int chunks_done,
                              const hopper::Work& work) const {
     if (chunks_done % interval_chunks != 0 || chunks_done == work.chunks) return;
     const int bits =

@@ -8,7 +8,7 @@
 
 namespace assay::gpu::pace {
 
-// The copy engine brings the head's three parts into shared memory, in one round trip.
+// TMA brings the head's three parts into shared memory, in one round trip.
 template <Narrow Element, bool Affine>
 class TensorState {
  public:
@@ -18,7 +18,7 @@ class TensorState {
     // k and q. Entries j and j + 4 of every eight are side by side, as the nibbles are that one
     // mask takes from a word. The gap spreads the two over the banks.
     alignas(16) uint16_t operands[2][kRunLength + 8];
-    hopper::PhaseBarrier arrived;
+    hopper::MBarrier arrived;
   };
 
   static size_t memory_bytes(const SlotLayout& layout) {
@@ -35,7 +35,7 @@ class TensorState {
     const int values = layout.values.bytes - layout.values.pitch;
     const HeadParts copy = copy_in(layout, memory, parts.bits);
     shared.arrived.init(1);
-    hopper::publish_shared_writes();
+    hopper::fence_async_proxy();
     shared.arrived.arrive_expecting(state_bytes + keys + values);
     hopper::start_copy(copy.values, parts.values, values, shared.arrived);
     if (keys > 0) hopper::start_copy(copy.keys, parts.keys, keys, shared.arrived);

@@ -4,26 +4,26 @@
 //   dSᵀ ← decay · dSᵀ + dOᵀ diag(read) Q + Xᵀ diag(recall) K, where recall has −β in it
 #pragma once
 
-#include "assay/gpu/delta/hopper/carrier.cuh"
+#include "assay/gpu/delta/hopper/state_group.cuh"
 
 namespace assay::gpu::hopper {
 
 template <class C>
 __device__ void run_adjoint(const Parameters& parameters, SharedMemory<C>& shared, int group,
                             int warp) {
-  using Group = Carrier<C>;
-  Group carrier(parameters, shared, group, warp);
-  carrier.run([&](int chunk) {
+  using Group = StateGroup<C>;
+  Group states(parameters, shared, group, warp);
+  states.run([&](int chunk) {
     const KeysAndQueries<C>& inputs = shared.inputs[chunk % C::kStages];
     const PreparedMatrices<C>& matrices = shared.matrices[chunk % kPrepareGroups];
     const ChunkFactors& factors = shared.factors[chunk % kPrepareGroups];
     typename Group::template Left<Group::kNarrowBlocks> state;
-    Sums d_u[4];
-    const auto& tile = carrier.begin_chunk(chunk, state, [&](int first) {
-      carrier.start_recall(state, inputs.keys + first / 4, d_u, first > 0);
+    Accumulator d_u[4];
+    const auto& tile = states.begin_chunk(chunk, state, [&](int first) {
+      states.start_recall(state, inputs.keys + first / 4, d_u, first > 0);
     });
-    wait_for_products();
-    settle(d_u);
+    wgmma_wait();
+    fence_registers(d_u);
 
     typename Group::template Left<C::kQueryBlocks> d_o;
     typename Group::template Left<C::kQueryBlocks> to_read;
@@ -36,34 +36,34 @@ __device__ void run_adjoint(const Parameters& parameters, SharedMemory<C>& share
 #pragma unroll
     for (int j = 0; j < 4; ++j)
       d_u[j] = scale_columns(d_u[j], ColumnValues(factors.write + 16 * j));
-    d_o.settle();
-    to_read.settle();
-    settle(d_u);
-    settle(carrier.state);
-    begin_products();
-    carrier.template start_times<Operand::rows>(d_o, matrices.scores, d_u, true);
-    carrier.start_write(to_read, inputs.queries);
-    wait_for_products();
-    settle(d_u);
+    d_o.fence_registers();
+    to_read.fence_registers();
+    fence_registers(d_u);
+    fence_registers(states.state);
+    wgmma_fence();
+    states.template start_times<Operand::rows>(d_o, matrices.scores, d_u, true);
+    states.start_write(to_read, inputs.queries);
+    wgmma_wait();
+    fence_registers(d_u);
 
     typename Group::template Left<4> left;
 #pragma unroll
     for (int j = 0; j < 4; ++j) left.set(j, d_u[j]);
-    left.settle();
-    Sums x[4];
-    begin_products();
-    carrier.template start_times<Operand::rows>(left, matrices.solver, x, false);
-    wait_for_products();
-    settle(x);
+    left.fence_registers();
+    Accumulator x[4];
+    wgmma_fence();
+    states.template start_times<Operand::rows>(left, matrices.solver, x, false);
+    wgmma_wait();
+    fence_registers(x);
 
 #pragma unroll
     for (int j = 0; j < 4; ++j)
       left.set(j, scale_columns(x[j], ColumnValues(factors.recall + 16 * j)));
-    left.settle();
-    settle(carrier.state);
-    begin_products();
-    carrier.start_write(left, inputs.keys);
-    carrier.store_results(chunk, x);
+    left.fence_registers();
+    fence_registers(states.state);
+    wgmma_fence();
+    states.start_write(left, inputs.keys);
+    states.store_results(chunk, x);
   });
 }
 

@@ -36,7 +36,7 @@ class ChunkGradients {
     StateBlocks next = load_states(0, 0);
     differentiate_couplings();
     differentiate_scores();
-    publish_shared_writes();
+    fence_async_proxy();
     __syncthreads();
     float across = 0;
 #pragma unroll 1
@@ -69,9 +69,9 @@ class ChunkGradients {
   }
 
   __device__ void start_loads() {
-    PhaseBarrier& arrived = shared_.arrived;
+    MBarrier& arrived = shared_.arrived;
     arrived.init(1);
-    publish_shared_writes();
+    fence_async_proxy();
     arrived.arrive_expecting((whole_rows() * (kKeyTiles + 2 * value_tiles_) +
                               work_.chunk_tokens * (kKeyTiles + value_tiles_)) *
                              kRowBytes);
@@ -106,7 +106,7 @@ class ChunkGradients {
                                  inverse_length<Element>(shared_.queries, warp_));
       }
     }
-    publish_shared_writes();
+    fence_async_proxy();
     __syncthreads();
   }
 
@@ -141,22 +141,21 @@ class ChunkGradients {
     }
   }
 
-  // Σ left(tile) · right(tile)ᵀ. Sums here start as zeros that the first product also drops: with
-  // either alone, the compiler runs the products one by one.
+  // Σ left(tile) · right(tile)ᵀ. Accumulators here start as zeros that the first product also
+  // drops: with either alone, the compiler runs the products one by one.
   template <int Blocks, class Left, class Right>
-  __device__ static void multiply(Sums (&sums)[Blocks], int tiles, Left left, Right right) {
+  __device__ static void multiply(Accumulator (&sums)[Blocks], int tiles, Left left, Right right) {
 #pragma unroll
     for (int j = 0; j < Blocks; ++j) sums[j] = {};
 #pragma unroll 1
     for (int tile = 0; tile < tiles; ++tile) {
-      begin_products();
+      wgmma_fence();
 #pragma unroll
       for (int j = 0; j < 4; ++j)
-        start_product<Element, Blocks>(sums, left(tile)->columns(j), right(tile)->columns(j),
-                                       tile + j > 0);
-      commit_products();
-      wait_for_products();
-      settle(sums);
+        wgmma<Element, Blocks>(sums, left(tile)->columns(j), right(tile)->columns(j), tile + j > 0);
+      wgmma_commit();
+      wgmma_wait();
+      fence_registers(sums);
     }
   }
 
@@ -168,7 +167,7 @@ class ChunkGradients {
 
   __device__ void differentiate_couplings() {
     const ChunkScalars& scalars = shared_.scalars;
-    Sums d_m[4];
+    Accumulator d_m[4];
     multiply(
         d_m, value_tiles_, [&](int tile) { return &slabs_[tile].x; },
         [&](int tile) { return &slabs_[tile].e; });
@@ -180,16 +179,17 @@ class ChunkGradients {
     }
     if (!has_gates()) return;
 
-    Sums couplings[4];
+    Accumulator couplings[4];
     const auto keys = [&](int tile) { return &shared_.keys[tile]; };
     multiply(couplings, kKeyTiles, keys, keys);
-    Sums by_reader{};
+    Accumulator by_reader{};
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       if (j > warp_) continue;
-      const Sums terms = transformed(d_m[j] * couplings[j], [&](int row, int column, float x) {
-        return QueryRows == 64 || 16 * j + column < token_start(16 * warp_ + row) ? x : 0.0F;
-      });
+      const Accumulator terms =
+          transformed(d_m[j] * couplings[j], [&](int row, int column, float x) {
+            return QueryRows == 64 || 16 * j + column < token_start(16 * warp_ + row) ? x : 0.0F;
+          });
       by_reader = by_reader + terms;
       shared_.gate_terms.add_columns(GateTerms::of_row, warp_, j, terms * -1.0F);
     }
@@ -197,7 +197,7 @@ class ChunkGradients {
   }
 
   // From a block of X Eᵀ to that of dM, which it returns.
-  __device__ Sums store_coupling_block(Sums block, int j, float2 beta, float2 gate) {
+  __device__ Accumulator store_coupling_block(Accumulator block, int j, float2 beta, float2 gate) {
     const ChunkScalars& scalars = shared_.scalars;
     if (j == warp_) store_d_beta(block);
     block = decayed(scale_columns(block, ColumnValues(scalars.beta + 16 * j)), {-beta.x, -beta.y},
@@ -217,7 +217,7 @@ class ChunkGradients {
     return block;
   }
 
-  __device__ void store_d_beta(const Sums& diagonal_block) const {
+  __device__ void store_d_beta(const Accumulator& diagonal_block) const {
     const int row = fragment_row(0);
     if (row / 2 != lane_index() % 4) return;
 #pragma unroll
@@ -234,13 +234,13 @@ class ChunkGradients {
   // Computed transposed, because a product has 64 rows, and a chunk may have fewer tokens.
   __device__ void differentiate_scores() {
     const ChunkScalars& scalars = shared_.scalars;
-    Sums d_p[kQueryBlocks];
+    Accumulator d_p[kQueryBlocks];
     multiply(
         d_p, value_tiles_, [&](int tile) { return &slabs_[tile].e; },
         [&](int tile) { return &slabs_[tile].d_o; });
     const float2 beta = of_my_rows(scalars.beta, warp_);
     const float2 gate = of_my_rows(scalars.row_gate, warp_);
-    const auto up_to = [&](const Sums& block, int j, int past) {
+    const auto up_to = [&](const Accumulator& block, int j, int past) {
       return transformed(block, [&](int row, int token, float x) {
         return 16 * warp_ + row < (16 * j + token + past) * a_.updates ? x : 0.0F;
       });
@@ -254,14 +254,14 @@ class ChunkGradients {
     }
     if (!has_gates()) return;
 
-    Sums scores[kQueryBlocks];
+    Accumulator scores[kQueryBlocks];
     multiply(
         scores, kKeyTiles, [&](int tile) { return &shared_.keys[tile]; },
         [&](int tile) { return &shared_.queries[tile]; });
-    Sums by_writer{};
+    Accumulator by_writer{};
 #pragma unroll
     for (int j = 0; j < kQueryBlocks; ++j) {
-      const Sums terms = up_to(d_p[j] * scores[j], j, 0);
+      const Accumulator terms = up_to(d_p[j] * scores[j], j, 0);
       by_writer = by_writer - terms;
       shared_.gate_terms.add_columns(GateTerms::of_token, warp_, j, terms);
     }
@@ -280,8 +280,8 @@ class ChunkGradients {
   }
 
   // S Xᵀ, dS' Eᵀ and S dOᵀ for one tile of key channels. `across` gets its part of ⟨S, dS'⟩.
-  __device__ void multiply_states(int tile, StateBlocks& next, Sums (&recalled)[4],
-                                  Sums (&written)[4], Sums (&read)[kQueryBlocks],
+  __device__ void multiply_states(int tile, StateBlocks& next, Accumulator (&recalled)[4],
+                                  Accumulator (&written)[4], Accumulator (&read)[kQueryBlocks],
                                   float& across) const {
 #pragma unroll 1
     for (int value_tile = 0; value_tile < value_tiles_; ++value_tile) {
@@ -300,30 +300,29 @@ class ChunkGradients {
       if (!is_last || tile + 1 < kKeyTiles)
         next = load_states(is_last ? tile + 1 : tile, is_last ? 0 : value_tile + 1);
       const Slab& slab = slabs_[value_tile];
-      settle(now.state);
-      settle(now.d_state);
-      begin_products();
+      fence_registers(now.state);
+      fence_registers(now.d_state);
+      wgmma_fence();
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
-        start_product<Element, 4>(recalled, now.state[j], slab.x.columns(j), value_tile + j > 0);
-        start_product<Element, 4>(written, now.d_state[j], slab.e.columns(j), value_tile + j > 0);
-        start_product<Element, kQueryBlocks>(read, now.state[j], slab.d_o.columns(j),
-                                             value_tile + j > 0);
+        wgmma<Element, 4>(recalled, now.state[j], slab.x.columns(j), value_tile + j > 0);
+        wgmma<Element, 4>(written, now.d_state[j], slab.e.columns(j), value_tile + j > 0);
+        wgmma<Element, kQueryBlocks>(read, now.state[j], slab.d_o.columns(j), value_tile + j > 0);
       }
-      commit_products();
-      wait_for_products();
-      settle(recalled);
-      settle(written);
-      settle(read);
+      wgmma_commit();
+      wgmma_wait();
+      fence_registers(recalled);
+      fence_registers(written);
+      fence_registers(read);
     }
   }
 
   __device__ void differentiate_channels(int tile, StateBlocks& next, float& across) {
     const ChunkFactors& factors = shared_.factors;
     GateTerms& gate_terms = shared_.gate_terms;
-    Sums d_k[4] = {};
-    Sums written[4] = {};
-    Sums d_q[kQueryBlocks] = {};
+    Accumulator d_k[4] = {};
+    Accumulator written[4] = {};
+    Accumulator d_q[kQueryBlocks] = {};
     multiply_states(tile, next, d_k, written, d_q, across);
     Fragment keys[4];
     Fragment queries[kQueryBlocks];
@@ -347,22 +346,22 @@ class ChunkGradients {
         gate_terms.add_columns(GateTerms::of_token, warp_, j,
                                d_q[j] * widened<Element>(queries[j]));
     }
-    settle(keys);
-    settle(queries);
-    settle(d_k);
-    settle(d_q);
-    begin_products();
+    fence_registers(keys);
+    fence_registers(queries);
+    fence_registers(d_k);
+    fence_registers(d_q);
+    wgmma_fence();
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
-      start_product<Element, 4>(d_k, keys[j], shared_.d_couplings.columns(j));
-      start_product<Element, kQueryBlocks>(d_q, keys[j], shared_.d_scores.columns(j));
+      wgmma<Element, 4>(d_k, keys[j], shared_.d_couplings.columns(j));
+      wgmma<Element, kQueryBlocks>(d_q, keys[j], shared_.d_scores.columns(j));
       if (j < kQueryBlocks)
-        start_product<Element, 4, Operand::rows>(d_k, queries[j], shared_.d_scores.rows(j));
+        wgmma<Element, 4, Operand::rows>(d_k, queries[j], shared_.d_scores.rows(j));
     }
-    commit_products();
-    wait_for_products();
-    settle(d_k);
-    settle(d_q);
+    wgmma_commit();
+    wgmma_wait();
+    fence_registers(d_k);
+    fence_registers(d_q);
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       shared_.keys[tile].store_transposed(j, warp_, narrowed<Element>(d_k[j]));
@@ -376,7 +375,7 @@ class ChunkGradients {
       scale_tile_rows<Element>(&slabs_[tile].x, 1, warp_,
                                shared_.scalars.beta[16 * warp_ + lane_index() % 16]);
     }
-    publish_shared_writes();
+    fence_async_proxy();
     __syncthreads();
     for (int tile = 0; tile < kKeyTiles; ++tile) {
       store_rows(shared_.keys[tile], rows_, whole_rows(), by_row(p_.d_k, tile, work_.head),

@@ -93,10 +93,10 @@ struct SharedMemory {
   PrepareScratch<C> scratch[kPrepareGroups];
 
   Work work;  // Here it takes no registers.
-  PhaseBarrier inputs_arrived[C::kStages];
-  PhaseBarrier values_arrived[C::kStateGroups][2];
-  PhaseBarrier prepared[kPrepareGroups];
-  PhaseBarrier consumed[kPrepareGroups];
+  MBarrier inputs_arrived[C::kStages];
+  MBarrier values_arrived[C::kStateGroups][2];
+  MBarrier prepared[kPrepareGroups];
+  MBarrier consumed[kPrepareGroups];
 };
 
 }  // namespace assay::gpu::hopper

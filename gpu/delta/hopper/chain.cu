@@ -31,7 +31,7 @@ __device__ void multiply_add_tf32(float2& top, float2& bottom, uint4 a, uint2 b)
 
 // Eight terms of the sums for eight columns. A lane brings two terms of its two rows, and of its
 // column.
-__device__ void add_terms(Sums& large, Sums& small, int half, const Split (&a)[4],
+__device__ void add_terms(Accumulator& large, Accumulator& small, int half, const Split (&a)[4],
                           const Split (&b)[2]) {
   const uint4 a_high{a[0].high, a[1].high, a[2].high, a[3].high};
   const uint2 b_high{b[0].high, b[1].high};
@@ -56,10 +56,10 @@ class Chain {
     Rows ahead[kStepsAhead];
 #pragma unroll
     for (int step = 0; step < kStepsAhead; ++step) ahead[step] = load_rows(first + 1, step);
-    Sums carried = load_offset(first);
+    Accumulator carried = load_offset(first);
 
     for (int link = first + 1; link < end; ++link) {
-      const Sums offset = load_offset(link);
+      const Accumulator offset = load_offset(link);
       __syncthreads();
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -67,8 +67,8 @@ class Chain {
         state[fragment_column(i) + 1][row(i)] = carried.quarter[i].y;
       }
       __syncthreads();
-      Sums large{};
-      Sums small{};
+      Accumulator large{};
+      Accumulator small{};
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
         const Rows m = ahead[step % kStepsAhead];
@@ -116,7 +116,7 @@ class Chain {
                                       first_column_ + fragment_column(quarter));
   }
 
-  __device__ Sums load_offset(int link) const {
+  __device__ Accumulator load_offset(int link) const {
     return {
         {offset_pair(link, 0), offset_pair(link, 1), offset_pair(link, 2), offset_pair(link, 3)}};
   }

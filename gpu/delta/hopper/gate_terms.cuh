@@ -21,7 +21,7 @@ class GateTerms {
   }
 
   // A block's sum along each of its columns.
-  __device__ void add_columns(Kind kind, int warp, int block, const Sums& terms) {
+  __device__ void add_columns(Kind kind, int warp, int block, const Accumulator& terms) {
     const auto both_rows = [&](int half) {
       return float2{terms.quarter[2 * half].x + terms.quarter[2 * half + 1].x,
                     terms.quarter[2 * half].y + terms.quarter[2 * half + 1].y};
@@ -41,7 +41,7 @@ class GateTerms {
   }
 
   // The same along its rows, which are the warp's own.
-  __device__ void add_rows(int warp, const Sums& terms) {
+  __device__ void add_rows(int warp, const Accumulator& terms) {
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < 2; ++i) {

@@ -31,7 +31,7 @@ struct GradientMemory {
   ChunkScalars scalars;
   ChunkFactors factors;  // With β, and recall with its minus.
   GateTerms gate_terms;
-  PhaseBarrier arrived;
+  MBarrier arrived;
 };
 
 // As a piece of one chunk, or of none if the block's slot lies in a gap.

@@ -11,20 +11,20 @@ namespace assay::gpu::hopper {
 
 template <class C>
 __device__ void set_up(const Parameters& parameters, SharedMemory<C>& shared) {
-  for (PhaseBarrier& barrier : shared.inputs_arrived) barrier.init(1);
+  for (MBarrier& barrier : shared.inputs_arrived) barrier.init(1);
   for (auto& barriers : shared.values_arrived) {
-    for (PhaseBarrier& barrier : barriers) barrier.init(1);
+    for (MBarrier& barrier : barriers) barrier.init(1);
   }
   // Every thread arrives for itself. One for all would do, but racecheck cannot follow that.
-  for (PhaseBarrier& barrier : shared.prepared) barrier.init(kGroupThreads);
+  for (MBarrier& barrier : shared.prepared) barrier.init(kGroupThreads);
   // The other threads wait for this one.
   wait_for_previous_kernel();
   const WorkFinder finder(parameters.arguments, parameters.schedule,
                           C::kStateGroups * kTileColumns);
   shared.work = C::kPass == Pass::links ? finder.links() : finder.outputs();
   if (C::kPass == Pass::adjoint) shared.work.reverse();
-  for (PhaseBarrier& barrier : shared.consumed) barrier.init(max(shared.work.columns * 2, 1));
-  publish_shared_writes();
+  for (MBarrier& barrier : shared.consumed) barrier.init(max(shared.work.columns * 2, 1));
+  fence_async_proxy();
 }
 
 // `between` may change the state after each chunk of a pass that goes forwards.

@@ -43,7 +43,7 @@ class PrepareGroup {
       shared_.inputs_arrived[chunk % kStages].wait(chunk / kStages);
       mend_inputs(inputs, uniform(work_.tokens_left(chunk)));
 
-      Sums solver[4];
+      Accumulator solver[4];
       start_keys_times(inputs, inputs.keys, solver);
       if (a_.l2norm) {
         measure_rows(inputs);
@@ -60,12 +60,12 @@ class PrepareGroup {
       if constexpr (kLoadsAhead) refill_stage(chunk);
       store_solver(mine, solver);
       if constexpr (C::kHasQueries) {
-        Sums scores[C::kQueryBlocks];
+        Accumulator scores[C::kQueryBlocks];
         start_keys_times(inputs, inputs.queries, scores);
         store_scores(mine, scores);
       }
       store_factors(mine);
-      publish_shared_writes();
+      fence_async_proxy();
       shared_.prepared[turn_].arrive();
       sync_group(group_);
     }
@@ -88,7 +88,7 @@ class PrepareGroup {
                         work_.token_of(of_chunk) * per_token};
     };
     KeysAndQueries<C>& inputs = shared_.inputs[chunk % kStages];
-    PhaseBarrier& arrived = shared_.inputs_arrived[chunk % kStages];
+    MBarrier& arrived = shared_.inputs_arrived[chunk % kStages];
     arrived.arrive_expecting(C::kHasQueries ? sizeof(inputs) : sizeof(inputs.keys));
 #pragma unroll
     for (int tile = 0; tile < C::kKeyTiles; ++tile) {
@@ -154,7 +154,7 @@ class PrepareGroup {
         row_factor(scratch_.key_factor) =
             tame_keys(inputs.keys, warp_, inverse_length<Element>(inputs.keys, warp_));
     }
-    publish_shared_writes();
+    fence_async_proxy();
     sync_group(group_);
   }
 
@@ -169,24 +169,24 @@ class PrepareGroup {
   template <int Rows>
   __device__ void start_keys_times(const KeysAndQueries<C>& inputs,
                                    const SwizzledTile<Rows> (&tiles)[C::kKeyTiles],
-                                   Sums (&products)[Rows / 16]) const {
-    begin_products();
+                                   Accumulator (&products)[Rows / 16]) const {
+    wgmma_fence();
 #pragma unroll
     for (int j = 0; j < C::kKeyBlocks; ++j) {
-      start_product<Element, Rows / 16>(products, inputs.keys[j / 4].columns(j % 4),
-                                        tiles[j / 4].columns(j % 4), j > 0);
+      wgmma<Element, Rows / 16>(products, inputs.keys[j / 4].columns(j % 4),
+                                tiles[j / 4].columns(j % 4), j > 0);
     }
-    commit_products();
+    wgmma_commit();
   }
 
   // Turns K Kᵀ into A = diag(β) (K Kᵀ ⊙ D). Above the diagonal it is left unmasked, since the
   // inverse ignores that.
-  __device__ void couple_updates(const ChunkScalars& scalars, Sums (&a)[4]) const {
+  __device__ void couple_updates(const ChunkScalars& scalars, Accumulator (&a)[4]) const {
     const float2 beta = kFindsMissing ? float2{1, 1} : of_my_rows(scalars.beta, warp_);
     const float2 key_factor = of_my_rows(scratch_.key_factor, warp_);
     const float2 gate = of_my_rows(scalars.row_gate, warp_);
-    wait_for_products();
-    settle(a);
+    wgmma_wait();
+    fence_registers(a);
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       if (j > warp_) continue;
@@ -197,7 +197,7 @@ class PrepareGroup {
     }
   }
 
-  __device__ void store_solver(const ChunkScalars& scalars, const Sums (&t)[4]) {
+  __device__ void store_solver(const ChunkScalars& scalars, const Accumulator (&t)[4]) {
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       if (j > warp_) continue;
@@ -213,18 +213,20 @@ class PrepareGroup {
   }
 
   // Computed transposed, because a product has 64 rows, and a chunk may have fewer tokens.
-  __device__ void store_scores(const ChunkScalars& scalars, Sums (&scores)[C::kQueryBlocks]) {
+  __device__ void store_scores(const ChunkScalars& scalars,
+                               Accumulator (&scores)[C::kQueryBlocks]) {
     const float2 key_factor = of_my_rows(scratch_.key_factor, warp_);
     const float2 gate = of_my_rows(scalars.row_gate, warp_);
-    wait_for_products();
-    settle(scores);
+    wgmma_wait();
+    fence_registers(scores);
     // A constant, where the number of query rows implies it.
     const int updates = C::kQueryBlocks == 2 ? a_.updates : 4 / C::kQueryBlocks;
 #pragma unroll
     for (int j = 0; j < C::kQueryBlocks; ++j) {
       if (warp_ >= (j + 1) * updates) continue;
-      Sums block = decayed(scale_columns(scores[j], ColumnValues(scratch_.query_factor + 16 * j)),
-                           key_factor, gate, scalars.token_gate + 16 * j, -1);
+      Accumulator block =
+          decayed(scale_columns(scores[j], ColumnValues(scratch_.query_factor + 16 * j)),
+                  key_factor, gate, scalars.token_gate + 16 * j, -1);
       if (warp_ >= j * updates) {
         block = transformed(block, [&](int row, int token, float x) {
           return 16 * warp_ + row < (16 * j + token + 1) * updates ? x : 0.0F;

@@ -131,8 +131,9 @@ __device__ __forceinline__ float2 of_my_rows(const float* values, int warp) {
 }
 
 // Multiplies element (i, j) by row_factor_i · 2^(sign · (row_gate_i − column_gate_j)).
-__device__ __forceinline__ Sums decayed(Sums block, float2 row_factor, float2 row_gate,
-                                        const float* column_gates, float sign) {
+__device__ __forceinline__ Accumulator decayed(Accumulator block, float2 row_factor,
+                                               float2 row_gate, const float* column_gates,
+                                               float sign) {
   const ColumnValues gates(column_gates);
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
@@ -144,8 +145,8 @@ __device__ __forceinline__ Sums decayed(Sums block, float2 row_factor, float2 ro
   return block;
 }
 
-// A tile's first rows, by a group that has published them and passed a barrier since. The copy
-// engine moves `whole_rows`, and so would run on into the next sequence if there are fewer.
+// A tile's first rows, by a group that has published them and passed a barrier since. TMA
+// moves `whole_rows`, and so would run on into the next sequence if there are fewer.
 template <int Rows>
 __device__ void store_rows(SwizzledTile<Rows>& tile, int rows, int whole_rows, const TileSource& to,
                            const Strided<void, 3>& tensor, int warp) {

@@ -12,17 +12,17 @@ namespace assay::gpu::hopper {
 // A left operand of so many blocks, each a sum of `Parts` 16-bit numbers.
 template <Narrow Element, int Parts, int Blocks>
 struct LeftOperand {
-  __device__ void set(int block, const Sums& sums) { split<Element>(sums, blocks[block]); }
-  __device__ void settle() {
+  __device__ void set(int block, const Accumulator& sums) { split<Element>(sums, blocks[block]); }
+  __device__ void fence_registers() {
 #pragma unroll
-    for (auto& parts : blocks) hopper::settle(parts);
+    for (auto& parts : blocks) hopper::fence_registers(parts);
   }
 
   Fragment blocks[Blocks][Parts];
 };
 
 template <class C>
-class Carrier {
+class StateGroup {
  public:
   using Element = typename C::Element;
   using ValueTile = SwizzledTile<kChunkRows>;
@@ -31,7 +31,7 @@ class Carrier {
   // The state is narrowed to an operand so many blocks at a time.
   static constexpr int kNarrowBlocks = C::kKeyBlocks == 16 ? 4 : C::kKeyBlocks;
 
-  __device__ Carrier(const Parameters& parameters, SharedMemory<C>& shared, int group, int warp)
+  __device__ StateGroup(const Parameters& parameters, SharedMemory<C>& shared, int group, int warp)
       : parameters_(parameters),
         a_(parameters.arguments),
         shared_(shared),
@@ -48,8 +48,8 @@ class Carrier {
     const int chunks = uniform(work_.chunks);
     for (int chunk = 0; chunk < chunks; ++chunk) {
       advance(chunk);
-      wait_for_products();
-      settle(state);
+      wgmma_wait();
+      fence_registers(state);
       shared_.consumed[chunk % kPrepareGroups].arrive();
       (between(state, chunk + 1, work_), ...);
     }
@@ -63,44 +63,43 @@ class Carrier {
   __device__ ValueTile& begin_chunk(int chunk, Left<kNarrowBlocks>& narrow, Start start) {
 #pragma unroll
     for (int first = 0; first < C::kKeyBlocks; first += kNarrowBlocks) {
-      if (first > 0) wait_for_products();
+      if (first > 0) wgmma_wait();
 #pragma unroll
       for (int j = 0; j < kNarrowBlocks; ++j) narrow.set(j, state[first + j]);
       if constexpr (kKeepsCheckpoints) keep_checkpoint(chunk, first, narrow);
       if (first == 0) shared_.prepared[chunk % kPrepareGroups].wait(chunk / kPrepareGroups);
-      narrow.settle();
-      begin_products();
+      narrow.fence_registers();
+      wgmma_fence();
       start(first);
     }
     // Odd jobs for while the products are under way.
     if (has_values() && is_leader()) load_values(chunk + 1);
     const float decay = shared_.factors[chunk % kPrepareGroups].decay;
 #pragma unroll
-    for (Sums& block : state) block = block * decay;
+    for (Accumulator& block : state) block = block * decay;
     return wait_for_values(chunk);
   }
 
   // Sᵀ Xᵀ, for keys or queries X.
   template <int Rows>
   __device__ static void start_recall(const Left<kNarrowBlocks>& narrow,
-                                      const SwizzledTile<Rows>* tiles, Sums* recalled,
+                                      const SwizzledTile<Rows>* tiles, Accumulator* recalled,
                                       bool accumulate) {
 #pragma unroll
     for (int part = C::kParts - 1; part >= 0; --part) {
 #pragma unroll
       for (int j = 0; j < kNarrowBlocks; ++j) {
-        start_product<Element, Rows / 16>(recalled, narrow.blocks[j][part],
-                                          tiles[j / 4].columns(j % 4),
-                                          accumulate || j > 0 || part < C::kParts - 1);
+        wgmma<Element, Rows / 16>(recalled, narrow.blocks[j][part], tiles[j / 4].columns(j % 4),
+                                  accumulate || j > 0 || part < C::kParts - 1);
       }
     }
-    commit_products();
+    wgmma_commit();
   }
 
   // left · Mᵀ, or left · M, for a prepared matrix M in parts.
   template <Operand B, int Blocks, int Rows, int Parts>
   __device__ static void start_times(const Left<Blocks>& left,
-                                     const SwizzledTile<Rows> (&matrix)[Parts], Sums* sums,
+                                     const SwizzledTile<Rows> (&matrix)[Parts], Accumulator* sums,
                                      bool accumulate) {
     constexpr int kResultBlocks = B == Operand::rows ? 4 : Rows / 16;
 #pragma unroll
@@ -108,12 +107,12 @@ class Carrier {
 #pragma unroll
       for (int j = 0; j < Blocks; ++j) {
         const SwizzledTile<Rows>& tile = matrix[term == 1 ? 1 : 0];
-        start_product<Element, kResultBlocks, B>(
-            sums, left.blocks[j][term / 2], B == Operand::rows ? tile.rows(j) : tile.columns(j),
-            accumulate || term > 0 || j > 0);
+        wgmma<Element, kResultBlocks, B>(sums, left.blocks[j][term / 2],
+                                         B == Operand::rows ? tile.rows(j) : tile.columns(j),
+                                         accumulate || term > 0 || j > 0);
       }
     }
-    commit_products();
+    wgmma_commit();
   }
 
   // Sᵀ += left · X, for keys or queries X.
@@ -124,21 +123,21 @@ class Carrier {
     for (int tile = 0; tile < C::kKeyTiles; ++tile) {
 #pragma unroll
       for (int j = 0; j < Rows / 16 * C::kParts; ++j) {
-        start_product<Element, 4, Operand::rows>(state + 4 * tile,
-                                                 left.blocks[j / C::kParts][j % C::kParts],
-                                                 tiles[tile].rows(j / C::kParts));
+        wgmma<Element, 4, Operand::rows>(state + 4 * tile,
+                                         left.blocks[j / C::kParts][j % C::kParts],
+                                         tiles[tile].rows(j / C::kParts));
       }
     }
-    commit_products();
+    wgmma_commit();
   }
 
   // To the pass's `o`, through the tile of the chunk's values.
   template <int Blocks>
-  __device__ void store_results(int chunk, const Sums (&results)[Blocks]) {
+  __device__ void store_results(int chunk, const Accumulator (&results)[Blocks]) {
     ValueTile& tile = shared_.values[group_][chunk % 2];
 #pragma unroll
     for (int j = 0; j < Blocks; ++j) tile.store_transposed(j, warp_, narrowed<Element>(results[j]));
-    publish_shared_writes();
+    fence_async_proxy();
     sync_group(group_);
     const int per_token = C::kPass == Pass::outputs ? 1 : a_.updates;
     store_rows(tile, work_.tokens_left(chunk) * per_token, work_.chunk_tokens * per_token,
@@ -146,7 +145,7 @@ class Carrier {
                a_.o, warp_);
   }
 
-  Sums state[C::kKeyBlocks] = {};
+  Accumulator state[C::kKeyBlocks] = {};
 
  private:
   static constexpr bool kKeepsCheckpoints =
@@ -176,7 +175,7 @@ class Carrier {
                         work_.token_of(of_chunk) * (kValuesByToken ? 1 : a_.updates)};
     };
     wait_for_stores();  // The tile held the results of two chunks before.
-    PhaseBarrier& arrived = shared_.values_arrived[group_][chunk % 2];
+    MBarrier& arrived = shared_.values_arrived[group_][chunk % 2];
     arrived.arrive_expecting(kValueRows * kRowBytes);
     shared_.values[group_][chunk % 2].start_load(source(chunk), arrived);
     if (chunk + 1 < work_.chunks) prefetch_to_l2(source(chunk + 1));
