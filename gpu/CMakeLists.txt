@@ -26,7 +26,7 @@ set(hopper_sources
   ncp/residuals_hopper.cu pace/decode_hopper.cu pace/rounding_pass.cu)
 assay_library(kernels
   SOURCES ${portable_sources} ${common_sources} ${hopper_sources} delta/backward.cpp
-          delta/hopper/prefill_launches.cpp delta/prefill.cpp delta/requirements.cpp hardware.cpp
+          delta/hopper/planner.cpp delta/prefill.cpp delta/requirements.cpp hardware.cpp
           hopper/tensor_map.cpp ncp/blas.cpp pace/layout.cpp pace/prefill.cpp
   PUBLIC CUDA::cudart_static ${CMAKE_DL_LIBS})
 target_compile_options(assay_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
@@ -42,8 +42,8 @@ target_link_libraries(assay_gpu PRIVATE assay::kernels)
 target_link_options(assay_gpu PRIVATE LINKER:--exclude-libs,ALL)
 
 # What can be tested of the kernels without a GPU.
-assay_test(gpu_host SOURCES delta/hopper/prefill_launches_test.cpp hardware_test.cpp
-                            hopper/swizzle_test.cpp ncp/launch_test.cpp pace/layout_test.cpp
+assay_test(gpu_host SOURCES delta/hopper/planner_test.cpp hardware_test.cpp hopper/swizzle_test.cpp
+                            ncp/launch_test.cpp pace/layout_test.cpp
            LIBRARIES assay::kernels assay::pace_reference)
 assay_test(gpu
   SOURCES delta/kernels_test.cpp delta/prefill_test.cpp hopper/hopper_test.cu ncp/sizes_test.cpp

@@ -40,6 +40,17 @@ __device__ __forceinline__ float2 unpack(uint32_t pair) {
   }
 }
 
+template <Narrow T>
+__device__ __forceinline__ uint32_t add_pairs(uint32_t first, uint32_t second) {
+  uint32_t sums;
+  if constexpr (std::is_same_v<T, Bf16>) {
+    asm("add.rn.bf16x2 %0, %1, %2;" : "=r"(sums) : "r"(first), "r"(second));
+  } else {
+    asm("add.rn.f16x2 %0, %1, %2;" : "=r"(sums) : "r"(first), "r"(second));
+  }
+  return sums;
+}
+
 // Over `Lanes` lanes that are `Apart` from each other.
 template <int Lanes, int Apart = 1>
 __device__ float sum_over_lanes(float x) {

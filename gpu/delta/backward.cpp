@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "assay/gpu/delta/hopper/planner.h"
 #include "assay/gpu/delta/kernels.h"
 #include "assay/gpu/workspace.h"
 
@@ -19,20 +20,21 @@ int64_t chunk_slots(const DeltaBackward& a) {
 BackwardBuffers buffers_in(WorkspaceCursor& workspace, const DeltaBackward& a, bool on_hopper) {
   const int64_t rows = a.tokens * a.updates;
   BackwardBuffers buffers{};
-  buffers.type = on_hopper ? a.type : FloatType::fp32;
   const auto take = [&](int64_t count, int channels) {
-    return workspace.take_rows(buffers.type, count, a.value_heads, channels);
+    return workspace.take_rows(on_hopper ? a.type : FloatType::fp32, count, a.value_heads,
+                               channels);
   };
-  const bool in_place = on_hopper && a.key_heads == a.value_heads;
   buffers.e = take(rows, a.value_dim);
-  buffers.x = on_hopper ? a.d_v : take(rows, a.value_dim);
-  buffers.d_q = in_place ? a.d_q : take(a.tokens, a.key_dim);
-  buffers.d_k = in_place ? a.d_k : take(rows, a.key_dim);
   if (on_hopper) {
     const int64_t elements = chunk_slots(a) * a.value_heads * a.key_dim * a.value_dim;
+    buffers.x = a.d_v;
     buffers.states = workspace.take<uint16_t>(elements);
     buffers.d_states = workspace.take<uint16_t>(elements);
+    buffers.schedule = hopper::Planner(a, multiprocessors()).schedule_in(workspace);
   } else {
+    buffers.x = take(rows, a.value_dim);
+    buffers.d_q = take(a.tokens, a.key_dim);
+    buffers.d_k = take(rows, a.key_dim);
     buffers.closing = workspace.take<float>(a.sequences * a.value_heads * a.key_dim);
   }
   return buffers;
@@ -69,13 +71,10 @@ cudaError_t launch(const DeltaBackward& arguments, cudaStream_t stream, DeltaKer
   WorkspaceCursor workspace(arguments.workspace);
   const BackwardBuffers buffers = buffers_in(workspace, arguments, on_hopper);
   if (!has_workspace(arguments, workspace.used())) return cudaErrorInvalidValue;
-  cudaError_t error = on_hopper ? hopper::launch_sweeps(arguments, buffers, stream)
-                                : launch_portable(arguments, buffers, stream);
-  if (error == cudaSuccess && on_hopper)
-    error = hopper::launch_gradients(arguments, buffers, stream);
-  const bool is_done =
-      arguments.tokens == 0 || (buffers.d_k.data == arguments.d_k.data && !arguments.l2norm);
-  return error != cudaSuccess || is_done ? error : launch_gather(arguments, buffers, stream);
+  const cudaError_t error = on_hopper ? hopper::launch_sweeps(arguments, buffers, stream)
+                                      : launch_portable(arguments, buffers, stream);
+  if (error != cudaSuccess || arguments.tokens == 0) return error;
+  return (on_hopper ? hopper::launch_gradients : launch_gather)(arguments, buffers, stream);
 }
 
 }  // namespace assay::gpu

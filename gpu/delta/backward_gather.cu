@@ -1,4 +1,5 @@
-// d_q and d_k from each value head's gradient of the normalised rows. A warp takes one row.
+// The portable kernel's d_q and d_k, from each value head's gradient of the normalised rows. A warp
+// takes one row.
 #include <algorithm>
 
 #include "assay/gpu/delta/kernels.h"
@@ -16,7 +17,6 @@ struct Gather {
   Strided<const void, 3> input;
   Strided<void, 3> parts;
   Strided<void, 3> gradient;
-  FloatType parts_type;
   int64_t rows;
 };
 
@@ -27,7 +27,6 @@ __device__ float dot(const Channels& a, const Channels& b) {
   return sum_over_lanes<32>(sum);
 }
 
-template <class Access>
 __global__ void __launch_bounds__(32 * kWarps)
     delta_backward_gather(const __grid_constant__ DeltaInputs a, const __grid_constant__ Gather g) {
   const int channel = threadIdx.x % 32 * kLaneChannels;
@@ -43,11 +42,11 @@ __global__ void __launch_bounds__(32 * kWarps)
     Channels x{};
     Channels d{};
     if (channel < a.key_dim) {
-      if (a.l2norm) x = Access::template load<kLaneChannels>(place(g.input, a.type, head));
+      if (a.l2norm) x = AnyAccess::load<kLaneChannels>(place(g.input, a.type, head));
 #pragma unroll 2
       for (int member = 0; member < group; ++member) {
-        const Channels part = Access::template load<kLaneChannels>(
-            place(g.parts, g.parts_type, head * group + member));
+        const Channels part =
+            AnyAccess::load<kLaneChannels>(place(g.parts, FloatType::fp32, head * group + member));
 #pragma unroll
         for (int i = 0; i < kLaneChannels; ++i) d.x[i] += part.x[i];
       }
@@ -60,26 +59,21 @@ __global__ void __launch_bounds__(32 * kWarps)
 #pragma unroll
       for (int i = 0; i < kLaneChannels; ++i) d.x[i] = factor * (d.x[i] - along * x.x[i]);
     }
-    if (channel < a.key_dim) Access::store(place(g.gradient, a.type, head), d);
+    if (channel < a.key_dim) AnyAccess::store(place(g.gradient, a.type, head), d);
   }
 }
 
 void enqueue(const DeltaInputs& a, const Gather& g, cudaStream_t stream) {
-  const bool is_wide = g.parts_type != FloatType::fp32 && has_aligned_rows(g.input, a.type) &&
-                       has_aligned_rows(g.parts, a.type) && has_aligned_rows(g.gradient, a.type);
-  const auto kernel = !is_wide                    ? delta_backward_gather<AnyAccess>
-                      : a.type == FloatType::bf16 ? delta_backward_gather<WideAccess<Bf16>>
-                                                  : delta_backward_gather<WideAccess<Fp16>>;
   const int64_t blocks = std::min<int64_t>((g.rows * a.key_heads - 1) / kWarps + 1, 1 << 16);
-  kernel<<<static_cast<unsigned>(blocks), 32 * kWarps, 0, stream>>>(a, g);
+  delta_backward_gather<<<static_cast<unsigned>(blocks), 32 * kWarps, 0, stream>>>(a, g);
 }
 
 }  // namespace
 
 cudaError_t launch_gather(const DeltaBackward& a, const BackwardBuffers& buffers,
                           cudaStream_t stream) {
-  enqueue(a, {a.q, buffers.d_q, a.d_q, buffers.type, a.tokens}, stream);
-  enqueue(a, {a.k, buffers.d_k, a.d_k, buffers.type, a.tokens * a.updates}, stream);
+  enqueue(a, {a.q, buffers.d_q, a.d_q, a.tokens}, stream);
+  enqueue(a, {a.k, buffers.d_k, a.d_k, a.tokens * a.updates}, stream);
   return cudaGetLastError();
 }
 

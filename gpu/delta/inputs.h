@@ -39,9 +39,19 @@ struct DeltaInputs {
   bool l2norm = false;
 };
 
+// Whether the Hopper kernels may cut a sequence into pieces that run side by side. The rounding
+// then depends on the rest of the batch and on the card. History is dropped only where the gates
+// have shrunk it by 2⁻³² or more, which is below fp32's rounding while β‖k‖² is from 0 to 2.
+enum class Splitting : uint8_t {
+  automatic,  // Where that is faster.
+  never,      // Batch-invariant: a sequence gives the same bits in any batch.
+  eager,      // Wherever the workspace has room. For testing.
+};
+
 // What the operations on whole sequences add.
 struct DeltaSequences : DeltaInputs {
   Strided<const float, 4> initial_state;  // [N, HV, K, V]. Null: zeros.
+  Splitting splitting = Splitting::automatic;
 
   // At least workspace_bytes(arguments), aligned to 256, holding anything.
   void* workspace = nullptr;

@@ -10,15 +10,15 @@ namespace assay::gpu {
 
 // What a backward pass keeps in its workspace. With e = v − Sᵀk and x = dSᵀk of each update:
 struct BackwardBuffers {
-  FloatType type;
-  Strided<void, 3> e;  // [T·n, HV, V]
+  Strided<void, 3> e;  // [T·n, HV, V], in fp32 for the portable kernel.
   Strided<void, 3> x;  // The same.
-  // Of the normalised q and k, for each value head. The Hopper kernel's may be the outputs.
+  // Portable: of the normalised q and k, for each value head.
   Strided<void, 3> d_q;
   Strided<void, 3> d_k;
   // Hopper: [chunk slots, HV, V/16, K/16] Fragments of Sᵀ entering a chunk, and of dSᵀ leaving it.
   void* states;
   void* d_states;
+  hopper::Schedule schedule;
   // Portable: [N, HV, K] rows of the final state, each times that of its gradient.
   float* closing;
 };
@@ -26,7 +26,8 @@ struct BackwardBuffers {
 cudaError_t launch_portable(const DeltaPrefill& arguments, cudaStream_t stream);
 cudaError_t launch_portable(const DeltaBackward& arguments, const BackwardBuffers& buffers,
                             cudaStream_t stream);
-// Makes d_q and d_k from the buffers': sums over value heads, and goes back through `l2norm`.
+// Makes d_q and d_k from the portable kernel's: sums over value heads, and goes back through
+// `l2norm`.
 cudaError_t launch_gather(const DeltaBackward& arguments, const BackwardBuffers& buffers,
                           cudaStream_t stream);
 
@@ -43,16 +44,17 @@ __host__ __device__ constexpr int64_t first_chunk_slot(int64_t sequence, int64_t
   return first_token / (kChunkRows / updates) + sequence;
 }
 
-cudaError_t launch_plan(const DeltaPrefill& arguments, const Capacity& capacity,
-                        const Schedule& schedule, cudaStream_t stream);
-cudaError_t launch_links(const DeltaPrefill& arguments, const Capacity& capacity,
-                         const Schedule& schedule, cudaStream_t stream);
-cudaError_t launch_chain(const DeltaPrefill& arguments, const Schedule& schedule,
+// The first three launch nothing where the schedule has no use for them.
+cudaError_t launch_plan(const DeltaInputs& arguments, const Schedule& schedule,
+                        cudaStream_t stream);
+cudaError_t launch_links(const DeltaPrefill& arguments, const Schedule& schedule,
                          cudaStream_t stream);
-cudaError_t launch_outputs(const DeltaPrefill& arguments, const Capacity& capacity,
-                           const Schedule& schedule, cudaStream_t stream);
-cudaError_t launch_precise_outputs(const DeltaPrefill& arguments, const Capacity& capacity,
-                                   const Schedule& schedule, cudaStream_t stream);
+cudaError_t launch_chain(const DeltaInputs& arguments, const Schedule& schedule,
+                         cudaStream_t stream);
+cudaError_t launch_outputs(const DeltaPrefill& arguments, const Schedule& schedule,
+                           cudaStream_t stream);
+cudaError_t launch_precise_outputs(const DeltaPrefill& arguments, const Schedule& schedule,
+                                   cudaStream_t stream);
 
 // Forwards for e and the states, and backwards for x and the states' gradients.
 cudaError_t launch_sweeps(const DeltaBackward& arguments, const BackwardBuffers& buffers,

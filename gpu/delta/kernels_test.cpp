@@ -41,6 +41,32 @@ TEST_F(PortableBackward, KeepsAGradientThatHasFaded) {
   EXPECT_EQ(verdict.outcome, Outcome::passed) << verdict.finding.summary;
 }
 
+// Pieces of many chunks, of which the ordinary gates forget all but the last few.
+TEST_F(HopperTest, SkipsOnlyWhatTheGatesForget) {
+  for (const char* name : {"delta-prefill", "delta-backward"}) {
+    for (const char* family : {"ordinary", "resets", "no-decay"}) {
+      const Target target = built_in(name);
+      const Settings knobs{{"lengths", Integers{2001, 0, 1100}},
+                           {"packed", true},
+                           {"key_dim", int64_t{64}},
+                           {"value_dim", int64_t{64}},
+                           {"key_heads", int64_t{4}},
+                           {"group", int64_t{4}},
+                           {"updates", int64_t{1}},
+                           {"gate", true},
+                           {"initial_state", true}};
+      LocalRunner runner(target);
+      const Verdict verdict =
+          Examiner(target, runner).examine(case_of(target.declaration, family, knobs));
+      // Over so many tokens the models' rounding can swamp d_g. A wrong gradient still fails.
+      const bool is_swamped =
+          verdict.outcome == Outcome::inconclusive && name == std::string("delta-backward");
+      EXPECT_TRUE(verdict.outcome == Outcome::passed || is_swamped)
+          << name << ", " << family << ": " << verdict.finding.summary;
+    }
+  }
+}
+
 class PrefillKernel : public GpuTest, public testing::WithParamInterface<const char*> {};
 
 TEST_P(PrefillKernel, BearsOutTheTheory) {

@@ -57,8 +57,10 @@ DeltaPrefill prefill_of(const assay_call& call) {
   return a;
 }
 
+template <Splitting Cuts = Splitting::automatic>
 DeltaBackward backward_of(const assay_call& call) {
   DeltaBackward a;
+  a.splitting = Cuts;
   bind_sequences(call, a);
   bind(call, "d_o", a.d_o);
   bind(call, "d_final_state", a.d_final_state);
@@ -112,6 +114,8 @@ std::span<const assay_kernel> delta_kernels() {
   R"("dtype": ["bf16", "fp16"], "key_dim": [64, 128, 256], "updates": {"max": 4},)" \
   R"( "value_dim": {"multiple_of": 64, "max": 256})"
   constexpr const char* kTuned = ASSAY_DECLARE("delta.prefill", "tensor-core", "", ASSAY_HOPPER);
+  constexpr const char* kTunedBackward =
+      ASSAY_DECLARE("delta.backward", "tensor-core", "", ASSAY_HOPPER);
   static constexpr std::array kKernels{
       offer<prefill_of<>>("delta-prefill", kTuned),
       offer<prefill_of<Splitting::never>>(
@@ -124,9 +128,12 @@ std::span<const assay_kernel> delta_kernels() {
       offer<prefill_of<>, DeltaKernel::portable>(
           "delta-prefill-portable",
           ASSAY_DECLARE("delta.prefill", "fp32", ASSAY_INVARIANT, ASSAY_ANY)),
-      offer<backward_of>("delta-backward", ASSAY_DECLARE("delta.backward", "tensor-core",
-                                                         ASSAY_INVARIANT, ASSAY_HOPPER)),
-      offer<backward_of, DeltaKernel::portable>(
+      offer<backward_of<>>("delta-backward", kTunedBackward),
+      offer<backward_of<Splitting::never>>(
+          "delta-backward-invariant",
+          ASSAY_DECLARE("delta.backward", "tensor-core", ASSAY_INVARIANT, ASSAY_HOPPER)),
+      offer<backward_of<Splitting::eager>>("delta-backward-eager-split", kTunedBackward),
+      offer<backward_of<>, DeltaKernel::portable>(
           "delta-backward-portable",
           ASSAY_DECLARE("delta.backward", "fp32", ASSAY_INVARIANT, ASSAY_ANY)),
       offer<decode_of>("delta-decode",

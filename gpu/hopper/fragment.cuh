@@ -8,7 +8,13 @@
 
 namespace assay::gpu::hopper {
 
-__device__ __forceinline__ int lane_index() { return threadIdx.x % 32; }
+// Volatile, or the front end would move everything that derives from it out of loops, and into
+// more registers than there are. The assembler still does so where there is room.
+__device__ __forceinline__ int lane_index() {
+  unsigned thread;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  return thread % 32;
+}
 // Of this lane's pair in quarter `quarter`.
 __device__ __forceinline__ int fragment_row(int quarter) {
   return lane_index() / 4 + quarter % 2 * 8;
@@ -43,6 +49,12 @@ __device__ __forceinline__ Accumulator widened(const Fragment& fragment) {
   return result;
 }
 
+// Eight lanes hold the diagonal: each has one element in the top half, and one in the bottom half.
+__device__ __forceinline__ bool holds_diagonal() { return fragment_row(0) / 2 == lane_index() % 4; }
+__device__ __forceinline__ float diagonal_element(const Accumulator& block, int half) {
+  return fragment_row(0) % 2 == 0 ? block.quarter[3 * half].x : block.quarter[3 * half].y;
+}
+
 // A value for each of the 16 columns, as this lane needs them.
 struct ColumnValues {
   __device__ explicit ColumnValues(const float* values)
@@ -51,6 +63,15 @@ struct ColumnValues {
   __device__ float2 in(int quarter) const { return half[quarter / 2]; }
 
   float2 half[2];
+};
+
+// For the 64 columns of a row of blocks.
+struct TileColumnValues {
+  __device__ explicit TileColumnValues(const float* values)
+      : block{ColumnValues(values), ColumnValues(values + 16), ColumnValues(values + 32),
+              ColumnValues(values + 48)} {}
+
+  ColumnValues block[4];
 };
 
 __device__ __forceinline__ Accumulator scale_columns(const Accumulator& sums,

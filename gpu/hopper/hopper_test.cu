@@ -70,11 +70,16 @@ __global__ void run_task(const __grid_constant__ Maps maps, Task task) {
   for (int j = 0; j < 4; ++j) mine[j] = a.load(warp, j);
   for (int j = 0; j < 4; ++j) {
     if (task == Task::transpose) sums[j] = widened<Bf16>(a.load_transposed(j, warp));
-    if (task == Task::invert) sums[j] = widened<Bf16>(mine[j]);
     for (int m = 0; m < 4 && task == Task::by_warps; ++m)
       sums[j] = multiply_add<Bf16>(mine[m], b.load(j, m), sums[j]);
   }
-  if (task == Task::invert) inverse.invert(sums, 0, warp);
+  if (task == Task::invert) {
+    for (int m = warp + 1; m < 4; ++m)
+      inverse.set_block(m, warp, widened<Bf16>(a.load_transposed(m, warp)));
+    const Accumulator diagonal = inverse.invert_diagonal(warp, widened<Bf16>(a.load(warp, warp)));
+    sync_group(0);
+    inverse.substitute(warp, diagonal, [&](int j, const Accumulator& block) { sums[j] = block; });
+  }
   if (task == Task::in_tf32) multiply_in_tf32(sums, a, b, result, warp);
   for (int j = 0; j < 4 && task <= Task::by_rows; ++j) {
     fence_registers(sums);

@@ -11,6 +11,14 @@ __device__ __forceinline__ uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+// For a kernel with no clusters. Without the block's rank in its top byte, the address is a
+// constant.
+template <class T>
+__device__ __forceinline__ T& dynamic_shared_memory() {
+  extern __shared__ __align__(1024) unsigned char dynamic_bytes[];
+  return *static_cast<T*>(__cvta_shared_to_generic(shared_address(dynamic_bytes) & 0xffffff));
+}
+
 // Lives in shared memory. Phase p ends when its arrivals, and any bytes it expects, have come.
 class MBarrier {
  public:

@@ -22,6 +22,10 @@ __device__ __forceinline__ void prefetch_to_l2(const TileSource& from) {
                "r"(from.channel), "r"(from.head), "r"(from.row));
 }
 
+__device__ __forceinline__ void prefetch_map(const CUtensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+}
+
 // Both must be multiples of 16.
 __device__ __forceinline__ void prefetch_to_l2(const void* data, int bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(data), "r"(bytes));
@@ -111,6 +115,7 @@ class alignas(1024) SwizzledTile {
   // Rows [begin, end), and in them the pieces [first_piece, first_piece + Pieces).
   template <int Pieces = kPiecesPerRow>
   __device__ void zero_rows(int begin, int end, int first_piece = 0) {
+#pragma unroll 1
     for (int row = begin + lane_index() / Pieces; row < end; row += 32 / Pieces) {
       piece(row, first_piece + lane_index() % Pieces) = {};
     }
@@ -120,8 +125,14 @@ class alignas(1024) SwizzledTile {
   // --- Operands of a warpgroup's product, which sums over 16 columns or over 16 rows.
 
   __device__ uint64_t columns(int block_column, int first_block_row = 0) const {
-    return operand_descriptor(address()) +
-           (block_column * 32 + first_block_row * 16 * kRowBytes) / 16;
+    // Only the low half varies. Sums of 64 bits would take twice the registers.
+    const uint32_t low = static_cast<uint32_t>(operand_descriptor(address())) +
+                         (block_column * 32 + first_block_row * 16 * kRowBytes) / 16;
+    uint64_t descriptor;
+    asm("mov.b64 %0, {%1, %2};"
+        : "=l"(descriptor)
+        : "r"(low), "n"(static_cast<uint32_t>(operand_descriptor(0) >> 32)));
+    return descriptor;
   }
   __device__ uint64_t rows(int block_row) const { return columns(0, block_row); }
 
@@ -129,8 +140,13 @@ class alignas(1024) SwizzledTile {
   __device__ uint32_t address() const { return shared_address(bytes_); }
   // Each lane names one row of one quarter.
   __device__ uint32_t lane_address(int block_row, int block_column) const {
-    return address() + block_row * 16 * kRowBytes +
-           swizzled_offset(lane_index() % 16, 2 * block_column + lane_index() / 16);
+    // Volatile, or each block's address would be kept in a register of its own through a loop.
+    uint32_t in_row;
+    asm volatile("xor.b32 %0, %1, %2;"
+                 : "=r"(in_row)
+                 : "r"(swizzled_offset(lane_index() % 16, lane_index() / 16)),
+                   "r"(32 * block_column));
+    return address() + block_row * 16 * kRowBytes + in_row;
   }
 
   unsigned char bytes_[kBytes];

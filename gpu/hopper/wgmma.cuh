@@ -76,7 +76,8 @@ __device__ __forceinline__ void fence_registers(Fragment (&fragments)[Blocks]) {
     ASSAY_WGMMA(blocks, #width "k16", "f16", operands, __VA_ARGS__);  \
   }
 
-// Without `accumulate`, the old sums are dropped.
+// Without `accumulate`, the old sums are dropped. Start them as zeros even so, which costs nothing:
+// ptxas takes undefined registers for live throughout, runs out, and then serialises every wgmma.
 template <Narrow T, int Blocks, Operand B = Operand::columns>
 __device__ __forceinline__ void wgmma(Accumulator* d, const Fragment& a, uint64_t b, bool accumulate = true) {
 #define ASSAY_INPUTS "r"(a.quarter[0]), "r"(a.quarter[1]), "r"(a.quarter[2]), "r"(a.quarter[3]), \

@@ -62,11 +62,10 @@ cudaError_t launch_rounding_pass(const DeltaPrefill& a, const PaceFormat& format
   p.arguments = a;
   const RoundAtIntervals round{
       format, static_cast<int>(std::min(interval, a.tokens + kChunkRows) / kChunkRows)};
-  const int slabs = (a.value_dim - 1) / block_columns(a.key_dim, false) + 1;
   // The sizes for a pass with no queries are those with one choice of tokens to a chunk.
   return with_sizes<false>(a, [&](auto element, auto key_dim, auto) {
-    return launch_as<Config<Pass::outputs, decltype(element), key_dim.value, kChunkRows>>(
-        p, static_cast<int>(a.sequences) * a.value_heads * slabs, stream, round);
+    return launch_as<Config<Pass::outputs, decltype(element), key_dim.value, kChunkRows>>(p, stream,
+                                                                                          round);
   });
 }
 

@@ -9,6 +9,7 @@
 // Key channels are the rows here, so the states go from global memory straight into registers.
 #include "assay/gpu/delta/hopper/choose.cuh"
 #include "assay/gpu/delta/hopper/gradient_block.cuh"
+#include "assay/gpu/delta/hopper/key_gradients.cuh"
 #include "assay/gpu/hopper/launch.cuh"
 #include "assay/gpu/hopper/wgmma.cuh"
 
@@ -32,18 +33,28 @@ class ChunkGradients {
         rows_(work.tokens * a_.updates) {}
 
   __device__ void run() {
-    load();
-    StateBlocks next = load_states(0, 0);
-    differentiate_couplings();
-    differentiate_scores();
-    fence_async_proxy();
-    __syncthreads();
-    float across = 0;
+    if (is_leader()) {
+      shared_.arrived.init(1);
+      fence_async_proxy();
+    }
+    const int members = a_.value_heads / a_.key_heads;
 #pragma unroll 1
-    for (int tile = 0; tile < kKeyTiles; ++tile) differentiate_channels(tile, next, across);
-    if (has_gates()) shared_.gate_terms.set_for_all(warp_, across * shared_.factors.decay);
-    __syncthreads();
-    store();
+    for (int member = 0; member < members; ++member) {
+      work_.head = work_.key_head * members + member;
+      load(member);
+      StateBlocks next = load_states(0, 0);
+      differentiate_couplings();
+      differentiate_scores();
+      fence_async_proxy();
+      __syncthreads();
+      float across = 0;
+#pragma unroll 1
+      for (int tile = 0; tile < kKeyTiles; ++tile) differentiate_channels(tile, next, across);
+      if (has_gates()) shared_.gate_terms.set_for_all(warp_, across * shared_.factors.decay);
+      if (member + 1 < members && is_leader()) prefetch_values(work_.head + 1);
+      __syncthreads();
+      store(member == 0, member + 1 == members);
+    }
   }
 
  private:
@@ -56,6 +67,7 @@ class ChunkGradients {
     Fragment d_state[4];
   };
 
+  __device__ bool is_leader() const { return warp_ == 0 && is_elected(); }
   __device__ bool has_gates() const { return a_.d_g.data != nullptr; }
   __device__ int whole_rows() const { return work_.chunk_tokens * a_.updates; }
   __device__ TileSource by_token(const CUtensorMap& map, int tile, int head) const {
@@ -65,13 +77,20 @@ class ChunkGradients {
     return {&map, tile * kTileColumns, head, work_.first_token * a_.updates};
   }
   __device__ const Fragment* checkpoint(const void* all) const {
-    return static_cast<const Fragment*>(all) + int64_t{blockIdx.x} * a_.value_dim * KeyDim / 8;
+    const int64_t index = int64_t{work_.first_slot} * a_.value_heads + work_.head;
+    return static_cast<const Fragment*>(all) + index * a_.value_dim * KeyDim / 8;
+  }
+
+  __device__ void prefetch_values(int head) const {
+    for (int tile = 0; tile < value_tiles_; ++tile) {
+      prefetch_to_l2(by_row(p_.x, tile, head));
+      prefetch_to_l2(by_row(p_.e, tile, head));
+      prefetch_to_l2(by_token(p_.d_o, tile, head));
+    }
   }
 
   __device__ void start_loads() {
     MBarrier& arrived = shared_.arrived;
-    arrived.init(1);
-    fence_async_proxy();
     arrived.arrive_expecting((whole_rows() * (kKeyTiles + 2 * value_tiles_) +
                               work_.chunk_tokens * (kKeyTiles + value_tiles_)) *
                              kRowBytes);
@@ -88,15 +107,15 @@ class ChunkGradients {
       prefetch_to_l2(checkpoint(all), 2 * a_.value_dim * KeyDim);
   }
 
-  __device__ void load() {
-    if (warp_ == 3 && is_elected()) start_loads();
+  __device__ void load(int member) {
+    if (is_leader()) start_loads();
     RowScalars<Element> scalars(a_, work_, warp_);
     scalars.fetch(0);
     shared_.gate_terms.clear(warp_);
     scalars.share(shared_.scalars);
     __syncthreads();
     store_factors();
-    shared_.arrived.wait(0);
+    shared_.arrived.wait(member);
     clear_spare_rows();
     if (a_.l2norm) {
       scale_tile_rows<Element>(shared_.keys, kKeyTiles, warp_,
@@ -183,6 +202,7 @@ class ChunkGradients {
     const auto keys = [&](int tile) { return &shared_.keys[tile]; };
     multiply(couplings, kKeyTiles, keys, keys);
     Accumulator by_reader{};
+    ColumnTerms by_writer;
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       if (j > warp_) continue;
@@ -191,8 +211,9 @@ class ChunkGradients {
             return QueryRows == 64 || 16 * j + column < token_start(16 * warp_ + row) ? x : 0.0F;
           });
       by_reader = by_reader + terms;
-      shared_.gate_terms.add_columns(GateTerms::of_row, warp_, j, terms * -1.0F);
+      by_writer.set(j, terms * -1.0F);
     }
+    shared_.gate_terms.add_columns(GateTerms::of_row, warp_, by_writer);
     shared_.gate_terms.add_rows(warp_, by_reader);
   }
 
@@ -218,16 +239,14 @@ class ChunkGradients {
   }
 
   __device__ void store_d_beta(const Accumulator& diagonal_block) const {
-    const int row = fragment_row(0);
-    if (row / 2 != lane_index() % 4) return;
+    if (!holds_diagonal()) return;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float2 pair = diagonal_block.quarter[3 * half];
-      const int at = 16 * warp_ + 8 * half + row;
+      const int at = 16 * warp_ + fragment_row(half);
       if (at >= rows_) continue;
       store_float(a_.d_beta.data, a_.beta_type,
                   offset(a_.d_beta, work_.first_token * a_.updates + at, work_.head),
-                  row % 2 == 0 ? pair.x : pair.y);
+                  diagonal_element(diagonal_block, half));
     }
   }
 
@@ -259,12 +278,14 @@ class ChunkGradients {
         scores, kKeyTiles, [&](int tile) { return &shared_.keys[tile]; },
         [&](int tile) { return &shared_.queries[tile]; });
     Accumulator by_writer{};
+    ColumnTerms by_reader;
 #pragma unroll
     for (int j = 0; j < kQueryBlocks; ++j) {
       const Accumulator terms = up_to(d_p[j] * scores[j], j, 0);
       by_writer = by_writer - terms;
-      shared_.gate_terms.add_columns(GateTerms::of_token, warp_, j, terms);
+      by_reader.set(j, terms);
     }
+    shared_.gate_terms.add_columns(GateTerms::of_token, warp_, by_reader);
     shared_.gate_terms.add_rows(warp_, by_writer);
   }
 
@@ -317,9 +338,18 @@ class ChunkGradients {
     }
   }
 
+  // Each row times its gradient, both transposed.
+  template <int Blocks>
+  __device__ void add_gate_terms(GateTerms::Kind kind, const Accumulator (&gradients)[Blocks],
+                                 const Fragment (&rows)[Blocks]) {
+    ColumnTerms terms;
+#pragma unroll
+    for (int j = 0; j < Blocks; ++j) terms.set(j, gradients[j] * widened<Element>(rows[j]));
+    shared_.gate_terms.add_columns(kind, warp_, terms);
+  }
+
   __device__ void differentiate_channels(int tile, StateBlocks& next, float& across) {
     const ChunkFactors& factors = shared_.factors;
-    GateTerms& gate_terms = shared_.gate_terms;
     Accumulator d_k[4] = {};
     Accumulator written[4] = {};
     Accumulator d_q[kQueryBlocks] = {};
@@ -331,21 +361,19 @@ class ChunkGradients {
       keys[j] = shared_.keys[tile].load_transposed(j, warp_);
       d_k[j] = scale_columns(d_k[j], ColumnValues(factors.recall + 16 * j));
       written[j] = scale_columns(written[j], ColumnValues(factors.write + 16 * j));
-      if (has_gates()) {
-        gate_terms.add_columns(GateTerms::of_row, warp_, j, d_k[j] * widened<Element>(keys[j]));
-        gate_terms.add_columns(GateTerms::of_row_for_later, warp_, j,
-                               written[j] * widened<Element>(keys[j]));
-      }
-      d_k[j] = d_k[j] + written[j];
     }
 #pragma unroll
     for (int j = 0; j < kQueryBlocks; ++j) {
       queries[j] = shared_.queries[tile].load_transposed(j, warp_);
       d_q[j] = scale_columns(d_q[j], ColumnValues(factors.read + 16 * j));
-      if (has_gates())
-        gate_terms.add_columns(GateTerms::of_token, warp_, j,
-                               d_q[j] * widened<Element>(queries[j]));
     }
+    if (has_gates()) {
+      add_gate_terms(GateTerms::of_row, d_k, keys);
+      add_gate_terms(GateTerms::of_row_for_later, written, keys);
+      add_gate_terms(GateTerms::of_token, d_q, queries);
+    }
+#pragma unroll
+    for (int j = 0; j < 4; ++j) d_k[j] = d_k[j] + written[j];
     fence_registers(keys);
     fence_registers(queries);
     fence_registers(d_k);
@@ -370,36 +398,63 @@ class ChunkGradients {
     }
   }
 
-  __device__ void store() {
+  __device__ KeyRows key_rows(const Strided<const void, 3>& input, const Strided<void, 3>& gradient,
+                              int per_token) const {
+    const int first = work_.first_token * per_token;
+    return {static_cast<const uint16_t*>(input.data) + offset(input, first, work_.key_head),
+            static_cast<uint16_t*>(gradient.data) + offset(gradient, first, work_.key_head),
+            input.stride[0], gradient.stride[0], work_.tokens * per_token};
+  }
+
+  __device__ void store_d_v() {
     for (int tile = 0; tile < value_tiles_; ++tile) {
       scale_tile_rows<Element>(&slabs_[tile].x, 1, warp_,
                                shared_.scalars.beta[16 * warp_ + lane_index() % 16]);
     }
     fence_async_proxy();
     __syncthreads();
-    for (int tile = 0; tile < kKeyTiles; ++tile) {
-      store_rows(shared_.keys[tile], rows_, whole_rows(), by_row(p_.d_k, tile, work_.head),
-                 p_.buffers.d_k, warp_);
-      store_rows(shared_.queries[tile], work_.tokens, work_.chunk_tokens,
-                 by_token(p_.d_q, tile, work_.head), p_.buffers.d_q, warp_);
-    }
     for (int tile = 0; tile < value_tiles_; ++tile) {
-      store_rows(slabs_[tile].x, rows_, whole_rows(), by_row(p_.x, tile, work_.head), a_.d_v,
-                 warp_);
+      const TileSource to = by_row(p_.x, tile, work_.head);
+      // TMA moves a whole chunk's rows, and so would run on into the next sequence.
+      if (rows_ < whole_rows()) {
+        copy_rows(slabs_[tile].x, rows_, to, a_.d_v);
+      } else if (is_leader()) {
+        slabs_[tile].x.start_store(to);
+      }
+    }
+  }
+
+  // The epilogue. The sums' loads are under way while d_v is stored.
+  __device__ void store(bool is_first, bool is_last) {
+    using QueryGradient = KeyGradient<Element, QueryRows, kKeyTiles>;
+    const bool undoes_norm = is_last && a_.l2norm;
+    const KeyRows queries = key_rows(a_.q, a_.d_q, 1);
+    KeyGradient<Element, kChunkRows, kKeyTiles> d_k(key_rows(a_.k, a_.d_k, a_.updates), is_first,
+                                                    undoes_norm);
+    if constexpr (KeyDim <= 128) {
+      QueryGradient d_q(queries, is_first, undoes_norm);
+      store_d_v();
+      d_k.add_and_store(shared_.keys);
+      d_q.add_and_store(shared_.queries);
+    } else {  // The registers do not hold both.
+      store_d_v();
+      d_k.add_and_store(shared_.keys);
+      QueryGradient(queries, is_first, undoes_norm).add_and_store(shared_.queries);
     }
     if (warp_ == 1 && has_gates()) {
       shared_.gate_terms.finish(work_.tokens, a_.updates, [&](int token, float d_g) {
         a_.d_g.data[offset(a_.d_g, work_.first_token + token, work_.head)] = d_g;
       });
     }
-    if (warp_ == 0 && is_elected()) wait_for_stores();
+    if (is_leader()) wait_for_stores();
+    if (!is_last) __syncthreads();
   }
 
   const GradientParameters& p_;
   const DeltaBackward& a_;
   Memory& shared_;
   Slab* slabs_;
-  const Work& work_;
+  Work work_;
   int warp_;
   int value_tiles_;
   int rows_;
@@ -408,11 +463,10 @@ class ChunkGradients {
 template <Narrow Element, int KeyDim, int QueryRows>
 __global__ void __launch_bounds__(kGroupThreads)
     delta_gradients(const __grid_constant__ GradientParameters parameters) {
-  extern __shared__ __align__(1024) unsigned char memory[];
   using Gradients = ChunkGradients<Element, KeyDim, QueryRows>;
   const Work work = chunk_of_block(parameters.arguments);
   if (work.chunks > 0)
-    Gradients(parameters, *reinterpret_cast<typename Gradients::Memory*>(memory), work).run();
+    Gradients(parameters, dynamic_shared_memory<typename Gradients::Memory>(), work).run();
 }
 
 }  // namespace
@@ -428,8 +482,6 @@ cudaError_t launch_gradients(const DeltaBackward& a, const BackwardBuffers& buff
     GradientParameters p{};
     p.arguments = a;
     p.buffers = buffers;
-    DeltaInputs by_value_head = a;
-    by_value_head.key_heads = a.value_heads;
     const int tokens = kChunkRows / a.updates;
     MapMaker maps(kernel, bytes_for(kLargestHead));
     maps.make(like_q(a, a.q), tokens, p.q);
@@ -437,11 +489,9 @@ cudaError_t launch_gradients(const DeltaBackward& a, const BackwardBuffers& buff
     maps.make(like_v(a, buffers.e), tokens * a.updates, p.e);
     maps.make(like_v(a, buffers.x), tokens * a.updates, p.x);
     maps.make(like_o(a, a.d_o), tokens, p.d_o);
-    maps.make(like_q(by_value_head, buffers.d_q), tokens, p.d_q);
-    maps.make(like_k(by_value_head, buffers.d_k), tokens * a.updates, p.d_k);
     if (maps.error() != cudaSuccess) return maps.error();
     const auto blocks =
-        static_cast<unsigned>(first_chunk_slot(a.sequences, a.tokens, a.updates) * a.value_heads);
+        static_cast<unsigned>(first_chunk_slot(a.sequences, a.tokens, a.updates) * a.key_heads);
     kernel<<<blocks, kGroupThreads, bytes_for(a.value_dim), stream>>>(p);
     return cudaGetLastError();
   });

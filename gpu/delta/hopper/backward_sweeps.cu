@@ -5,19 +5,25 @@ namespace assay::gpu::hopper {
 
 cudaError_t launch_sweeps(const DeltaBackward& arguments, const BackwardBuffers& buffers,
                           cudaStream_t stream) {
-  const int blocks =
-      static_cast<int>(arguments.sequences * arguments.value_heads *
-                       divide_up(arguments.value_dim, block_columns(arguments.key_dim, false)));
-  DeltaPrefill a;
-  static_cast<DeltaSequences&>(a) = arguments;
-  a.o = buffers.e;
-  const cudaError_t error = launch_pass<Pass::checkpoints>(a, {}, buffers.states, blocks, stream);
+  const Schedule& schedule = buffers.schedule;
+  DeltaPrefill forward;
+  static_cast<DeltaSequences&>(forward) = arguments;
+  forward.o = buffers.e;
+  DeltaPrefill adjoint = forward;
+  adjoint.v = arguments.d_o;
+  adjoint.o = buffers.x;
+  adjoint.initial_state = arguments.d_final_state;
+  adjoint.final_state = arguments.d_initial_state;
+
+  cudaError_t error = launch_plan(forward, schedule, stream);
+  if (error == cudaSuccess) error = launch_links(forward, schedule, stream);
+  if (error == cudaSuccess && schedule.capacity.links > 0)
+    error = launch_pass<Pass::adjoint>(adjoint, schedule, nullptr, stream);
+  if (error == cudaSuccess) error = launch_chain(forward, schedule, stream);
+  if (error == cudaSuccess)
+    error = launch_pass<Pass::checkpoints>(forward, schedule, buffers.states, stream);
   if (error != cudaSuccess) return error;
-  a.v = arguments.d_o;
-  a.o = buffers.x;
-  a.initial_state = arguments.d_final_state;
-  a.final_state = arguments.d_initial_state;
-  return launch_pass<Pass::adjoint>(a, {}, buffers.d_states, blocks, stream);
+  return launch_pass<Pass::adjoint>(adjoint, schedule, buffers.d_states, stream);
 }
 
 }  // namespace assay::gpu::hopper

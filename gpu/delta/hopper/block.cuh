@@ -7,6 +7,7 @@
 
 #include <cuda.h>
 
+#include "assay/gpu/delta/hopper/forgetting.cuh"
 #include "assay/gpu/delta/hopper/work.cuh"
 #include "assay/gpu/hopper/inverse.cuh"
 #include "assay/gpu/hopper/tile.cuh"
@@ -26,6 +27,9 @@ struct Config {
   static constexpr int kKeyBlocks = KeyDim / 16;
   static constexpr int kQueryRows = QueryRows;
   static constexpr int kQueryBlocks = kQueryRows / 16;
+  // The adjoint pass has d_o in place of v.
+  static constexpr bool kValuesByToken = Which == Pass::adjoint;
+  static constexpr int kValueRows = kValuesByToken ? QueryRows : kChunkRows;
   static constexpr int kParts = Precise ? 2 : 1;
   // bf16 alone is too coarse for T, so what it drops is always kept as a second matrix.
   static constexpr int kSolverParts = std::is_same_v<Element, Bf16> ? 2 : kParts;
@@ -45,7 +49,14 @@ struct Parameters {
   DeltaPrefill arguments;
   Schedule schedule;
   Fragment* checkpoints;  // Where the backward pass's sweeps leave each chunk's state.
+  int multiprocessors;
 };
+
+// Such a pass has no results but the state after its piece.
+template <Pass Which>
+__host__ __device__ bool finds_links(const Parameters& parameters) {
+  return Which == Pass::links || (Which == Pass::adjoint && parameters.checkpoints == nullptr);
+}
 
 template <class C>
 struct KeysAndQueries {
@@ -80,7 +91,8 @@ struct PrepareScratch {
   TriangularInverse<C::kParts> inverse;
   ChunkScalars scalars[2];  // Of this chunk, and of its next.
   float key_factor[kChunkRows];
-  float query_factor[kChunkRows];  // With the scale.
+  float key_factor_with_beta[kChunkRows];  // Only with l2norm.
+  float query_factor[kChunkRows];          // With the scale.
 };
 
 template <class C>
@@ -92,7 +104,10 @@ struct SharedMemory {
   ChunkFactors factors[kPrepareGroups];
   PrepareScratch<C> scratch[kPrepareGroups];
 
-  Work work;  // Here it takes no registers.
+  float gate_sums[C::kThreads / kLanesForGates];
+  // Here they take no registers. The second is that of a block which will start about when this one
+  // ends, and has no chunks if there is none.
+  Work work, successor;
   MBarrier inputs_arrived[C::kStages];
   MBarrier values_arrived[C::kStateGroups][2];
   MBarrier prepared[kPrepareGroups];

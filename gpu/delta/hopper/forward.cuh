@@ -18,7 +18,7 @@ __device__ void recall(StateGroup<C>& states, const SharedMemory<C>& shared, int
   const KeysAndQueries<C>& inputs = shared.inputs[chunk % C::kStages];
   const ChunkFactors& factors = shared.factors[chunk % kPrepareGroups];
   typename StateGroup<C>::template Left<StateGroup<C>::kNarrowBlocks> state;
-  Accumulator recalled[4];
+  Accumulator recalled[4] = {};
   const auto& values = states.begin_chunk(chunk, state, [&](int first) {
     states.start_recall(state, inputs.keys + first / 4, recalled, first > 0);
     if constexpr (C::kHasQueries && kTogether)
@@ -52,11 +52,11 @@ __device__ void run_forwards(const Parameters& parameters, SharedMemory<C>& shar
     const KeysAndQueries<C>& inputs = shared.inputs[chunk % C::kStages];
     const PreparedMatrices<C>& matrices = shared.matrices[chunk % kPrepareGroups];
     const ChunkFactors& factors = shared.factors[chunk % kPrepareGroups];
-    Accumulator outputs[C::kQueryBlocks];
+    Accumulator outputs[C::kQueryBlocks] = {};
     Left missing;
     recall(states, shared, chunk, warp, parameters.arguments.updates == 0, missing, outputs);
 
-    Accumulator corrections[4];
+    Accumulator corrections[4] = {};
     wgmma_fence();
     states.template start_times<Operand::columns>(missing, matrices.solver, corrections, false);
     if constexpr (C::kHasQueries) {
@@ -84,15 +84,11 @@ __device__ void run_forwards(const Parameters& parameters, SharedMemory<C>& shar
       states.start_write(to_write, inputs.keys);
       wgmma_wait<1>();
       fence_registers(outputs);
-      states.store_results(chunk, outputs);
+      states.leave_results(chunk, outputs);
     } else {
       wgmma_fence();
       states.start_write(to_write, inputs.keys);
-      if constexpr (C::kPass == Pass::checkpoints) {
-        states.store_results(chunk, corrections);
-      } else {
-        sync_group(group);  // The next load overwrites values that every warp has read by now.
-      }
+      if constexpr (C::kPass == Pass::checkpoints) states.leave_results(chunk, corrections);
     }
   };
   states.run(advance, between...);

@@ -9,6 +9,19 @@
 
 namespace assay::gpu::hopper {
 
+// A lane's part of the sums along the columns of a warp's blocks.
+struct ColumnTerms {
+  __device__ void set(int block, const Accumulator& terms) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      pairs[2 * block + half] = {terms.quarter[2 * half].x + terms.quarter[2 * half + 1].x,
+                                 terms.quarter[2 * half].y + terms.quarter[2 * half + 1].y};
+    }
+  }
+
+  float2 pairs[8] = {};
+};
+
 // Lives in shared memory. Each warp adds to a copy of its own, so the order of sums is fixed.
 class GateTerms {
  public:
@@ -20,27 +33,28 @@ class GateTerms {
     __syncwarp();
   }
 
-  // A block's sum along each of its columns.
-  __device__ void add_columns(Kind kind, int warp, int block, const Accumulator& terms) {
-    const auto both_rows = [&](int half) {
-      return float2{terms.quarter[2 * half].x + terms.quarter[2 * half + 1].x,
-                    terms.quarter[2 * half].y + terms.quarter[2 * half + 1].y};
-    };
-    // Each exchange halves what a lane holds.
-    const auto exchange = [](float first, float second, int distance) {
+  // Each exchange halves what a lane holds, until lane l has columns 2 l and 2 l + 1.
+  __device__ void add_columns(Kind kind, int warp, ColumnTerms terms) {
+    float2(&pairs)[8] = terms.pairs;
+#pragma unroll
+    for (int count = 4; count >= 1; count /= 2) {
+      const int distance = 16 / count;
       const bool keeps_second = (lane_index() & distance) != 0;
-      return (keeps_second ? second : first) +
-             __shfl_xor_sync(kWholeWarp, keeps_second ? first : second, distance);
-    };
-    float sum = exchange(exchange(both_rows(0).x, both_rows(0).y, 4),
-                         exchange(both_rows(1).x, both_rows(1).y, 4), 8);
-    sum += __shfl_xor_sync(kWholeWarp, sum, 16);
-    const int lane = lane_index();
-    if (lane < 16)
-      terms_[kind][warp][16 * block + lane / 8 * 8 + lane % 4 * 2 + lane / 4 % 2] += sum;
+      const auto exchange = [&](float first, float second) {
+        return (keeps_second ? second : first) +
+               __shfl_xor_sync(kWholeWarp, keeps_second ? first : second, distance);
+      };
+#pragma unroll
+      for (int i = 0; i < count; ++i) {
+        pairs[i] = {exchange(pairs[2 * i].x, pairs[2 * i + 1].x),
+                    exchange(pairs[2 * i].y, pairs[2 * i + 1].y)};
+      }
+    }
+    float2& sums = reinterpret_cast<float2*>(terms_[kind][warp])[lane_index()];
+    sums = {sums.x + pairs[0].x, sums.y + pairs[0].y};
   }
 
-  // The same along its rows, which are the warp's own.
+  // A block's sum along each of its rows, which are the warp's own.
   __device__ void add_rows(int warp, const Accumulator& terms) {
     __syncwarp();
 #pragma unroll

@@ -1,4 +1,5 @@
-// What a block that finds one chunk's gradients works on: one warpgroup, and one value head.
+// What a block that finds one chunk's gradients works on: one warpgroup takes a key head's value
+// heads in turn.
 #pragma once
 
 #include "assay/gpu/delta/hopper/gate_terms.cuh"
@@ -6,7 +7,7 @@
 namespace assay::gpu::hopper {
 
 struct GradientParameters {
-  CUtensorMap q, k, e, x, d_o, d_q, d_k;  // Each moves a chunk's whole tokens.
+  CUtensorMap q, k, e, x, d_o;  // Each moves a chunk's whole tokens.
   DeltaBackward arguments;
   BackwardBuffers buffers;
 };
@@ -36,7 +37,7 @@ struct GradientMemory {
 
 // As a piece of one chunk, or of none if the block's slot lies in a gap.
 __device__ inline Work chunk_of_block(const DeltaInputs& a) {
-  const int slot = blockIdx.x / a.value_heads;
+  const int slot = blockIdx.x / a.key_heads;
   const auto first_slot_of = [&](int sequence) {
     return first_chunk_slot(sequence, boundary(a, sequence), a.updates);
   };
@@ -48,8 +49,8 @@ __device__ inline Work chunk_of_block(const DeltaInputs& a) {
   const TokenRange range = tokens_of(a, sequence);
   const int64_t chunk = slot - first_chunk_slot(sequence, range.begin, a.updates);
   Work work{};
-  work.head = blockIdx.x % a.value_heads;
-  work.key_head = key_head_of(a, work.head);
+  work.first_slot = slot;
+  work.key_head = blockIdx.x % a.key_heads;
   work.chunk_tokens = kChunkRows / a.updates;
   const int64_t first_token = range.begin + chunk * work.chunk_tokens;
   if (chunk < 0 || first_token >= range.end) return work;

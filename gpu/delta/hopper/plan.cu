@@ -12,9 +12,19 @@ __device__ int choose_longest_piece(const int* chunks, int sequences, const Capa
   __shared__ unsigned long long best;
   if (threadIdx.x == 0) best = ~0ULL;
   __syncthreads();
+  int longest = 1;
+  int total = 0;
+  for (int i = threadIdx.x % 32; i < sequences; i += 32) {
+    longest = max(longest, chunks[i]);
+    total += chunks[i];
+  }
+  longest = __reduce_max_sync(~0U, longest);
+  total = __reduce_add_sync(~0U, total);
+  // Cuts cannot help if no sequence is longer than a multiprocessor's share of the batch.
+  const bool is_even =
+      int64_t{longest} * capacity.multiprocessors <= int64_t{total} * capacity.output_blocks;
+  if (capacity.links == 0 || (is_even && !capacity.eager)) return longest;
   if (threadIdx.x < kMostPieces) {
-    int longest = 1;
-    for (int i = 0; i < sequences; ++i) longest = max(longest, chunks[i]);
     const int candidate = (longest + threadIdx.x) / (threadIdx.x + 1);
     Estimate estimate(candidate);
     for (int i = 0; i < sequences; ++i) estimate.add_sequence(chunks[i]);
@@ -30,8 +40,7 @@ __device__ int choose_longest_piece(const int* chunks, int sequences, const Capa
 }
 
 __global__ void __launch_bounds__(kPlanThreads)
-    delta_prefill_plan(const __grid_constant__ DeltaPrefill a, Capacity capacity,
-                       Schedule schedule) {
+    delta_plan(const __grid_constant__ DeltaInputs a, const __grid_constant__ Schedule schedule) {
   __shared__ int chunks[kMostScheduledSequences];
   __shared__ int pieces[kMostScheduledSequences];
   __shared__ int piece_length[kMostScheduledSequences];
@@ -42,7 +51,7 @@ __global__ void __launch_bounds__(kPlanThreads)
     const TokenRange range = tokens_of(a, i);
     chunks[i] = (static_cast<int>(range.end - range.begin) + chunk_tokens - 1) / chunk_tokens;
   }
-  const int longest_piece = choose_longest_piece(chunks, sequences, capacity);
+  const int longest_piece = choose_longest_piece(chunks, sequences, schedule.capacity);
   for (int i = threadIdx.x; i < sequences; i += kPlanThreads) {
     pieces[i] = pieces_of(chunks[i], longest_piece);
     piece_length[i] = chunks[i] / pieces[i];
@@ -64,14 +73,11 @@ __global__ void __launch_bounds__(kPlanThreads)
       const int end = static_cast<int>(
           is_last ? range.end
                   : range.begin + first_chunk_of(index + 1, pieces[i], chunks[i]) * chunk_tokens);
-      const Piece piece{i,
-                        begin,
-                        end - begin,
-                        index > 0 ? link + index - 1 : kNoLink,
-                        is_last ? kNoLink : link + index,
-                        pieces[i] - 1};
+      const Piece piece{i, begin, end - begin, index > 0 ? link + index - 1 : kNoLink,
+                        is_last ? kNoLink : link + index};
       schedule.pieces[place + index] = piece;
-      if (!is_last) schedule.links[link + index] = piece;
+      if (index > 0) schedule.links[piece.link_before].after = piece;
+      if (!is_last) schedule.links[piece.link_after].before = piece;
       begin = end;
     }
     const int links = link + pieces[i] - 1;
@@ -81,9 +87,9 @@ __global__ void __launch_bounds__(kPlanThreads)
 
 }  // namespace
 
-cudaError_t launch_plan(const DeltaPrefill& a, const Capacity& capacity, const Schedule& schedule,
-                        cudaStream_t stream) {
-  delta_prefill_plan<<<1, kPlanThreads, 0, stream>>>(a, capacity, schedule);
+cudaError_t launch_plan(const DeltaInputs& a, const Schedule& schedule, cudaStream_t stream) {
+  if (schedule.pieces == nullptr) return cudaSuccess;
+  delta_plan<<<1, kPlanThreads, 0, stream>>>(a, schedule);
   return cudaGetLastError();
 }
 

@@ -1,7 +1,7 @@
 // The part of a chunk that does not depend on the state: T, the scores, and the factors.
 #pragma once
 
-#include "assay/gpu/delta/hopper/rows.cuh"
+#include "assay/gpu/delta/hopper/transfers.cuh"
 #include "assay/gpu/hopper/wgmma.cuh"
 
 namespace assay::gpu::hopper {
@@ -13,19 +13,18 @@ class PrepareGroup {
 
   __device__ PrepareGroup(const Parameters& parameters, SharedMemory<C>& shared, int group,
                           int warp)
-      : parameters_(parameters),
-        a_(parameters.arguments),
+      : a_(parameters.arguments),
         shared_(shared),
         work_(shared.work),
         group_(group),
         turn_(group - C::kStateGroups),
         warp_(warp),
-        scratch_(shared.scratch[turn_]) {}
+        scratch_(shared.scratch[turn_]),
+        transfers_(parameters, shared, group, warp) {}
 
   __device__ void run() {
-    if (is_leader()) {
-      for (int chunk = turn_; chunk < kStages; chunk += kPrepareGroups) load_inputs(chunk);
-    }
+    for (int chunk = turn_; chunk < kStages; chunk += kPrepareGroups) transfers_.load_inputs(chunk);
+    transfers_.prefetch_values(turn_);
     RowScalars<Element> scalars(a_, work_, warp_);
     scalars.fetch(turn_);
     clear_matrices();
@@ -34,88 +33,62 @@ class PrepareGroup {
     sync_group(group_);
 
     const int chunks = uniform(work_.chunks);
-    for (int chunk = turn_; chunk < chunks; chunk += kPrepareGroups) {
+    const int step = uniform(work_.step * kPrepareGroups);
+    int tokens_left = uniform(work_.tokens_left(turn_));
+    int chunk = turn_;
+    for (; chunk < chunks; chunk += kPrepareGroups, tokens_left -= step) {
+      __builtin_assume(chunk >= 0);
       KeysAndQueries<C>& inputs = shared_.inputs[chunk % kStages];
-      if constexpr (!kLoadsAhead) {
-        wait_for_buffers(chunk);
-        refill_stage(chunk);
-      }
-      shared_.inputs_arrived[chunk % kStages].wait(chunk / kStages);
-      mend_inputs(inputs, uniform(work_.tokens_left(chunk)));
-
-      Accumulator solver[4];
-      start_keys_times(inputs, inputs.keys, solver);
-      if (a_.l2norm) {
-        measure_rows(inputs);
-        sync_group(group_);
-      }
       const ChunkScalars& mine = scalars_of(chunk);
-      couple_updates(mine, solver);
-      scratch_.inverse.invert(solver, group_, warp_);
-      // The first warps are done early, and use the wait for the others.
+      if constexpr (!kLoadsAhead) recycle_buffers(chunk - kPrepareGroups, tokens_left + step);
+      shared_.inputs_arrived[chunk % kStages].wait(chunk / kStages);
+      mend_inputs(inputs, tokens_left);
+
+      Accumulator diagonal = couple_updates(inputs, mine);
+      // The last warps are done early, and use the wait for the others.
       scalars.share(scalars_of(chunk + kPrepareGroups));
       scalars.fetch(chunk + 2 * kPrepareGroups);
-
-      if constexpr (kLoadsAhead) wait_for_buffers(chunk);
-      if constexpr (kLoadsAhead) refill_stage(chunk);
-      store_solver(mine, solver);
+      diagonal = scratch_.inverse.invert_diagonal(warp_, diagonal);
+      Accumulator scores[C::kQueryBlocks] = {};
       if constexpr (C::kHasQueries) {
-        Accumulator scores[C::kQueryBlocks];
         start_keys_times(inputs, inputs.queries, scores);
-        store_scores(mine, scores);
+        wgmma_wait();
+        fence_registers(scores);
       }
+      sync_group(group_);
+
+      // A warp with many blocks of the scores has few of T.
+      if constexpr (kLoadsAhead) recycle_buffers(chunk - kPrepareGroups, tokens_left + step);
+      if constexpr (C::kHasQueries) store_scores(mine, scores);
+      transfers_.load_values(chunk);
+      scratch_.inverse.substitute(
+          warp_, diagonal, [&](int j, const Accumulator& block) { store_solver(mine, j, block); });
       store_factors(mine);
       fence_async_proxy();
       shared_.prepared[turn_].arrive();
       sync_group(group_);
     }
+    recycle_buffers(chunk - kPrepareGroups, tokens_left + step);
+    transfers_.finish();
   }
 
  private:
   static constexpr int kStages = C::kStages;
   static constexpr bool kLoadsAhead = kStages > kPrepareGroups;
-  static constexpr int kLoadWarp = 1;  // The first has the gates, and the last two more of T.
   static constexpr bool kFindsMissing = C::kPass == Pass::checkpoints;
   static constexpr bool kIsAdjoint = C::kPass == Pass::adjoint;
   static constexpr bool kIsFp16 = std::is_same_v<Element, Fp16>;
-
-  __device__ bool is_leader() const { return warp_ == kLoadWarp && is_elected(); }
-
-  __device__ void load_inputs(int chunk) {
-    if (chunk >= work_.chunks) return;
-    const auto source = [&](const CUtensorMap& map, int tile, int of_chunk, int per_token) {
-      return TileSource{&map, tile * kTileColumns, work_.key_head,
-                        work_.token_of(of_chunk) * per_token};
-    };
-    KeysAndQueries<C>& inputs = shared_.inputs[chunk % kStages];
-    MBarrier& arrived = shared_.inputs_arrived[chunk % kStages];
-    arrived.arrive_expecting(C::kHasQueries ? sizeof(inputs) : sizeof(inputs.keys));
-#pragma unroll
-    for (int tile = 0; tile < C::kKeyTiles; ++tile) {
-      inputs.keys[tile].start_load(source(parameters_.k, tile, chunk, a_.updates), arrived);
-      if (C::kHasQueries)
-        inputs.queries[tile].start_load(source(parameters_.q, tile, chunk, 1), arrived);
-    }
-    if (chunk + kPrepareGroups >= work_.chunks) return;
-#pragma unroll
-    for (int tile = 0; tile < C::kKeyTiles; ++tile) {
-      prefetch_to_l2(source(parameters_.k, tile, chunk + kPrepareGroups, a_.updates));
-      if (C::kHasQueries) prefetch_to_l2(source(parameters_.q, tile, chunk + kPrepareGroups, 1));
-    }
-  }
 
   __device__ ChunkScalars& scalars_of(int chunk) const {
     return scratch_.scalars[chunk / kPrepareGroups % 2];
   }
 
-  // Until the state groups are done with this group's last chunk.
-  __device__ void wait_for_buffers(int chunk) {
-    if (chunk >= kPrepareGroups) shared_.consumed[turn_].wait(chunk / kPrepareGroups - 1);
-  }
-
-  // That chunk's stage.
-  __device__ void refill_stage(int chunk) {
-    if (chunk >= kPrepareGroups && is_leader()) load_inputs(chunk - kPrepareGroups + kStages);
+  // Of this group's last chunk, once the state groups are done with it.
+  __device__ void recycle_buffers(int chunk, int tokens_left) {
+    if (chunk < 0) return;
+    shared_.consumed[turn_].wait(chunk / kPrepareGroups);
+    transfers_.store_results(chunk, tokens_left);
+    transfers_.load_inputs(chunk + kStages);
   }
 
   // What no chunk writes: the blocks above the diagonal, and the factors if there is no l2norm.
@@ -158,11 +131,19 @@ class PrepareGroup {
     sync_group(group_);
   }
 
-  __device__ void measure_rows(KeysAndQueries<C>& inputs) {
-    if (!kIsFp16) row_factor(scratch_.key_factor) = inverse_length<Element>(inputs.keys, warp_);
-    if (C::kHasQueries && warp_ < C::kQueryBlocks) {
-      row_factor(scratch_.query_factor) = a_.scale * inverse_length<Element>(inputs.queries, warp_);
+  // A key's squared length is on the diagonal of K Kᵀ. In fp16 it was needed before that product.
+  __device__ void measure_keys(const ChunkScalars& scalars, const Accumulator& diagonal) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int row = 16 * warp_ + fragment_row(half);
+      const float factor = kIsFp16 ? scratch_.key_factor[row]
+                                   : rsqrtf(diagonal_element(diagonal, half) + kNormEpsilon);
+      const float with_beta = factor * scalars.beta[row];
+      if (!holds_diagonal()) continue;
+      if (!kIsFp16) scratch_.key_factor[row] = factor;
+      scratch_.key_factor_with_beta[row] = with_beta;
     }
+    sync_group(group_);
   }
 
   // K Xᵀ
@@ -179,37 +160,48 @@ class PrepareGroup {
     wgmma_commit();
   }
 
-  // Turns K Kᵀ into A = diag(β) (K Kᵀ ⊙ D). Above the diagonal it is left unmasked, since the
-  // inverse ignores that.
-  __device__ void couple_updates(const ChunkScalars& scalars, Accumulator (&a)[4]) const {
-    const float2 beta = kFindsMissing ? float2{1, 1} : of_my_rows(scalars.beta, warp_);
-    const float2 key_factor = of_my_rows(scratch_.key_factor, warp_);
+  // Finds A = diag(β) (K Kᵀ ⊙ D), and returns this warp's diagonal block of it, unmasked. The
+  // inverse wants the others transposed, so they come from above the diagonal of K Kᵀ.
+  __device__ Accumulator couple_updates(KeysAndQueries<C>& inputs, const ChunkScalars& scalars) {
+    Accumulator products[4] = {};
+    start_keys_times(inputs, inputs.keys, products);
+    if (C::kHasQueries && a_.l2norm && warp_ < C::kQueryBlocks)
+      row_factor(scratch_.query_factor) = a_.scale * inverse_length<Element>(inputs.queries, warp_);
     const float2 gate = of_my_rows(scalars.row_gate, warp_);
     wgmma_wait();
-    fence_registers(a);
+    fence_registers(products);
+    Accumulator diagonal = products[0];
 #pragma unroll
-    for (int j = 0; j < 4; ++j) {
-      if (j > warp_) continue;
-      a[j] = decayed(scale_columns(a[j], ColumnValues(scratch_.key_factor + 16 * j)),
-                     {beta.x * key_factor.x, beta.y * key_factor.y}, gate,
-                     scalars.row_gate + 16 * j, 1);
-      if (kFindsMissing) a[j] = scale_columns(a[j], ColumnValues(scalars.beta + 16 * j));
+    for (int j = 1; j < 4; ++j) {
+      if (j <= warp_) diagonal = products[j];
     }
+    if (a_.l2norm) measure_keys(scalars, diagonal);
+
+    const float* const with_beta = a_.l2norm ? scratch_.key_factor_with_beta : scalars.beta;
+    const float* const of_reader = kFindsMissing ? scratch_.key_factor : with_beta;
+    const float* const of_writer = kFindsMissing ? with_beta : scratch_.key_factor;
+    const float2 my_writers = of_my_rows(of_writer, warp_);
+    diagonal = decayed(scale_columns(diagonal, ColumnValues(of_writer + 16 * warp_)),
+                       of_my_rows(of_reader, warp_), gate, scalars.row_gate + 16 * warp_, 1);
+#pragma unroll
+    for (int m = 1; m < 4; ++m) {
+      if (m <= warp_) continue;
+      scratch_.inverse.set_block(
+          m, warp_,
+          decayed(scale_columns(products[m], ColumnValues(of_reader + 16 * m)), my_writers, gate,
+                  scalars.row_gate + 16 * m, -1));
+    }
+    return diagonal;
   }
 
-  __device__ void store_solver(const ChunkScalars& scalars, const Accumulator (&t)[4]) {
+  __device__ void store_solver(const ChunkScalars& scalars, int j, const Accumulator& t) {
+    Fragment parts[C::kSolverParts];
+    split<Element>(
+        kFindsMissing || kIsAdjoint ? t : scale_columns(t, ColumnValues(scalars.beta + 16 * j)),
+        parts);
 #pragma unroll
-    for (int j = 0; j < 4; ++j) {
-      if (j > warp_) continue;
-      Fragment parts[C::kSolverParts];
-      split<Element>(kFindsMissing || kIsAdjoint
-                         ? t[j]
-                         : scale_columns(t[j], ColumnValues(scalars.beta + 16 * j)),
-                     parts);
-#pragma unroll
-      for (int part = 0; part < C::kSolverParts; ++part)
-        shared_.matrices[turn_].solver[part].store(warp_, j, parts[part]);
-    }
+    for (int part = 0; part < C::kSolverParts; ++part)
+      shared_.matrices[turn_].solver[part].store(warp_, j, parts[part]);
   }
 
   // Computed transposed, because a product has 64 rows, and a chunk may have fewer tokens.
@@ -217,8 +209,6 @@ class PrepareGroup {
                                Accumulator (&scores)[C::kQueryBlocks]) {
     const float2 key_factor = of_my_rows(scratch_.key_factor, warp_);
     const float2 gate = of_my_rows(scalars.row_gate, warp_);
-    wgmma_wait();
-    fence_registers(scores);
     // A constant, where the number of query rows implies it.
     const int updates = C::kQueryBlocks == 2 ? a_.updates : 4 / C::kQueryBlocks;
 #pragma unroll
@@ -242,21 +232,19 @@ class PrepareGroup {
 
   __device__ void store_factors(const ChunkScalars& scalars) {
     ChunkFactors& factors = shared_.factors[turn_];
+    if (warp_ >= 2) return;
     const int i = threadIdx.x % kChunkRows;
     const float last_gate = scalars.row_gate[kChunkRows - 1];
-    if (warp_ < 2) {
+    const float gate = scalars.row_gate[i];
+    const float key_factor = scratch_.key_factor[i];
+    const float beta = scalars.beta[i];
+    if (C::kHasQueries)
       factors.read[i] = scratch_.query_factor[i] * fast_exp2(scalars.token_gate[i]);
-      if (i == 0) factors.decay = fast_exp2(last_gate);
-    } else {
-      const float key_factor = scratch_.key_factor[i];
-      factors.recall[i] =
-          key_factor * (kIsAdjoint ? -scalars.beta[i] : 1) * fast_exp2(scalars.row_gate[i]);
-      factors.write[i] = key_factor * (kFindsMissing ? scalars.beta[i] : 1) *
-                         fast_exp2(last_gate - scalars.row_gate[i]);
-    }
+    factors.recall[i] = key_factor * (kIsAdjoint ? -beta : 1) * fast_exp2(gate);
+    factors.write[i] = key_factor * (kFindsMissing ? beta : 1) * fast_exp2(last_gate - gate);
+    if (i == 0) factors.decay = fast_exp2(last_gate);
   }
 
-  const Parameters& parameters_;
   const DeltaPrefill& a_;
   SharedMemory<C>& shared_;
   const Work& work_;
@@ -264,6 +252,7 @@ class PrepareGroup {
   int turn_;
   int warp_;
   PrepareScratch<C>& scratch_;
+  Transfers<C> transfers_;
 };
 
 }  // namespace assay::gpu::hopper

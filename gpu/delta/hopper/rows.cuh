@@ -6,7 +6,7 @@
 namespace assay::gpu::hopper {
 
 // Brings one chunk's gate sums and β into shared memory, and the next one's into registers.
-// The first two warps do it, since they have the fewest blocks of a lower triangle.
+// The last two warps do it, since they have the fewest blocks of an upper triangle.
 template <Narrow Element>
 class RowScalars {
  public:
@@ -16,7 +16,7 @@ class RowScalars {
   // Nothing is computed from the bits here, so the loads have a whole chunk to arrive.
   // Zero bits make a row past the end do nothing.
   __device__ void fetch(int chunk) {
-    if (warp_ > kBetaWarp) return;
+    if (warp_ < kBetaWarp) return;
     const bool is_beta = warp_ == kBetaWarp;
     const int per_token = is_beta ? a_.updates : 1;
     const auto* data = static_cast<const char*>(is_beta ? a_.beta.data : a_.g.data);
@@ -49,8 +49,8 @@ class RowScalars {
   }
 
  private:
-  static constexpr int kGateWarp = 0;
-  static constexpr int kBetaWarp = 1;
+  static constexpr int kGateWarp = 3;
+  static constexpr int kBetaWarp = 2;
 
   __device__ void share_gate_sums(float2 gates, ChunkScalars& scalars) const {
     constexpr float kLog2E = 1.4426950408889634F;
@@ -145,15 +145,10 @@ __device__ __forceinline__ Accumulator decayed(Accumulator block, float2 row_fac
   return block;
 }
 
-// A tile's first rows, by a group that has published them and passed a barrier since. TMA
-// moves `whole_rows`, and so would run on into the next sequence if there are fewer.
+// A tile's first rows, without TMA, by a group.
 template <int Rows>
-__device__ void store_rows(SwizzledTile<Rows>& tile, int rows, int whole_rows, const TileSource& to,
-                           const Strided<void, 3>& tensor, int warp) {
-  if (rows >= whole_rows) {
-    if (warp == 0 && is_elected()) tile.start_store(to);
-    return;
-  }
+__device__ void copy_rows(SwizzledTile<Rows>& tile, int rows, const TileSource& to,
+                          const Strided<void, 3>& tensor) {
   const int piece = threadIdx.x % kPiecesPerRow;
 #pragma unroll 1
   for (int row = threadIdx.x % kGroupThreads / kPiecesPerRow; row < rows;

@@ -3,9 +3,12 @@
 // A block runs one piece of one head from start to end. So that long sequences do not leave most of
 // the card idle, they are cut into pieces. A piece acts on the state as S ↦ M S + B, so:
 //
-//   1. a pass with no outputs finds M and B for each piece that has a successor: a *link*;
-//   2. a small kernel chains the links, which gives the state at the start of every piece;
+//   1. a pass with no outputs finds M and B for each piece that has a successor;
+//   2. a small kernel chains them, which gives the state at every *link* between two pieces;
 //   3. the main pass runs all pieces side by side, longest first.
+//
+// The state's gradient crosses a piece as dS ↦ Mᵀ dS + C, so the backward pass also finds C for
+// each piece that has a predecessor, and chains in both directions.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -17,15 +20,20 @@ namespace assay::gpu::hopper {
 inline constexpr int kChunkRows = 64;
 // A batch of more sequences is run in its own order, and uncut.
 inline constexpr int kMostScheduledSequences = 1024;
+inline constexpr int kMostLinks = 256;
 inline constexpr int kNoLink = -1;
 
 struct Piece {
   int sequence;
   int first_token;
   int tokens;
-  int link_before;  // Its B holds the state to start from. Without one: the initial state.
-  int link_after;   // Without one, the piece ends its sequence.
-  int links_in_sequence;
+  int link_before;  // Without one, the piece starts its sequence.
+  int link_after;   // Without one, it ends it.
+};
+
+struct Link {
+  Piece before;
+  Piece after;
 };
 
 // What the schedule depends on, apart from the lengths.
@@ -35,6 +43,7 @@ struct Capacity {
   int matrix_blocks;  // For M of one link of all heads. B takes as many as the outputs.
   int links;          // That the workspace has room for.
   bool eager;         // Cut as finely as there is room for, even where that is slower.
+  int sweeps = 1;     // Along each piece. The backward pass makes two.
 };
 
 __host__ __device__ constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -63,7 +72,8 @@ class Estimate {
     long_pieces_ += pieces > 1 || 4 * int64_t{chunks} > 3 * int64_t{longest_piece_} ? pieces : 0;
   }
 
-  // In units of one chunk of the main pass.
+  // In units of one chunk of the main pass. It assumes gates that forget nothing: a plan that read
+  // them would let a later token change an earlier one's rounding.
   __host__ __device__ float time(const Capacity& c) const {
     if (links_ > c.links) return kImpossible;
     const auto longest = static_cast<float>(longest_piece_);
@@ -75,13 +85,15 @@ class Estimate {
         total_ * static_cast<float>(c.output_blocks) / static_cast<float>(c.multiprocessors);
     const float serial = waves(int64_t{long_pieces_} * c.output_blocks) * (longest + kStartUp);
     // A sequence's first link starts from a known state, so it needs no M.
-    const float linking = waves(int64_t{links_} * c.output_blocks +
-                                int64_t{links_ - cut_sequences_} * c.matrix_blocks) *
-                          (kLinkChunk * longest + kStartUp);
+    const int64_t state_blocks = int64_t{links_} * c.output_blocks;
+    const float linking =
+        (waves(state_blocks + int64_t{links_ - cut_sequences_} * c.matrix_blocks) +
+         (c.sweeps == 2 ? waves(state_blocks) : 0)) *
+        (kLinkChunk * longest + kStartUp);
     const float chaining = links_ == 0 ? 0
                                        : kStartUp + kChainStep * static_cast<float>(links_) /
                                                         static_cast<float>(cut_sequences_);
-    return (shared > serial ? shared : serial) + linking + chaining;
+    return static_cast<float>(c.sweeps) * (shared > serial ? shared : serial) + linking + chaining;
   }
 
  private:
@@ -108,11 +120,16 @@ struct Schedule {
     int links;
   };
 
-  Counts* counts;
-  Piece* pieces;    // Longest first.
-  Piece* links;     // A sequence's are adjacent, and in order.
-  float* matrices;  // M: [links, HV, K, K]
-  float* offsets;   // B: [links, HV, K, V]. Chaining replaces it with the state after the link.
+  Capacity capacity;
+  Counts* counts = nullptr;
+  Piece* pieces = nullptr;  // Longest first.
+  Link* links = nullptr;    // A sequence's are adjacent, and in order.
+  // [links, HV]. False where no state crosses the piece before the link: it is its sequence's
+  // first, or its gates forget.
+  bool* has_matrix = nullptr;
+  float* matrices = nullptr;  // [links, HV, K, K]: M of the piece before the link.
+  float* states = nullptr;    // [links, HV, K, V]: that piece's B, and once chained the state.
+  float* d_states = nullptr;  // The same: the next piece's C, and once chained the gradient.
 };
 
 }  // namespace assay::gpu::hopper

@@ -43,10 +43,11 @@ class StateGroup {
   // Each of `between` is then called with the state, the number of chunks done, and the Work.
   template <class Advance, class... Between>
   __device__ void run(Advance advance, const Between&... between) {
-    if (has_values() && is_leader()) load_values(0);
     load_state();
     const int chunks = uniform(work_.chunks);
-    for (int chunk = 0; chunk < chunks; ++chunk) {
+    const int step = uniform(work_.step);
+    tokens_left_ = uniform(work_.tokens);
+    for (int chunk = 0; chunk < chunks; ++chunk, tokens_left_ -= step) {
       advance(chunk);
       wgmma_wait();
       fence_registers(state);
@@ -54,13 +55,13 @@ class StateGroup {
       (between(state, chunk + 1, work_), ...);
     }
     store_state();
-    if (is_leader()) wait_for_stores();
   }
 
   // Makes the state an operand, a part at a time, and has start(first block) use each part.
   // Then decays the state, and returns the chunk's values. A warp touches only its own 16 channels.
   template <class Start>
   __device__ ValueTile& begin_chunk(int chunk, Left<kNarrowBlocks>& narrow, Start start) {
+    float decay;
 #pragma unroll
     for (int first = 0; first < C::kKeyBlocks; first += kNarrowBlocks) {
       if (first > 0) wgmma_wait();
@@ -68,13 +69,11 @@ class StateGroup {
       for (int j = 0; j < kNarrowBlocks; ++j) narrow.set(j, state[first + j]);
       if constexpr (kKeepsCheckpoints) keep_checkpoint(chunk, first, narrow);
       if (first == 0) shared_.prepared[chunk % kPrepareGroups].wait(chunk / kPrepareGroups);
+      decay = shared_.factors[chunk % kPrepareGroups].decay;
       narrow.fence_registers();
       wgmma_fence();
       start(first);
     }
-    // Odd jobs for while the products are under way.
-    if (has_values() && is_leader()) load_values(chunk + 1);
-    const float decay = shared_.factors[chunk % kPrepareGroups].decay;
 #pragma unroll
     for (Accumulator& block : state) block = block * decay;
     return wait_for_values(chunk);
@@ -131,18 +130,13 @@ class StateGroup {
     wgmma_commit();
   }
 
-  // To the pass's `o`, through the tile of the chunk's values.
+  // In the tile of the chunk's values, from where they go to the pass's `o`.
   template <int Blocks>
-  __device__ void store_results(int chunk, const Accumulator (&results)[Blocks]) {
+  __device__ void leave_results(int chunk, const Accumulator (&results)[Blocks]) {
     ValueTile& tile = shared_.values[group_][chunk % 2];
 #pragma unroll
     for (int j = 0; j < Blocks; ++j) tile.store_transposed(j, warp_, narrowed<Element>(results[j]));
     fence_async_proxy();
-    sync_group(group_);
-    const int per_token = C::kPass == Pass::outputs ? 1 : a_.updates;
-    store_rows(tile, work_.tokens_left(chunk) * per_token, work_.chunk_tokens * per_token,
-               {&parameters_.o, first_channel(), work_.head, work_.token_of(chunk) * per_token},
-               a_.o, warp_);
   }
 
   Accumulator state[C::kKeyBlocks] = {};
@@ -150,15 +144,14 @@ class StateGroup {
  private:
   static constexpr bool kKeepsCheckpoints =
       C::kPass == Pass::checkpoints || C::kPass == Pass::adjoint;
-  // That pass has d_o in place of v.
-  static constexpr bool kValuesByToken = C::kPass == Pass::adjoint;
-  static constexpr int kValueRows = kValuesByToken ? C::kQueryRows : kChunkRows;
 
-  __device__ bool is_leader() const { return warp_ == 0 && is_elected(); }
   __device__ int first_channel() const { return work_.first_column + group_ * kTileColumns; }
-  __device__ bool has_values() const { return C::kPass != Pass::links || !work_.finds_matrix; }
+  __device__ bool has_values() const {
+    return C::kPass != Pass::links || work_.has_matrix == nullptr;
+  }
 
   __device__ void keep_checkpoint(int chunk, int first, const Left<kNarrowBlocks>& narrow) const {
+    if (finds_links<C::kPass>(parameters_)) return;
     const int64_t slot = work_.first_slot + (C::kPass == Pass::adjoint ? -chunk : chunk);
     const int64_t block_row =
         ((slot * a_.value_heads + work_.head) * a_.value_dim + first_channel()) / 16 + warp_;
@@ -168,25 +161,14 @@ class StateGroup {
     for (int j = 0; j < kNarrowBlocks; ++j) to[32 * j] = narrow.blocks[j][0];
   }
 
-  __device__ void load_values(int chunk) {
-    if (chunk >= work_.chunks) return;
-    const auto source = [&](int of_chunk) {
-      return TileSource{&parameters_.v, first_channel(), work_.head,
-                        work_.token_of(of_chunk) * (kValuesByToken ? 1 : a_.updates)};
-    };
-    wait_for_stores();  // The tile held the results of two chunks before.
-    MBarrier& arrived = shared_.values_arrived[group_][chunk % 2];
-    arrived.arrive_expecting(kValueRows * kRowBytes);
-    shared_.values[group_][chunk % 2].start_load(source(chunk), arrived);
-    if (chunk + 1 < work_.chunks) prefetch_to_l2(source(chunk + 1));
-  }
-
   __device__ ValueTile& wait_for_values(int chunk) {
     ValueTile& values = shared_.values[group_][chunk % 2];
     if (has_values()) shared_.values_arrived[group_][chunk % 2].wait(chunk / 2);
-    const int rows =
-        kValuesByToken ? work_.tokens_in(chunk) : work_.tokens_left(chunk) * a_.updates;
-    if (rows < kValueRows) values.template zero_rows<2>(rows, kValueRows, 2 * warp_);
+    // Only a chunk of three updates a token has fewer tokens than query rows.
+    const int rows = !C::kValuesByToken                       ? tokens_left_ * a_.updates
+                     : C::kQueryRows == 32 && a_.updates == 3 ? min(tokens_left_, kChunkRows / 3)
+                                                              : tokens_left_;
+    if (rows < C::kValueRows) values.template zero_rows<2>(rows, C::kValueRows, 2 * warp_);
     return values;
   }
 
@@ -239,6 +221,7 @@ class StateGroup {
   const Work& work_;
   int group_;
   int warp_;
+  int tokens_left_;  // From the start of the chunk.
 };
 
 }  // namespace assay::gpu::hopper

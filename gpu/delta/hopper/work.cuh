@@ -3,6 +3,7 @@
 
 #include "assay/gpu/delta/kernels.h"
 #include "assay/gpu/delta/sequence.cuh"
+#include "assay/gpu/hopper/swizzle.h"
 
 namespace assay::gpu::hopper {
 
@@ -11,6 +12,7 @@ enum class Pass : uint8_t {
   outputs,  // The forward pass proper.
   // For the backward pass. The first solves for e = u/β, and has (I + L diag(β))⁻¹ for its solver,
   // where A = diag(β) L. The second runs from the last chunk to the first, and has T.
+  // Without a place for checkpoints it finds C of pieces.
   checkpoints,
   adjoint,
 };
@@ -33,9 +35,18 @@ struct Work {
     step = -step;
   }
 
+  // Starts from zeros at a later chunk.
+  __device__ void skip(int count) {
+    state_before = {};
+    first_token = token_of(count);
+    tokens = tokens_left(count);
+    chunks -= count;
+  }
+
   Strided<const float, 2> state_before;  // Null: zeros.
   Strided<float, 2> state_after;         // Null: not wanted.
-  bool finds_matrix;                     // M: it starts from the identity, and all values are 0.
+  // Not null if the block finds M: it then starts from the identity, and all values are 0.
+  bool* has_matrix;
   int head, key_head, first_column;
   int columns;  // 0 if the block has nothing to do.
   int first_token, tokens;
@@ -45,58 +56,74 @@ struct Work {
   int first_slot;  // Among the backward pass's checkpoints.
 };
 
+// In the adjoint pass, the arguments' initial state is the final state's gradient, and so on.
+template <bool IsAdjoint>
 class WorkFinder {
  public:
   __device__ WorkFinder(const DeltaPrefill& arguments, const Schedule& schedule, int columns)
       : a_(arguments), schedule_(schedule), columns_(columns) {}
 
   // Blocks go by piece, then head, then columns.
-  __device__ Work outputs() const {
-    const int slabs = slabs_of(a_.value_dim);
-    const int index = blockIdx.x / slabs / a_.value_heads;
-    Piece piece{index, 0, 0, kNoLink, kNoLink, 0};
-    if (schedule_.pieces == nullptr) {
-      const TokenRange range = tokens_of(a_, index);
-      piece.first_token = static_cast<int>(range.begin);
-      piece.tokens = static_cast<int>(range.end - range.begin);
-    } else if (index < schedule_.counts->pieces) {
-      piece = schedule_.pieces[index];
-    } else {
-      return {};
-    }
-    Work work = of(piece, blockIdx.x / slabs % a_.value_heads, blockIdx.x % slabs, a_.value_dim);
-    if (piece.link_before != kNoLink) {
-      const Strided<float, 2> stored =
-          link(schedule_.offsets, piece.link_before, work.head, a_.value_dim);
+  __device__ Work in_pieces(int block, int multiprocessors) {
+    const bool has_plan = schedule_.pieces != nullptr;
+    const int pieces = has_plan ? schedule_.counts->pieces : static_cast<int>(a_.sequences);
+    // A block that carries fewer columns is faster, if each still gets a multiprocessor.
+    if (pieces * a_.value_heads * (a_.value_dim / kTileColumns) <= multiprocessors)
+      columns_ = kTileColumns;
+    const Place place = place_of(block, a_.value_dim);
+    if (place.index >= pieces) return {};
+    const Piece piece = has_plan ? schedule_.pieces[place.index] : whole_sequence(place.index);
+    Work work = of(piece, place, a_.value_dim);
+    if (entry_of(piece) != kNoLink) {
+      const Strided<float, 2> stored = at_link(states(), entry_of(piece), place.head, a_.value_dim);
       work.state_before = {stored.data, {stored.stride[0], stored.stride[1]}};
     }
-    if (piece.link_after == kNoLink)
+    if ((IsAdjoint ? piece.link_before : piece.link_after) == kNoLink)
       work.state_after = head_of(a_.final_state, piece.sequence, work.head);
     return work;
   }
 
-  // Likewise, with the columns of M after those of B.
-  __device__ Work links() const {
-    const int value_slabs = slabs_of(a_.value_dim);
-    const int slabs = value_slabs + slabs_of(a_.key_dim);
-    const int index = blockIdx.x / slabs / a_.value_heads;
-    if (index >= schedule_.counts->links) return {};
-    const Piece piece = schedule_.links[index];
-    const int slab = blockIdx.x % slabs;
-    const bool finds_matrix = slab >= value_slabs;
-    // The first link starts from the initial state, so its B is the state itself.
-    if (finds_matrix && piece.link_before == kNoLink) return {};
+  // Likewise by link. The blocks for M come last, since they often have nothing to do.
+  __device__ Work in_links() const {
+    const int links = schedule_.counts->links;
+    const int state_blocks = links * a_.value_heads * slabs_of(a_.value_dim);
+    const bool finds_matrix = !IsAdjoint && blockIdx.x >= state_blocks;
     const int width = finds_matrix ? a_.key_dim : a_.value_dim;
-    Work work = of(piece, blockIdx.x / slabs % a_.value_heads,
-                   finds_matrix ? slab - value_slabs : slab, width);
-    work.finds_matrix = finds_matrix;
+    const Place place = place_of(blockIdx.x - (finds_matrix ? state_blocks : 0), width);
+    if (place.index >= links) return {};
+    const Link& link = schedule_.links[place.index];
+    const Piece piece = IsAdjoint ? link.after : link.before;
+    Work work = of(piece, place, width);
     work.state_after =
-        link(finds_matrix ? schedule_.matrices : schedule_.offsets, index, work.head, width);
-    return work;
+        at_link(finds_matrix ? schedule_.matrices : states(), place.index, place.head, width);
+    if (!finds_matrix) return work;
+    work.has_matrix = schedule_.has_matrix + place.index * a_.value_heads + place.head;
+    if (piece.link_before != kNoLink) return work;
+    // The first piece starts from the initial state, so its B is the state itself.
+    *work.has_matrix = false;
+    return {};
   }
 
  private:
+  struct Place {
+    int index, head, slab;
+  };
+
   __device__ int slabs_of(int width) const { return (width - 1) / columns_ + 1; }
+  __device__ Place place_of(int block, int width) const {
+    const int slabs = slabs_of(width);
+    return {block / slabs / a_.value_heads, block / slabs % a_.value_heads, block % slabs};
+  }
+  __device__ float* states() const { return IsAdjoint ? schedule_.d_states : schedule_.states; }
+  __device__ static int entry_of(const Piece& piece) {
+    return IsAdjoint ? piece.link_after : piece.link_before;
+  }
+
+  __device__ Piece whole_sequence(int index) const {
+    const TokenRange range = tokens_of(a_, index);
+    return {index, static_cast<int>(range.begin), static_cast<int>(range.end - range.begin),
+            kNoLink, kNoLink};
+  }
 
   template <class Float>
   __device__ static Strided<Float, 2> head_of(const Strided<Float, 4>& states, int sequence,
@@ -105,17 +132,17 @@ class WorkFinder {
     return {states.data + offset(states, sequence, head), {states.stride[2], states.stride[3]}};
   }
 
-  __device__ Strided<float, 2> link(float* all, int index, int head, int width) const {
+  __device__ Strided<float, 2> at_link(float* all, int index, int head, int width) const {
     return {all + (int64_t{index} * a_.value_heads + head) * a_.key_dim * width, {width, 1}};
   }
 
-  __device__ Work of(const Piece& piece, int head, int slab, int width) const {
+  __device__ Work of(const Piece& piece, const Place& place, int width) const {
     Work work{};
-    if (piece.link_before == kNoLink)
-      work.state_before = head_of(a_.initial_state, piece.sequence, head);
-    work.head = head;
-    work.key_head = key_head_of(a_, head);
-    work.first_column = slab * columns_;
+    if (entry_of(piece) == kNoLink)
+      work.state_before = head_of(a_.initial_state, piece.sequence, place.head);
+    work.head = place.head;
+    work.key_head = key_head_of(a_, place.head);
+    work.first_column = place.slab * columns_;
     work.columns = min(columns_, width - work.first_column);
     work.first_token = piece.first_token;
     work.tokens = piece.tokens;
@@ -123,6 +150,7 @@ class WorkFinder {
     work.first_slot =
         static_cast<int>(first_chunk_slot(piece.sequence, piece.first_token, a_.updates));
     work.chunks = (piece.tokens + work.chunk_tokens - 1) / work.chunk_tokens;
+    if (IsAdjoint) work.reverse();
     return work;
   }
 

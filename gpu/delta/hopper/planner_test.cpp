@@ -1,4 +1,4 @@
-#include "assay/gpu/delta/hopper/prefill_launches.h"
+#include "assay/gpu/delta/hopper/planner.h"
 
 #include <gtest/gtest.h>
 
@@ -7,8 +7,9 @@ namespace {
 
 constexpr int kMultiprocessors = 132;
 
-DeltaPrefill batch(int64_t sequences, int64_t length, int heads) {
-  DeltaPrefill a;
+template <class Arguments = DeltaPrefill>
+Arguments batch(int64_t sequences, int64_t length, int heads) {
+  Arguments a;
   a.sequences = sequences;
   a.tokens = sequences * length;
   a.key_heads = a.value_heads = heads;
@@ -16,9 +17,15 @@ DeltaPrefill batch(int64_t sequences, int64_t length, int heads) {
   return a;
 }
 
-int links_of(const DeltaPrefill& a) { return Launches(a, kMultiprocessors).capacity().links; }
-size_t workspace_of(const DeltaPrefill& a) {
-  return Launches(a, kMultiprocessors).workspace_bytes();
+int links_of(const auto& a) {
+  WorkspaceCursor workspace(nullptr);
+  return Planner(a, kMultiprocessors).schedule_in(workspace).capacity.links;
+}
+
+size_t workspace_of(const auto& a) {
+  WorkspaceCursor workspace(nullptr);
+  Planner(a, kMultiprocessors).schedule_in(workspace);
+  return workspace.used();
 }
 
 TEST(Pieces, CoverASequenceAndStayWithinTheLongest) {
@@ -35,13 +42,13 @@ TEST(Pieces, CoverASequenceAndStayWithinTheLongest) {
   }
 }
 
-TEST(Launches, CutOnlyWhatLeavesTheCardIdle) {
+TEST(Planner, CutsOnlyWhatLeavesTheCardIdle) {
   EXPECT_EQ(workspace_of(batch(8, 4096, 32)), 0U);
   EXPECT_EQ(workspace_of(batch(1, 256, 4)), 0U);
   EXPECT_GT(links_of(batch(1, 8192, 32)), 0);
 }
 
-TEST(Launches, NeverCutAnInvariantOrInPlaceCall) {
+TEST(Planner, NeverCutsAnInvariantOrInPlaceCall) {
   DeltaPrefill a = batch(1, 32768, 8);
   a.splitting = Splitting::never;
   EXPECT_EQ(links_of(a), 0);
@@ -51,9 +58,20 @@ TEST(Launches, NeverCutAnInvariantOrInPlaceCall) {
   EXPECT_EQ(links_of(a), 0);
 }
 
-TEST(Launches, NeedNoMoreWorkspaceForMoreTokens) {
+TEST(Planner, NeedsNoMoreWorkspaceForMoreTokens) {
   EXPECT_EQ(workspace_of(batch(1, 1 << 20, 2)), workspace_of(batch(1, 1 << 16, 2)));
   EXPECT_LT(workspace_of(batch(1, 1 << 20, 2)), size_t{18} << 20);
+}
+
+TEST(Planner, CutsTheBackwardPassByTheSameRules) {
+  EXPECT_EQ(workspace_of(batch<DeltaBackward>(8, 4096, 32)), 0U);
+  EXPECT_EQ(workspace_of(batch<DeltaBackward>(1, 1 << 20, 2)),
+            workspace_of(batch<DeltaBackward>(1, 1 << 16, 2)));
+  auto a = batch<DeltaBackward>(1, 32768, 8);
+  EXPECT_GT(links_of(a), 0);
+  float gradient = 0;
+  a.d_final_state.data = a.d_initial_state.data = &gradient;
+  EXPECT_EQ(links_of(a), 0);
 }
 
 }  // namespace

@@ -1,0 +1,64 @@
+// Cuts the search for a link's state short, where the gates have erased what came before.
+//
+// While β‖k‖² is from 0 to 2, an update enlarges nothing. So once a piece's last gates multiply to
+// 2⁻³² or less, all that precedes them leaves less than fp32's rounding of itself. The piece's M is
+// then 0, and its B comes from those last chunks alone. The same holds backwards, for C.
+#pragma once
+
+#include "assay/gpu/delta/hopper/work.cuh"
+#include "assay/gpu/numbers.cuh"
+
+namespace assay::gpu::hopper {
+
+inline constexpr int kLanesForGates = 16;  // Of one chunk.
+
+// Of the chunk that this lane and its neighbours name. A piece's first gate is left out, since
+// going backwards it shrinks what is kept as much as what is dropped.
+__device__ inline float gate_sum(const DeltaInputs& a, const Work& work, int chunk) {
+  const int first_token = min(work.token_of(0), work.token_of(work.chunks - 1));
+  float sum = 0;
+#pragma unroll
+  for (int step = 0; step < kChunkRows; step += kLanesForGates) {
+    const int index = step + threadIdx.x % kLanesForGates;
+    const int token = work.token_of(chunk) + index;
+    const bool counts = chunk >= 0 && index < work.tokens_in(chunk) && token != first_token;
+    sum += counts ? __ldg(a.g.data + offset(a.g, token, work.head)) : 0;
+  }
+  return sum_over_lanes<kLanesForGates>(sum);
+}
+
+// The last chunk of the pass from which on the gates forget, or −1.
+template <int Count>
+__device__ int first_needed_chunk(const DeltaInputs& a, const Work& work, float (&sums)[Count]) {
+  constexpr float kForgotten = -32 * 0.6931472F;
+  if (a.g.data == nullptr) return -1;
+  float total = 0;
+  for (int last = work.chunks - 1; last >= 0; last -= Count) {
+    const float sum = gate_sum(a, work, last - threadIdx.x / kLanesForGates);
+    __syncthreads();
+    if (threadIdx.x % kLanesForGates == 0) sums[threadIdx.x / kLanesForGates] = sum;
+    __syncthreads();
+#pragma unroll 4
+    for (int i = 0; i < Count; ++i) {
+      total += sums[i];
+      if (total <= kForgotten) return last - i;
+    }
+  }
+  return -1;
+}
+
+// By the whole block. `work` and `sums` lie in shared memory.
+template <int Count>
+__device__ void skip_forgotten_chunks(const DeltaInputs& a, Work& work, float (&sums)[Count]) {
+  const int first = first_needed_chunk(a, work, sums);
+  __syncthreads();
+  if (threadIdx.x == 0 && work.has_matrix != nullptr) {
+    *work.has_matrix = first < 0;
+    if (first >= 0) work.columns = 0;
+  } else if (threadIdx.x == 0 && first > 0) {
+    work.skip(first);
+  }
+  __syncthreads();
+}
+
+}  // namespace assay::gpu::hopper
