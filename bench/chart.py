@@ -1,4 +1,4 @@
-"""Rewrites the tables and the chart of docs/performance.md from bench/results."""
+"""Rewrites the tables of README.md and docs/performance.md, and its chart, from bench/results."""
 
 import argparse
 import json
@@ -7,98 +7,170 @@ import sys
 from collections import defaultdict
 from html import escape
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "bench/results"
+README = ROOT / "README.md"
 PAGE = ROOT / "docs/performance.md"
 CHART = ROOT / "docs/performance.svg"
 END = "<!-- bench/chart.py: end -->\n"
 
 
-class Kernel(NamedTuple):
-    labels: tuple[str, ...]  # In the results.
+class Library(NamedTuple):
     name: str
     colour: str
-    is_peer: bool = False
 
 
-OURS = (
-    "delta-prefill",
-    "delta-decode",
-    "assay.ops:chunk_gated_delta_product",
-    "pace-prefill",
-    "pace-decode",
-)
-KERNELS = [
-    Kernel(OURS, "assay", "#0072b2"),
-    Kernel(("delta-prefill-precise",), "assay, precise", "#56b4e9"),
-    Kernel(("delta-backward",), "assay, backward alone", "#56b4e9"),
-    Kernel(("pace-pack",), "pack", "#56b4e9"),
-    Kernel(("pace-unpack",), "unpack", "#56b4e9"),
-    Kernel(("pace-quantize",), "plain, there and back", "#56b4e9"),
-    Kernel(("pace-dequantize",), "plain, back", "#56b4e9"),
-    Kernel(("flashinfer",), "FlashInfer 0.6.9", "#e69f00", is_peer=True),
-    Kernel(("flashqla",), "FlashQLA 0.1.3", "#009e73", is_peer=True),
-    Kernel(("fla", "fla-product"), "FLA 0.5.2", "#cc79a7", is_peer=True),
-    Kernel(("floor",), "floor", "#999999"),
-]
-# A workload's first letter says which table has it.
-TITLES = {"B": "forward and backward", "D": "decode", "Q": "rounding whole states"}
-CHARTED = ["P1", "P2", "P3", "P4", "P5"]
+LIBRARIES = {
+    "assay": Library("assay", "#0072b2"),
+    "flashinfer": Library("FlashInfer", "#e69f00"),
+    "flash_qla": Library("FlashQLA", "#009e73"),
+    "fla": Library("FLA", "#cc79a7"),
+}
+KINDS = {
+    "training": "forward and backward",
+    "forward": "forward",
+    "product": "DeltaProduct, forward",
+    "decode": "one token",
+}
 
-Times = dict[str, dict[str, float]]
+# What bench/peers.py stores: by shape, its kind and sizes, and each library's figures.
+Shapes = dict[str, dict[str, Any]]
 
 
-def read_times(files: list[Path]) -> tuple[Times, dict[str, str]]:
-    """Median microseconds by workload and kernel, and the last file's context."""
-    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+def read(name: str) -> Any:
+    return json.loads((RESULTS / name).read_text(encoding="utf-8"))
+
+
+def microseconds(time: float) -> str:
+    return f"{time:.{1 if time < 20 else 0}f}"
+
+
+def is_inconclusive(figures: dict[str, Any]) -> bool:
+    """Nothing is wrong, but rounding alone could swamp some output."""
+    return ": inconclusive: " in figures.get("verdict", "")
+
+
+def is_sound(figures: dict[str, Any]) -> bool:
+    return figures.get("verdict") == "passes" or is_inconclusive(figures)
+
+
+def device_times(shape: dict[str, Any]) -> dict[str, float]:
+    """Of the libraries that did not fail: in a CUDA graph, where one could be captured."""
+    return {
+        library: figures.get("graph", figures["events"])
+        for library, figures in shape["libraries"].items()
+        if is_sound(figures)
+    }
+
+
+def peer_table(shapes: Shapes) -> str:
+    def cell(shape: dict[str, Any], library: str) -> str:
+        if (time := device_times(shape).get(library)) is not None:
+            return microseconds(time) + (
+                "†" if is_inconclusive(shape["libraries"][library]) else ""
+            )
+        return "fails" if "verdict" in shape["libraries"].get(library, {}) else ""
+
+    timed = [
+        (library, figures)
+        for shape in shapes.values()
+        for library, figures in shape["libraries"].items()
+        if "verdict" in figures
+    ]
+    versions = {library: figures["version"] for library, figures in timed}
+    columns = [library for library in LIBRARIES if library in versions]
+    titles = [
+        "assay" if library == "assay" else f"{LIBRARIES[library].name} {versions[library]}".strip()
+        for library in columns
+    ]
+    cards = " and ".join(sorted({figures["card"] for _, figures in timed}))
+    runs = len({figures["run"] for _, figures in timed})
+    lines = [
+        f"Median µs on an {cards}, in {'one run' if runs == 1 else f'{runs} runs'}:",
+        "",
+        f"| | sequences × tokens, key/value heads | {' | '.join(titles)} | fastest peer / ours |",
+        "|---|---|" + "--:|" * (len(columns) + 1),
+    ]
+    for name, shape in shapes.items():
+        times = device_times(shape)
+        ours = times.pop("assay", None)
+        ratio = f"{min(times.values()) / ours:.2f}" if ours and times else ""
+        cells = " | ".join(cell(shape, library) for library in columns)
+        lines.append(f"| {name} | {KINDS[shape['kind']]}: {shape['shape']} | {cells} | {ratio} |")
+    if any(is_inconclusive(figures) for _, figures in timed):
+        lines += ["", "† Nothing failed, but the verdict on one output is inconclusive."]
+    return "\n".join(lines) + "\n"
+
+
+def chart(shapes: Shapes) -> str:
+    left, width, bar = 150, 480, 15
+    title = "Device time in µs. Each shape has its own scale"
+    parts = [f'<text x="10" y="20" font-weight="bold">{title}</text>']
+    y = 34
+    for shape_name, shape in shapes.items():
+        times = device_times(shape)
+        parts.append(f'<text x="10" y="{y + 11}" font-weight="bold">{escape(shape_name)}</text>')
+        for library, (name, colour) in LIBRARIES.items():
+            if (time := times.get(library)) is None:
+                continue
+            length = width * time / max(times.values())
+            parts += [
+                f'<text x="{left - 6}" y="{y + 11}" text-anchor="end">{name}</text>',
+                f'<rect x="{left}" y="{y}" width="{length:.1f}" height="13" fill="{colour}"/>',
+                f'<text x="{left + length + 5:.1f}" y="{y + 11}">{microseconds(time)}</text>',
+            ]
+            y += bar
+        y += 12
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + width + 50}" height="{y}"'
+        ' font-family="sans-serif" font-size="12">\n<rect width="100%" height="100%" fill="white"/>'
+    )
+    return "\n".join([head, *parts, "</svg>\n"])
+
+
+def store_medians(files: list[Path]) -> None:
+    """From the JSON of `assay bench`. What these files lack stays."""
+    stored = read("workloads.json")
     for file in files:
         document = json.loads(file.read_text())
+        samples = defaultdict(list)
         for run in document["benchmarks"]:
             if run["run_type"] == "iteration":
-                label, workload = run["name"].split("/")[:2]
-                samples[workload][label].append(run["real_time"])
-                samples[workload]["floor"].append(run["floor_us"])
-    times = {
-        workload: {
-            name: min(statistics.median(by_label[label]) for label in labels if label in by_label)
-            for labels, name, *_ in KERNELS
-            if by_label.keys() & labels
-        }
-        for workload, by_label in samples.items()
-    }
-    return times, document["context"]
+                kernel, workload = run["name"].split("/")[:2]
+                samples[f"{workload}/{kernel}"].append(run)
+        for name, runs in samples.items():
+            stored[name] = {
+                "card": document["context"]["card"],
+                "time": round(statistics.median(run["real_time"] for run in runs), 1),
+                "floor": round(runs[0]["floor_us"], 1),
+            }
+    rows = ",\n".join(f" {json.dumps(name)}: {json.dumps(x)}" for name, x in sorted(stored.items()))
+    (RESULTS / "workloads.json").write_text(f"{{\n{rows}\n}}\n")
 
 
-def table(title: str, times: Times) -> list[str]:
-    def cell(row: dict[str, float], kernel: Kernel) -> str:
-        if (time := row.get(kernel.name)) is None:
-            return ""
-        ratio = f" ({time / row['assay']:.2f}×)" if kernel.is_peer else ""
-        return f"{time:.{1 if time < 10 else 0}f}{ratio}"
-
-    kernels = [kernel for kernel in KERNELS if any(kernel.name in row for row in times.values())]
-    lines = [
-        "",
-        f"| {title} | {' | '.join(kernel.name for kernel in kernels)} |",
-        "|---|" + "--:|" * len(kernels),
-    ]
-    for workload, row in sorted(times.items(), key=lambda item: (item[0] not in CHARTED, item[0])):
-        lines.append(f"| {workload} | {' | '.join(cell(row, kernel) for kernel in kernels)} |")
-    return lines
+def workload_table() -> str:
+    stored = read("workloads.json")
+    cards = " and ".join(sorted({x["card"] for x in stored.values()}))
+    lines = [f"Median µs on an {cards}:", "", "| workload | kernel | time | floor |"]
+    lines.append("|---|---|--:|--:|")
+    for name, x in stored.items():
+        workload, kernel = name.split("/")
+        times = " | ".join(microseconds(x[key]) for key in ("time", "floor"))
+        lines.append(f"| {workload} | `{kernel}` | {times} |")
+    return "\n".join(lines) + "\n"
 
 
-def curve(file: Path) -> list[str]:
+def curve() -> str:
     """The table of bench/pace_decode.py."""
-    document = json.loads(file.read_text())
-    times: Times = defaultdict(dict)
+    document = read("pace-curve.json")
+    times: dict[str, dict[str, float]] = defaultdict(dict)
     for run in document["benchmarks"]:
         sequences, name = run["name"].split("/")
         times[sequences][name] = run["real_time"]
     names = list(times["1"])
     lines = [
-        "",
         f"Mean µs of a decode step over whole periods, on one {document['context']['card']}:",
         "",
         f"| sequences | {' | '.join(names)} |",
@@ -106,7 +178,7 @@ def curve(file: Path) -> list[str]:
     ]
     for sequences, row in times.items():
         lines.append(f"| {sequences} | {' | '.join(f'{row[name]:.1f}' for name in names)} |")
-    return lines
+    return "\n".join(lines) + "\n"
 
 
 def ncp_tables() -> str:
@@ -152,56 +224,26 @@ def replaced(page: str, section: str, text: str) -> str:
     return before + begin + text + END + rest.split(END, 1)[1]
 
 
-def tables(times: Times, context: dict[str, str]) -> str:
-    lines = [
-        f"Median µs on one {context['card']}, driver {context['driver']}. A copy reached",
-        f"{context['copy_tb_per_s']} TB/s, and a product {context['matrix_tflop_per_s']} TFLOP/s."
-        " In brackets: a peer's time over ours.",
-    ]
-    by_title: dict[str, Times] = defaultdict(dict)
-    for workload, row in times.items():
-        by_title[TITLES.get(workload[0], "forward")][workload] = row
-    for title in ("forward", *TITLES.values()):
-        if title in by_title:
-            lines += table(title, by_title[title])
-    lines += curve(RESULTS / "pace-curve.json")
-    return "\n".join(lines) + "\n"
-
-
-def chart(times: Times, card: str) -> str:
-    left, width, bar = 150, 480, 15
-    longest = max(time for workload in CHARTED for time in times[workload].values())
-    parts = [f'<text x="10" y="20" font-weight="bold">Median µs on one {escape(card)}</text>']
-    y = 34
-    for workload in CHARTED:
-        parts.append(f'<text x="10" y="{y + 11}" font-weight="bold">{workload}</text>')
-        for _, name, colour, _ in KERNELS:
-            if (time := times[workload].get(name)) is None:
-                continue
-            length = width * time / longest
-            parts += [
-                f'<text x="{left - 6}" y="{y + 11}" text-anchor="end">{name}</text>',
-                f'<rect x="{left}" y="{y}" width="{length:.1f}" height="13" fill="{colour}"/>',
-                f'<text x="{left + length + 5:.1f}" y="{y + 11}">{time:.0f}</text>',
-            ]
-            y += bar
-        y += 12
-    head = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + width + 50}" height="{y}"'
-        ' font-family="sans-serif" font-size="12">\n<rect width="100%" height="100%" fill="white"/>'
-    )
-    return "\n".join([head, *parts, "</svg>\n"])
-
-
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="only fail if they are out of date")
-    check = parser.parse_args(arguments).check
-    times, context = read_times(sorted(RESULTS.glob("times*.json")))
-    page = replaced(PAGE.read_text(encoding="utf-8"), "begin", tables(times, context))
-    page = replaced(page, "ncp", ncp_tables())
-    for path, text in {PAGE: page, CHART: chart(times, context["card"])}.items():
-        if not check:
+    parser.add_argument(
+        "timings", nargs="*", type=Path, help="files of `assay bench --json`, to take medians from"
+    )
+    options = parser.parse_args(arguments)
+    if options.timings:
+        store_medians(options.timings)
+    shapes = read("peers.json")
+    page = PAGE.read_text(encoding="utf-8")
+    for section, text in (
+        ("workloads", workload_table()),
+        ("pace", curve()),
+        ("ncp", ncp_tables()),
+    ):
+        page = replaced(page, section, text)
+    readme = replaced(README.read_text(encoding="utf-8"), "peers", peer_table(shapes))
+    for path, text in {README: readme, PAGE: page, CHART: chart(shapes)}.items():
+        if not options.check:
             path.write_text(text, encoding="utf-8")
         elif path.read_text(encoding="utf-8") != text:
             print(f"{path} is out of date: run bench/chart.py", file=sys.stderr)

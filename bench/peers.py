@@ -1,7 +1,7 @@
 """Times our operators beside other libraries' own packages, judges each, and rewrites the tables.
 
 Needs a Hopper GPU, the assay package, and the libraries that docs/performance.md lists. Each
-library and kind of shape gets a process. They compile side by side, take turns on the idle card,
+library and shape gets a process. They compile side by side, take turns on the idle card,
 and then judge what they computed.
 """
 
@@ -13,6 +13,7 @@ import os
 import statistics
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
 from multiprocessing.connection import Connection
@@ -72,6 +73,7 @@ def stages(library: str, names: list[str]) -> Iterator[Figures]:
     calls, samples = {}, {}
     for name in names:
         inputs = draw(shape := SHAPES[name], "cuda")
+        torch.cuda.empty_cache()
         try:
             call = call_of(library, shape, inputs)
             call()  # It may tune itself, and give another configuration's result.
@@ -94,6 +96,8 @@ def stages(library: str, names: list[str]) -> Iterator[Figures]:
             figures[name]["graph"] = graph_microseconds(call)
     except RuntimeError as error:
         print(f"{library} cannot be captured on {name}: {error!r:.100}", file=sys.stderr)
+    else:
+        torch.cuda.empty_cache()
     yield figures
 
     for name, (inputs, outputs) in samples.items():
@@ -143,11 +147,15 @@ def measure(libraries: list[str], names: list[str], seconds: float) -> dict[str,
         worker.pipe.send(None)
         return answers(worker, time.monotonic() + seconds)
 
+    # Other gates need no other kernels, so such shapes share a process.
+    alike = defaultdict(list)
+    for name in names:
+        alike[SHAPES[name]._replace(slow=False)].append(name)
     workers = [
-        start(library, of_kind)
+        start(library, group)
         for library in libraries
-        for kind in FUNCTIONS[library]
-        if (of_kind := [name for name in names if SHAPES[name].kind == kind])
+        for shape, group in alike.items()
+        if shape.kind in FUNCTIONS[library]
     ]
     deadline = time.monotonic() + seconds
     workers = [worker for worker in workers if answers(worker, deadline)]
@@ -189,7 +197,7 @@ def main() -> int:
     store(results, arguments.output or chart.RESULTS / "peers.json")
     if arguments.output is None:
         chart.main([])
-    return int(any(x.get("verdict") != "passes" for x in results.get("assay", {}).values()))
+    return int(not all(map(chart.is_sound, results.get("assay", {}).values())))
 
 
 if __name__ == "__main__":
