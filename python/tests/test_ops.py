@@ -197,3 +197,17 @@ def test_a_call_that_is_traced_goes_through_the_operator():
     assert "assay.delta_prefill" in traced.code
     o, _ = ops.delta_product(*(x.to("meta") for x in stream("cpu", 3)))
     assert o.shape == (3, 2, 64)
+
+
+@pytest.mark.parametrize("mode", ["batch_invariant", "precise"])
+def test_a_mode_that_cuts_no_sequence_cuts_none_for_its_gradients(mode, monkeypatch):
+    launch, kernels = ops._product.launch, []
+
+    def recording(kernel, *rest):
+        kernels.append(kernel)
+        launch(kernel, *rest)
+
+    monkeypatch.setattr(ops._product, "launch", recording)
+    o, _ = ops.delta_product(*leaves("cpu")[:5], l2norm=True, **{mode: True})
+    o.sum().backward()
+    assert kernels[-1] == "delta-backward-invariant"

@@ -92,7 +92,8 @@ def _backward(*arguments: Any) -> list[Tensor]:
     gradients = _blank_gradients(*arguments)
     tensors |= dict(zip(names, gradients, strict=True))
     tensors |= {"d_o": with_whole_rows(d_o), "d_final_state": d_final_state}
-    kernel = "delta-backward-portable" if mode == PORTABLE else "delta-backward"
+    # The precise mode has no backward pass of its own, and like the invariant one cuts no sequence.
+    kernel = "delta-backward" + ("-invariant" if mode == "-precise" else mode)
     launch(kernel, "delta-backward-cpu", tensors, problem.options())
     return gradients
 
