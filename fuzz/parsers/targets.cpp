@@ -232,9 +232,7 @@ Texts flag_seeds() {
 
 void parse_text(const std::string& input) { read_text(saved(input)); }
 
-Texts text_seeds() {
-  return {"\xef\xbb\xbf{}\r\n", "\xff\xfe{\0\xe9\0}\0"s, "\xfe\xff\xd8\x35\xdc\xfd"};
-}
+Texts text_seeds() { return {"\xef\xbb\xbf{}\r\n", "{\"\xce\xb2\": 1}"}; }
 
 void parse_timings(const std::string& input) { bench::read_timings(saved(input)); }
 
