@@ -12,10 +12,11 @@ namespace assay {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FamilyResult, name, passed, failed, inconclusive, declined,
                                    worst_budgets, relative_error, applies, reason, longest_word,
-                                   first_wrong_length, known, seconds, partly_conclusive)
+                                   first_wrong_length, known, seconds, partly_conclusive, summary)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PropertyResult, name, required, held, broken)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, family, check, tensor, summary, budgets, smallest_case,
-                                   hints, file, command, cases)
+                                   hints, file, command, cases, relative_error, rounding_error,
+                                   family_summary, script)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KnownFailure, name, reason, cases, summary)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CampaignPart, shard_count, shards, replayed, drawn, climbed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Declines, offered, declined, lacks)
@@ -30,7 +31,8 @@ namespace {
 // leaves room to add the counts of a million shards.
 void require_whole_counts(const nlohmann::json& json, const std::string& name = "") {
   static const std::set<std::string> measures{"worst_budgets", "relative_error", "budgets",
-                                              "limit",         "seconds",        "kernel_seconds"};
+                                              "limit",         "seconds",        "kernel_seconds",
+                                              "rounding_error"};
   constexpr uint64_t kLargestCount = uint64_t{1} << 40;
   if (json.is_structured()) {
     for (const auto& [key, item] : json.items()) {
@@ -42,11 +44,18 @@ void require_whole_counts(const nlohmann::json& json, const std::string& name = 
   }
 }
 
-// The first release's reports do not record a verdict's extent.
-nlohmann::json with_extents(nlohmann::json reports) {
+// Version 1 has gained fields since the first release, whose reports lack them.
+nlohmann::json with_added_fields(nlohmann::json reports) {
   for (nlohmann::json& report : reports) {
     report.emplace("extent", Extent{});
-    for (nlohmann::json& family : report.at("families")) family.emplace("partly_conclusive", 0);
+    for (nlohmann::json& family : report.at("families")) {
+      family.emplace("partly_conclusive", 0);
+      family.emplace("summary", "");
+    }
+    for (nlohmann::json& failure : report.at("failures")) {
+      for (const char* name : {"relative_error", "rounding_error"}) failure.emplace(name, 0.0);
+      for (const char* name : {"family_summary", "script"}) failure.emplace(name, "");
+    }
   }
   return reports;
 }
@@ -74,7 +83,7 @@ std::vector<Report> read_reports(const std::filesystem::path& path) {
              json.at("version").dump());
     }
     require_whole_counts(json.at("reports"));
-    return with_extents(json.at("reports")).get<std::vector<Report>>();
+    return with_added_fields(json.at("reports")).get<std::vector<Report>>();
   } catch (const std::range_error& error) {
     reject("{}: the report is malformed: {}", path.string(), error.what());
   } catch (const nlohmann::json::exception& error) {

@@ -32,6 +32,7 @@ struct FamilyResult {
   int64_t known = 0;  // Cases that ended in a known failure. They do not count as failed.
   double seconds = 0;
   int64_t partly_conclusive = 0;  // The inconclusive cases in which some head was conclusive.
+  std::string summary{};          // What its inputs are like.
 };
 
 struct PropertyResult {
@@ -57,6 +58,7 @@ struct HeatMap {
   int64_t rows_per_cell = 1;
   int64_t lines_left_out = 0;
   std::vector<Line> lines{};
+  std::string along{};  // What the cells of a line count: "token".
 };
 
 // A failure that the kernel's author has recorded.
@@ -79,6 +81,11 @@ struct Failure {
   std::string command{};             // Reruns the file.
   int64_t cases = 1;                 // How many failing cases of a campaign it stands for.
   std::vector<HeatMap> heat_maps{};  // Of the case before it was shrunk.
+  // The failing row's error and its budget, each over the truth's size. 0 unless it has a budget.
+  double relative_error = 0;
+  double rounding_error = 0;
+  std::string family_summary{};  // What the family's inputs are like.
+  std::string script{};          // Shows the fault without assay. Empty if none was written.
 };
 
 // Which part of a campaign a report covers, and where its cases came from.

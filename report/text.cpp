@@ -143,8 +143,8 @@ std::string to_text(const Report& report, const TextStyle& style) {
   return text + "\n" + closing_line(report, style);
 }
 
-std::string failure_text(const Report& report, const Failure& failure) {
-  return failure_lines(report, failure, {});
+std::string failure_text(const Report& report, const Failure& failure, const TextStyle& style) {
+  return failure_lines(report, failure, style);
 }
 
 Conclusion conclusion_of(const Report& report, bool strict) {

@@ -13,11 +13,13 @@ namespace assay {
 struct TextStyle {
   bool colour = false;
   bool strict = false;
+  bool verbose = false;       // With the tables of families and properties.
+  size_t failures_shown = 0;  // So many were printed as they were found, and are left out.
 };
 
 std::string to_text(const Report& report, const TextStyle& style = {});
 // The lines that the report has for one failure.
-std::string failure_text(const Report& report, const Failure& failure);
+std::string failure_text(const Report& report, const Failure& failure, const TextStyle& style = {});
 
 // --- Words that every form of the report shares. They are not yet escaped.
 
