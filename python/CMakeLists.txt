@@ -1,10 +1,12 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+             ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS archive.cpp arrays.cpp kernel.cpp launch.cpp
-                    module.cpp head_choice.cpp operation.cpp packed_format.cpp theory.cpp)
+nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS archive.cpp arrays.cpp kernel.cpp
+                    launch.cpp module.cpp head_choice.cpp operation.cpp packed_format.cpp
+                    theory.cpp)
 assay_configure(_native)
 target_link_libraries(_native PRIVATE assay::cli assay::reference)
 target_sources(_native PRIVATE ncp_checks.cpp ncp_model.cpp ncp_table.cpp)
