@@ -58,7 +58,8 @@ struct HeatMap {
   int64_t rows_per_cell = 1;
   int64_t lines_left_out = 0;
   std::vector<Line> lines{};
-  std::string along{};  // What the cells of a line count: "token".
+  std::string along{};   // What the cells of a line count: "token".
+  std::string across{};  // What a line's label counts: "sequence, head".
 };
 
 // A failure that the kernel's author has recorded.

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "assay/core/files.h"
@@ -76,6 +77,24 @@ TEST(Report, OpensAFileOfTheFirstRelease) {
 TEST(Text, NeverPrintsTwoNumbersAlike) {
   EXPECT_THAT(told_apart(0.5, 1.0 / 3), testing::Pair("0.5", "0.333333"));
   EXPECT_THAT(told_apart(0.001148421, 0.001148424), testing::Pair("0.001148421", "0.001148424"));
+}
+
+TEST(Text, SetsAnErrorBesideWhatRoundingExplains) {
+  EXPECT_EQ(off_by(13, 0.0412, 0.00308), "4.1% off; rounding explains 0.31%");
+  EXPECT_EQ(off_by(9e7, 5.2, 6e-8), "520% off; rounding explains 0.0000060%");
+  EXPECT_EQ(off_by(144, INFINITY, INFINITY), "off by 144 times what rounding explains");
+  EXPECT_EQ(off_by(144, 0, 0), "off by 144 times what rounding explains");
+}
+
+TEST(Text, AccountsForEveryFailingFamily) {
+  Report report = failing("o is 9% off");
+  report.families.insert(report.families.end(),
+                         {{.name = "b", .failed = 1, .reason = "o is 4.1% off"},
+                          {.name = "c", .failed = 1, .reason = "o is not finite"},
+                          {.name = "d", .passed = 1},
+                          {.name = "e", .failed = 1, .reason = "o is 70% off"}});
+  EXPECT_THAT(other_failures(report),
+              testing::ElementsAre("b: o is 4.1% off. Likewise e", "c: o is not finite"));
 }
 
 TEST(Report, AKernelsErrorTextStaysText) {

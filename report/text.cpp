@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 
 #include "assay/report/escape.h"
 
@@ -65,13 +66,24 @@ std::string failure_lines(const Report& report, const Failure& failure, const Te
   return text;
 }
 
+// Each part ends with an empty line.
+std::string failures_of(const Report& report, const TextStyle& style) {
+  std::string text;
+  for (size_t i = style.failures_shown; i < report.failures.size(); ++i) {
+    text += failure_lines(report, report.failures[i], style) + "\n";
+  }
+  const std::vector<std::string> others = other_failures(report);
+  if (others.empty()) return text;
+  text += "Other families fail too, perhaps from the same fault. To shrink one, check it alone.\n";
+  for (const std::string& line : others) text += fmt::format("  {}\n", printable(line));
+  return text + "\n";
+}
+
 std::string closing_line(const Report& report, const TextStyle& style) {
   const Status status = report.status(style.strict);
   const std::string_view colour = status == Status::failed ? kRed : kYellow;
   const auto [word, sentence] = conclusion_of(report, style.strict);
-  const std::string extent = extent_of(report);
-  return fmt::format("{}{} {}: {}\n", extent.empty() ? "" : printable(extent) + "\n",
-                     paint(word, status == Status::passed ? kGreen : colour, style),
+  return fmt::format("{} {}: {}\n", paint(word, status == Status::passed ? kGreen : colour, style),
                      printable(report.target), printable(sentence));
 }
 
@@ -109,6 +121,14 @@ std::string why_not_judged(const Report& report) {
       counted(report.judged_cases(), "case"));
 }
 
+// With two digits that count.
+std::string percentage(double fraction) {
+  const double percent = 100 * fraction;
+  if (percent < 1e-6 || percent >= 1e5) return fmt::format("{:.1e}%", percent);
+  const int decimals = 1 - static_cast<int>(std::floor(std::log10(percent)));
+  return fmt::format("{:.{}f}%", percent, std::max(decimals, 0));
+}
+
 // Such a word would not survive being printed, so its bytes are spelt out.
 std::string quoted_by_code(const std::string& word) {
   std::string text = "$'";
@@ -140,7 +160,13 @@ std::string to_text(const Report& report, const TextStyle& style) {
     text += fmt::format("  note: {}\n", printable(note));
   for (const Failure& failure : report.failures)
     text += fmt::format("\n{}", failure_lines(report, failure, style));
-  return text + "\n" + closing_line(report, style);
+  const std::string extent = extent_of(report);
+  return text + "\n" + (extent.empty() ? "" : printable(extent) + "\n") +
+         closing_line(report, style);
+}
+
+std::string to_brief_text(const Report& report, const TextStyle& style) {
+  return failures_of(report, style) + closing_line(report, style);
 }
 
 std::string failure_text(const Report& report, const Failure& failure, const TextStyle& style) {
@@ -198,6 +224,33 @@ std::string remark_on(const FamilyResult& family) {
   return fmt::format("{}", fmt::join(remarks, ": "));
 }
 
+std::vector<std::string> other_failures(const Report& report) {
+  struct Way {
+    std::string kind;
+    std::string example;
+    std::vector<std::string> families{};
+  };
+  std::vector<Way> ways;
+  for (const FamilyResult& family : report.families) {
+    if (family.failed == 0 ||
+        std::ranges::count(report.failures, family.name, &Failure::family) > 0)
+      continue;
+    std::string kind = family.reason;
+    std::erase_if(kind, [](unsigned char letter) { return std::isalpha(letter) == 0; });
+    auto way = std::ranges::find(ways, kind, &Way::kind);
+    if (way == ways.end()) way = ways.insert(way, {.kind = kind, .example = family.reason});
+    way->families.push_back(family.name);
+  }
+  std::vector<std::string> lines;
+  for (const auto& [kind, example, families] : ways) {
+    lines.push_back(fmt::format("{}: {}", families.front(), example));
+    if (families.size() == 1) continue;
+    lines.back() +=
+        fmt::format(". Likewise {}", fmt::join(families.begin() + 1, families.end(), ", "));
+  }
+  return lines;
+}
+
 std::vector<std::string> details_of(const Failure& failure) {
   std::vector<std::string> lines;
   if (!failure.smallest_case.empty()) lines.push_back("smallest case: " + failure.smallest_case);
@@ -224,6 +277,15 @@ std::string format_budgets(double budgets) {
   if (budgets >= 1e50) return "inf";
   if (budgets >= 1e6) return fmt::format("{:.1e}", budgets);
   return fmt::format("{:.{}f}", budgets, budgets < 10 ? 1 : 0);
+}
+
+std::string off_by(double budgets, double relative_error, double rounding_error) {
+  // Where the truth is zero, or is lost in the rounding, a share of it says nothing.
+  if (rounding_error > 0 && rounding_error < 1 && relative_error > rounding_error) {
+    return fmt::format("{} off; rounding explains {}", percentage(relative_error),
+                       percentage(rounding_error));
+  }
+  return fmt::format("off by {} times what rounding explains", format_budgets(budgets));
 }
 
 std::pair<std::string, std::string> told_apart(double a, double b) {

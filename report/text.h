@@ -18,6 +18,8 @@ struct TextStyle {
 };
 
 std::string to_text(const Report& report, const TextStyle& style = {});
+// For one kernel of several: its failures, and one line.
+std::string to_brief_text(const Report& report, const TextStyle& style = {});
 // The lines that the report has for one failure.
 std::string failure_text(const Report& report, const Failure& failure, const TextStyle& style = {});
 
@@ -32,6 +34,8 @@ Conclusion conclusion_of(const Report& report, bool strict);
 // The types and largest sizes that were judged. Empty if nothing was.
 std::string extent_of(const Report& report);
 std::string remark_on(const FamilyResult& family);
+// The failing families that no failure describes, a line for each way in which they fail.
+std::vector<std::string> other_failures(const Report& report);
 std::vector<std::string> details_of(const Failure& failure);
 // The notes, and the known failures that were met.
 std::vector<std::string> notes_of(const Report& report);
@@ -40,6 +44,8 @@ std::vector<std::string> notes_of(const Report& report);
 std::string counted(int64_t count, std::string_view noun);
 // "1.3", "144", "2.5e+07"
 std::string format_budgets(double budgets);
+// "4.1% off; rounding explains 0.3%". Both errors are over the truth's size, which may be 0.
+std::string off_by(double budgets, double relative_error, double rounding_error);
 // Both numbers, with as many digits as it takes to show that they differ.
 std::pair<std::string, std::string> told_apart(double a, double b);
 // One line that a POSIX shell splits back into these words.
