@@ -1,5 +1,7 @@
 """PACE's PyTorch operators: on the CPU, and on a GPU if there is one."""
 
+from functools import partial
+
 import assay
 import numpy as np
 import pytest
@@ -59,6 +61,19 @@ def test_prefill_and_then_decode_pass_the_verdict_step_by_step(device):
         judge("pace.decode", [x[step::8] for x in stream(device, 16)], ops.pace_decode)
     assert not torch.equal(pool[:, : form.state_bytes], prefilled)
     assert not pool[1].any()
+
+
+@on_each_device
+def test_a_batch_axis_stands_for_sequences_of_one_length(device):
+    form, tokens = mixed_format(device), stream(device, 10)
+    slots, offsets = torch.tensor([1, 0], device=device), torch.tensor([0, 5, 10], device=device)
+    flat, batched, packed = (form.new_pool(2) for _ in range(3))
+    run = partial(ops.pace_prefill, slots=slots, form=form, l2norm=True)
+    o = run(*tokens, flat, cu_seqlens=offsets)
+    assert torch.equal(run(*(x.unflatten(0, (2, 5)) for x in tokens), batched), o.view(2, 5, 2, -1))
+    assert torch.equal(run(*(x[None] for x in tokens), packed, cu_seqlens=offsets), o[None])
+    assert torch.equal(batched, flat)
+    assert torch.equal(packed, flat)
 
 
 @on_each_device

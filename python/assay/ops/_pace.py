@@ -16,6 +16,7 @@ from assay.ops._launch import (
     with_shortcut,
     with_whole_rows,
 )
+from assay.ops._product import without_batch_axis
 
 _STATE_OPTIONS = ("bits", "group", "axis", "grid", "wide_bits")
 _POOL_OPTIONS = (*_STATE_OPTIONS, "key_bits", "value_bits", "period")
@@ -44,13 +45,17 @@ class PaceFormat:
             scheme, key_heads, value_heads, key_dim, value_dim, list(wide_heads)
         )
         self._options = [options[name] for name in _POOL_OPTIONS]
-        self._device = torch.device(device)
-        flags = [head in wide_heads for head in range(value_heads)]
-        self._wide = torch.tensor(flags, device=device) if any(flags) else None
+        self._is_wide = [head in wide_heads for head in range(value_heads)]
+        self.move_to(torch.device(device))
+
+    def move_to(self, device: torch.device) -> None:
+        """For tensors on another device from now on. Pools stay where they are."""
+        self.device = device
+        self._wide = torch.tensor(self._is_wide, device=device) if any(self._is_wide) else None
 
     def new_pool(self, slots: int) -> Tensor:
         """Each slot holds a zero state."""
-        return torch.zeros(slots, self.slot_bytes, dtype=torch.uint8, device=self._device)
+        return torch.zeros(slots, self.slot_bytes, dtype=torch.uint8, device=self.device)
 
 
 def _launch(kernel: str, tensors: dict[str, Tensor | None], options: dict[str, float]) -> None:
@@ -191,9 +196,18 @@ def pace_prefill(
     scale: float | None = None,
     l2norm: bool = False,
 ) -> Tensor:
-    """pace.prefill: one sequence, or those of `cu_seqlens`. Updates `pool`, and returns `o`."""
+    """pace.prefill: one sequence, or those of `cu_seqlens`. Updates `pool`, and returns `o`.
+
+    The tensors may have a batch axis in front, of length 1 with `cu_seqlens`.
+    """
     if interval < 1:
         raise InputError(f"interval is {interval}, and must be at least 1")
+    batched = q.shape[:2] if q.dim() == 4 else None
+    if batched is not None:
+        q, k, v, g, beta = without_batch_axis((q, k, v, g, beta), cu_seqlens)
+        if batched[0] != 1:
+            cu_seqlens = torch.arange(batched[0] + 1, device=q.device) * batched[1]
     scale = _scale_for(q, v, pool, form, scale)
     stream = (q, k, v, g, beta, pool, slots, form._wide)
-    return _run_advance(*stream, cu_seqlens, fresh, form._options, interval, scale, l2norm)
+    o = _run_advance(*stream, cu_seqlens, fresh, form._options, interval, scale, l2norm)
+    return o if batched is None else o.unflatten(0, batched)
