@@ -13,7 +13,7 @@ from assay.ops._product import PORTABLE, product_in
 Outputs = tuple[Tensor, Tensor | None]
 
 
-class _Gates(NamedTuple):
+class Gates(NamedTuple):
     """As FLA's options give them."""
 
     g: Tensor | None
@@ -40,7 +40,7 @@ def _run(
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    gates: _Gates,
+    gates: Gates,
     scale: float | None,
     initial_state: Tensor | None,
     output_final_state: bool,
@@ -76,9 +76,9 @@ def _run(
     return o, (state.mT if v_first else state).contiguous()
 
 
-def _gates_in(g: Tensor | None, beta: Tensor, options: dict[str, Any]) -> _Gates:
+def _gates_in(g: Tensor | None, beta: Tensor, options: dict[str, Any]) -> Gates:
     """Takes their options out of `options`."""
-    return _Gates(
+    return Gates(
         g,
         beta,
         options.pop("use_gate_in_kernel", False),
@@ -195,7 +195,7 @@ def fused_recurrent_gated_delta_rule(
         q,
         k,
         v,
-        _Gates(g, beta, use_gate_in_kernel, A_log, dt_bias, raw_beta, allow_neg_eigval),
+        Gates(g, beta, use_gate_in_kernel, A_log, dt_bias, raw_beta, allow_neg_eigval),
         scale,
         initial_state,
         output_final_state,

@@ -13,7 +13,7 @@ from assay.ops._product import Stream, without_batch_axis
 _counting: dict[tuple[int, torch.device], Tensor] = {}
 
 
-def _slots_in_order(pool: Tensor) -> Tensor:
+def slots_in_order(pool: Tensor) -> Tensor:
     """0, 1, 2, …, without a launch of their own on each step."""
     count = pool.shape[0]
     if not pool.is_cuda or not is_plain_call([pool]):
@@ -51,7 +51,7 @@ def one_token(
         g if g is None or raw_gates else g.float(),
         beta if beta.dtype == v.dtype else beta.float(),
         pool,
-        _slots_in_order(pool),
+        slots_in_order(pool),
         cu_seqlens=cu_seqlens,
         scale=scale,
         l2norm=l2norm,
