@@ -12,6 +12,7 @@ from assay._operation import Rounding, register
 
 if TYPE_CHECKING:
     from assay import ops as ops
+    from assay._patch import patch as patch
     from assay.pytest_plugin import kernel_test as kernel_test
 
 __all__ = [
@@ -34,6 +35,8 @@ def __getattr__(name: str) -> Any:
     # These need pytest and PyTorch, so they are imported when they are first used.
     if name == "kernel_test":
         return importlib.import_module("assay.pytest_plugin").kernel_test
+    if name == "patch":
+        return importlib.import_module("assay._patch").patch
     if name != "ops":
         raise AttributeError(f"module 'assay' has no attribute '{name}'")
     return importlib.import_module("assay.ops")
