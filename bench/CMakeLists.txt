@@ -5,7 +5,7 @@ assay_library(bench
   PRIVATE benchmark::benchmark)
 
 assay_test(bench SOURCES comparison_test.cpp statistics_test.cpp timing_run_test.cpp
-           LIBRARIES assay::bench)
+           LIBRARIES assay::bench assay::ncp_faults)
 
 if(ASSAY_TESTS AND ASSAY_HAS_NVCC)
   assay_library(slowed MODULE SOURCES slowed_plugin.cu PRIVATE assay::core CUDA::cudart_static)

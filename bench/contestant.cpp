@@ -7,6 +7,7 @@
 
 #include "assay/core/parallel.h"
 #include "assay/core/stopwatch.h"
+#include "assay/properties/engine/smaller.h"
 
 namespace assay::bench {
 namespace {
@@ -19,7 +20,7 @@ Settings knobs_for(const Target& target, const Workload& workload) {
   for (const Settings& change : workload.equivalents) {
     const Settings knobs = workload.knobs.with(change);
     const auto objection =
-        target.declaration.domain.first_outside(target.contract().with_traits(knobs));
+        target.declaration.domain.first_outside(target.operation().with_traits(knobs));
     if (!objection) return knobs;
     if (outside.empty()) outside = *objection;
   }
@@ -48,9 +49,9 @@ std::shared_ptr<Problem> Problems::for_target(const Target& target, const Settin
         problem->precision == declared.precision)
       return problem;
   }
-  const Contract& contract = target.contract();
-  Calls calls = contract.generate({contract.name(), workload_.family, seed_, knobs});
-  for (Call& call : calls) call = contract.adapt(call, declared.conventions);
+  const Operation& operation = target.operation();
+  Calls calls = operation.generate({operation.name, workload_.family, seed_, knobs});
+  for (Call& call : calls) call = operation.adapt(call, declared.conventions);
   return problems_.emplace_back(
       std::make_shared<Problem>(Problem{knobs, declared.conventions, declared.precision, calls}));
 }
@@ -64,7 +65,8 @@ Contestant::Outcome Contestant::Buffers::run(const std::shared_ptr<Problem>& pro
 Contestant::Contestant(const Target& target, const Workload& workload)
     : target_(target),
       knobs_(knobs_for(target, workload)),
-      judged_knobs_(target.contract().judged_for(knobs_, target.declaration.domain)),
+      judged_knobs_(lightened(target.operation(), knobs_, target.declaration.domain,
+                              10 * target.operation().seconds_per_case)),
       full_(target),
       cut_(target) {}
 
@@ -119,7 +121,7 @@ void Contestant::conclude(Problems& problems) {
 
 void Contestant::judge(const Outcome& outcome, const std::string& circumstance) {
   Problem& problem = *outcome.problem;
-  if (!problem.judge) problem.judge = std::make_unique<Judge>(target_.contract(), problem.calls);
+  if (!problem.judge) problem.judge = std::make_unique<Judge>(target_.operation(), problem.calls);
   const Judgement judgement =
       problem.judge->judge(outcome.results, target_.declaration.precision_for(problem.calls));
   worst_budgets_ = std::max(worst_budgets_, judgement.budgets);
@@ -139,9 +141,9 @@ void Contestant::inspect_without_truth(const Outcome& outcome) {
 }
 
 std::string Contestant::judged_at() const {
-  const Settings timed = target_.contract().with_traits(knobs_);
+  const Settings timed = target_.operation().with_traits(knobs_);
   Settings changed;
-  for (const auto& [name, value] : target_.contract().with_traits(judged_knobs_)) {
+  for (const auto& [name, value] : target_.operation().with_traits(judged_knobs_)) {
     if (value != timed.at(name) && !std::holds_alternative<Integers>(value))
       changed.set(name, value);
   }

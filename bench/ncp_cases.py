@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-sys.path.append(str(Path(__file__).parents[1] / "docs" / "examples"))
+sys.path.append(str(Path(__file__).parents[1] / "examples"))
 import ncp_operations as plain
 
 WIDTH, FFN, VOCABULARY, HEADS, SPAN, CONTEXT = 4096, 11008, 100278, 32, 4, 8192

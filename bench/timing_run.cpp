@@ -80,9 +80,9 @@ void conclude(std::vector<Lane>& lanes, const Workload& workload) {
 
 std::vector<Timing> time_workload(const std::vector<Entrant>& entrants, const Workload& workload,
                                   int64_t repetitions, Meter& meter, const Ceilings& ceilings) {
-  const Contract& contract = entrants.front().target.contract();
+  const Operation& operation = entrants.front().target.operation();
   const auto at_rate = [](double amount, double rate) { return rate > 0 ? amount / rate : 0; };
-  const Cost cost = contract.least_cost(workload.knobs);
+  const Cost cost = operation.least_cost(workload.knobs);
   const double floor = std::max(at_rate(cost.bytes, ceilings.bytes_per_second),
                                 at_rate(cost.flops, ceilings.flops_per_second));
 

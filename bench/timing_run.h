@@ -29,7 +29,7 @@ struct Timing {
   std::string judged_at{};  // The sizes that were cut for the verdict, if any were.
 };
 
-// The entrants must share the meter's device and one contract. Their samples are interleaved, so
+// The entrants must share the meter's device and one operation. Their samples are interleaved, so
 // that a drift of the device's speed falls on all alike.
 std::vector<Timing> time_workload(const std::vector<Entrant>& entrants, const Workload& workload,
                                   int64_t repetitions, Meter& meter, const Ceilings& ceilings);

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "assay/core/testing.h"
+#include "assay/fuzz/ncp/suites.h"
 #include "assay/properties/catalogue.h"
 
 namespace assay::bench {
@@ -20,17 +21,17 @@ std::span<char> bytes_of(const assay_call& call, const char* name) {
               size_of(static_cast<DType>(tensor.dtype))};
 }
 
-// Stands in for a built-in kernel, which `compute` runs. Calls are counted from 1.
+// Stands in for a kernel, which `compute` runs. Calls are counted from 1.
 using Body =
     std::function<void(const assay_call&, int count, const std::function<void()>& compute)>;
 
-Timing timed(const std::string& kernel, const Settings& sizes, const Body& body) {
+Timing timed(const Kernel& kernel, const Settings& sizes, const Body& body) {
   struct Context {
     assay_kernel honest;
     const Body& body;
     int count = 0;
   };
-  Target target = make_target(load_kernels(kernel).front(), "{}");
+  Target target = make_target(kernel, "{}");
   Context context{target.kernel.functions, body};
   target.kernel.functions.context = &context;
   target.kernel.functions.run = [](void* pointer, const assay_call* call) {
@@ -38,15 +39,15 @@ Timing timed(const std::string& kernel, const Settings& sizes, const Body& body)
     held.body(*call, ++held.count, [&] { held.honest.run(held.honest.context, call); });
     return ASSAY_OK;
   };
-  Workload workload = target.contract().outline().workloads.front();
+  Workload workload = target.operation().workloads.front();
   workload.knobs = workload.knobs.with(sizes);
   Meter meter(target.device);
   return time_workload({{"kernel", target}}, workload, 5, meter, {}).front();
 }
 
 Timing timed_prefill(const Body& body) {
-  return timed("delta-prefill-cpu-chunked", {{"lengths", Integers{64}}, {"key_heads", int64_t{1}}},
-               body);
+  return timed(load_kernels("delta-prefill-cpu-chunked").front(),
+               {{"lengths", Integers{64}}, {"key_heads", int64_t{1}}}, body);
 }
 
 void write_zeros(const assay_call& call) {
@@ -102,7 +103,10 @@ TEST(TimingRun, AKernelThatGoesWrongWithoutGainFails) {
 TEST(TimingRun, ACacheByAddressFailsWhereOnlyFewerRowsAreJudged) {
   const auto cached_from = [](int64_t fewest_rows) {
     std::map<const char*, std::string> cache;
-    return timed("ncp-rms-norm-cpu", {{"tokens", int64_t{256}}},
+    const std::vector<fuzz::Suite> suites = fuzz::ncp_suites();
+    const auto norm = std::ranges::find(suites, "ncp.rms_norm",
+                                        [](const fuzz::Suite& of) { return of.operation->name; });
+    return timed(norm->sound(PrecisionClass::fp32), {{"tokens", int64_t{256}}},
                  [&](const assay_call& call, int, const auto& compute) {
                    const std::span<char> out = bytes_of(call, "out");
                    std::string& kept = cache[out.data()];

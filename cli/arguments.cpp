@@ -152,7 +152,7 @@ Paths TargetArguments::files() const {
 
 std::vector<Target> TargetArguments::load_as_declared(const Host& host) const {
   // A Python target may bring its own operation.
-  if (!op.empty() && is_native_address(address)) find_contract(op, contracts());
+  if (!op.empty() && is_native_address(address)) find_operation(op, operations());
   const std::string json = overrides();
   std::vector<Kernel> kernels;
   if (address.empty()) {
@@ -190,7 +190,7 @@ bool adopt_conventions(Target& target, const Host& host, const IsolationArgument
   const std::unique_ptr<Runner> runner = isolation.runner_for(target, host);
   const RecipeSource source(target.declaration, {.variants = target.declaration.variants});
   const Probing found =
-      probe_conventions(Examiner(target, *runner), source, target.declaration.conventions);
+      probe_conventions(Tester(target, *runner), source, target.declaration.conventions);
   target.declaration.conventions = target.declaration.conventions.with(found.conventions);
   for (const std::string& word : convention_flags(found.conventions)) target.flags.push_back(word);
   if (found.unsettled.empty()) return true;

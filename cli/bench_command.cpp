@@ -57,7 +57,7 @@ std::vector<Entrant> entrants_of(const BenchArguments& arguments, const Host& ho
     if (std::ranges::count(entrants, name, &Entrant::label) > 0)
       reject("{} is to be timed twice", name);
     if (!entrants.empty() && (target.declaration.device != entrants[0].target.declaration.device ||
-                              &target.contract() != &entrants[0].target.contract())) {
+                              &target.operation() != &entrants[0].target.operation())) {
       reject("{} has another device or operation than {}", name, entrants[0].label);
     }
     entrants.push_back({std::move(name), target});
@@ -72,22 +72,22 @@ std::vector<Entrant> entrants_of(const BenchArguments& arguments, const Host& ho
     const size_t split = peer.rfind('@');
     TargetArguments source;
     source.address = peer.substr(0, split);
-    source.op = entrants.front().target.contract().name();
+    source.op = entrants.front().target.operation().name;
     if (split != std::string::npos) source.like = peer.substr(split + 1);
     add(source, source.like);
   }
   return entrants;
 }
 
-std::vector<Workload> workloads_of(const Contract& contract,
+std::vector<Workload> workloads_of(const Operation& operation,
                                    const std::vector<std::string>& names) {
-  const std::vector<Workload>& all = contract.outline().workloads;
+  const std::vector<Workload>& all = operation.workloads;
   std::vector<Workload> chosen;
   if (names.empty()) std::ranges::copy_if(all, std::back_inserter(chosen), &Workload::by_default);
   for (const std::string& name : names) {
     const auto found = std::ranges::find(all, name, &Workload::name);
     if (found == all.end())
-      reject("{} has no workload '{}': `assay list` shows them", contract.name(), name);
+      reject("{} has no workload '{}': `assay list` shows them", operation.name, name);
     if (std::ranges::count(chosen, name, &Workload::name) == 0) chosen.push_back(*found);
   }
   return chosen;
@@ -124,7 +124,7 @@ Status run_bench(const BenchArguments& arguments, const Host& host) {
     reject("--repetitions must be from 1 to 100000");
   const std::vector<Entrant> entrants = entrants_of(arguments, host);
   const Target& target = entrants.front().target;
-  const std::vector<Workload> workloads = workloads_of(target.contract(), arguments.workloads);
+  const std::vector<Workload> workloads = workloads_of(target.operation(), arguments.workloads);
   bench::Meter meter(target.device);
   const bench::Ceilings ceilings = meter.measure_ceilings();
   const std::map<std::string, std::string> context{

@@ -42,10 +42,10 @@ CheckOptions options_of(const CheckArguments& arguments, const Host& host) {
   return options;
 }
 
-std::vector<Case> read_inputs(const CheckArguments& arguments, const Contract& contract) {
+std::vector<Case> read_inputs(const CheckArguments& arguments, const Operation& operation) {
   std::vector<Case> cases;
   for (const std::string& path : arguments.inputs) {
-    for (const Case& test_case : read_cases(path, &contract, contracts()))
+    for (const Case& test_case : read_cases(path, &operation, operations()))
       cases.push_back(test_case);
   }
   return cases;
@@ -55,7 +55,7 @@ std::vector<Case> read_inputs(const CheckArguments& arguments, const Contract& c
 std::string op_of_inputs(const CheckArguments& arguments) {
   const auto metadata = read_input_metadata(arguments.inputs.front());
   if (metadata.contains("op")) return metadata.at("op");
-  return arguments.run.target.address.empty() ? contracts().front()->name() : "";
+  return arguments.run.target.address.empty() ? operations().front()->name : "";
 }
 
 Report not_judged(const Target& target, uint64_t seed) {
@@ -106,7 +106,7 @@ Status run_check(CheckArguments arguments, const Host& host) {
   arguments.run.folders = {options.failure_folder};
   const auto judge_with = [&](const CheckOptions& chosen) -> RunArguments::Judge {
     return [&, own = chosen](const Target& target, Runner& runner) mutable {
-      own.inputs = read_inputs(arguments, target.contract());
+      own.inputs = read_inputs(arguments, target.operation());
       ProgressLine progress;
       own.progress = std::bind_front(&ProgressLine::show, &progress);
       return check(target, runner, own);

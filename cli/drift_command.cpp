@@ -6,8 +6,8 @@
 #include "assay/drift/report.h"
 #include "assay/drift/study.h"
 #include "assay/properties/catalogue.h"
+#include "assay/properties/engine/aliases.h"
 #include "assay/properties/engine/case_file.h"
-#include "assay/properties/engine/dialect.h"
 #include "assay/properties/engine/input_file.h"
 #include "assay/report/terminal.h"
 
@@ -27,11 +27,11 @@ struct CaptureArguments {
   drift::Capture open(const std::string& path) const {
     const Settings overrides = parse_assignments(options, "--option");
     const auto layer_count = static_cast<int64_t>(layers);
-    const Contract& contract = find_contract("delta.prefill", contracts());
+    const Operation& operation = find_operation("delta.prefill", operations());
     if (!is_archive(path)) {
       if (auto capture = drift::Capture::open(path, layer_count, overrides)) {
         try {
-          require_no_options(contract, {}, read_metadata(path));
+          require_no_options(operation, {}, read_metadata(path));
           return *capture;
         } catch (const InputError& error) {
           reject("{}: {}", path, error.what());
@@ -39,7 +39,7 @@ struct CaptureArguments {
       }
     }
     Calls calls;
-    for (const Case& test_case : read_unrounded_cases(path, contract))
+    for (const Case& test_case : read_unrounded_cases(path, operation))
       calls.insert(calls.end(), test_case.calls.begin(), test_case.calls.end());
     const auto load = [=](int64_t call) {
       return delta::PrefillProblem(calls[call].inputs, calls[call].options.with(overrides));

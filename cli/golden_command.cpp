@@ -21,7 +21,7 @@ bool reference_agrees(const std::vector<golden::Vector>& vectors) {
   bool agrees = true;
   int64_t by_hand = 0;
   for (const golden::Vector& vector : vectors) {
-    const Results results = find_contract(vector.op, contracts()).reference(vector.calls);
+    const Results results = find_operation(vector.op, operations()).reference(vector.calls);
     by_hand += vector.by_hand.empty() ? 0 : 1;
     if (const auto fault = fault_in_reference(vector, results)) {
       fmt::print("FAIL {}  {}  in assay's own reference, {}\n", vector.op, vector.name, *fault);
@@ -47,7 +47,7 @@ Status run_verify(const RunArguments& arguments, const Host& host) {
 
 Status run_export(const ExportArguments& arguments) {
   if (arguments.folder.empty()) reject("the name of the folder is empty");
-  if (!arguments.op.empty()) find_contract(arguments.op, contracts());
+  if (!arguments.op.empty()) find_operation(arguments.op, operations());
   std::vector<golden::StoredFile> files = golden::stored_files();
   std::erase_if(files, [&](const golden::StoredFile& file) {
     return !arguments.op.empty() && !file.path.starts_with(arguments.op + "/");

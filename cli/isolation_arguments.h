@@ -6,7 +6,7 @@
 
 #include "assay/cli/parser.h"
 #include "assay/properties/engine/runner.h"
-#include "assay/properties/worker/patience.h"
+#include "assay/properties/worker/timeout.h"
 
 namespace assay::cli {
 

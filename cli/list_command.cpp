@@ -13,22 +13,21 @@ void print_items(const char* heading, const std::vector<Item>& items) {
 }
 
 Status list(const Host& /*host*/) {
-  std::map<const Contract*, std::string> kernels;
+  std::map<const Operation*, std::string> kernels;
   for (const char* device : {"cpu", "cuda"}) {
     for (const Kernel& kernel : built_in_kernels(device)) {
-      const Declaration declared = parse_declaration({kernel.functions.declaration}, contracts());
-      kernels[declared.contract] += fmt::format("    {:<30} {}, class {}\n", kernel.address, device,
-                                                name_of(declared.precision.level));
+      const Declaration declared = parse_declaration({kernel.functions.declaration}, operations());
+      kernels[declared.operation] += fmt::format("    {:<30} {}, class {}\n", kernel.address,
+                                                 device, name_of(declared.precision.level));
     }
   }
-  for (const Contract* contract : contracts()) {
-    const Contract::Outline& outline = contract->outline();
-    fmt::print("{}: {}\n", outline.name, outline.summary);
-    print_items("families", outline.families);
-    print_items("properties", outline.properties);
-    print_items("presets", outline.presets);
-    print_items("workloads", outline.workloads);
-    fmt::print("  built-in kernels\n{}", kernels[contract]);
+  for (const Operation* operation : operations()) {
+    fmt::print("{}: {}\n", operation->name, operation->summary);
+    print_items("families", operation->families);
+    print_items("properties", operation->properties);
+    print_items("presets", operation->presets);
+    print_items("workloads", operation->workloads);
+    fmt::print("  built-in kernels\n{}", kernels[operation]);
   }
   return Status::passed;
 }

@@ -74,7 +74,7 @@ void print_medians(const fuzz::Suite& suite, const Catches& catches) {
     Integers sizes;
     for (const auto& failing : catches) {
       if (!failing) continue;
-      sizes.push_back(suite.contract->describe(failing->test_case.calls.front()).integer(trait));
+      sizes.push_back(suite.operation->describe(failing->test_case.calls.front()).integer(trait));
     }
     if (sizes.empty()) return;
     std::ranges::sort(sizes);
@@ -118,7 +118,7 @@ bool print_power(const fuzz::Suite& suite, const PowerArguments& arguments) {
     }
   }
   for (std::string& line : lines) line.erase(line.find_last_not_of(' ') + 1);
-  fmt::print("{}  planted faults, seed {}\n{}\n\n{}\n", suite.contract->name(), arguments.seed,
+  fmt::print("{}  planted faults, seed {}\n{}\n\n{}\n", suite.operation->name, arguments.seed,
              fmt::join(lines, "\n"), fmt::join(totals, "\n"));
   if (arguments.shrink) print_medians(suite, catches);
   return caught == std::ssize(faults);
@@ -134,7 +134,7 @@ bool print_false_alarms(const fuzz::Suite& suite, const PowerArguments& argument
     });
   }();
   fmt::print("{}  correct kernels, seed {}\n  {:<38} {:>6} {:>12} {:>6} {:>8}\n",
-             suite.contract->name(), arguments.seed, "kernel", "passed", "inconclusive", "failed",
+             suite.operation->name, arguments.seed, "kernel", "passed", "inconclusive", "failed",
              "budgets");
   int64_t alarms = 0;
   for (const fuzz::KernelRecord& record : records) {
@@ -161,7 +161,7 @@ Status run_power(const PowerArguments& arguments) {
   }
   bool held = true;
   for (const fuzz::Suite& suite : fuzz::suites()) {
-    if (!arguments.op.empty() && suite.contract != &find_contract(arguments.op, contracts()))
+    if (!arguments.op.empty() && suite.operation != &find_operation(arguments.op, operations()))
       continue;
     if (!arguments.op.empty() && !arguments.faults.empty() &&
         chosen(suite.faults, arguments.faults).empty()) {

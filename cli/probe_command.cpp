@@ -29,7 +29,7 @@ Status run_probe(const ProbeArguments& arguments, const Host& host) {
   const bool settled = adopt_conventions(target, host, arguments.isolation);
   const Declaration& found = target.declaration;
   nlohmann::json json = nlohmann::json::parse(arguments.target.overrides());
-  json["op"] = target.contract().name();
+  json["op"] = target.operation().name;
   json.erase("like");
   if (!found.like.empty()) json["like"] = found.like;
   json["conventions"] = found.conventions;

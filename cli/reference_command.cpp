@@ -15,7 +15,7 @@ struct ReferenceArguments {
 };
 
 Status write_reference(const ReferenceArguments& arguments, const Host& host) {
-  const Contract& contract = find_contract(arguments.op, contracts());
+  const Operation& operation = find_operation(arguments.op, operations());
   const Settings options = parse_assignments(arguments.options, "--option");
   if (arguments.outputs.ends_with(".npz")) {
     reject("{}: the outputs are written as safetensors, so choose another name", arguments.outputs);
@@ -26,8 +26,9 @@ Status write_reference(const ReferenceArguments& arguments, const Host& host) {
   require_safe_outputs({arguments.outputs}, read);
 
   Results results;
-  for (const Case& test_case : read_unrounded_cases(arguments.inputs, contract, options)) {
-    for (const TensorMap& outputs : contract.reference(test_case.calls)) results.push_back(outputs);
+  for (const Case& test_case : read_unrounded_cases(arguments.inputs, operation, options)) {
+    for (const TensorMap& outputs : operation.reference(test_case.calls))
+      results.push_back(outputs);
   }
   TensorFile file{
       .tensors = {},

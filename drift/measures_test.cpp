@@ -103,9 +103,9 @@ TEST(RetainedError, IsWhatTheModelSaysWhereItsAssumptionsHold) {
 
   model.log_gates = {-1e-4, -1e-4};
   model.beta = 1;
-  const Layer contracting({model.call()});
-  EXPECT_LT(measure_retained_errors(contracting, ranker)[0].value(),
-            score_layer(contracting, ranker).heads[0].retained_error / 10);
+  const Layer operationing({model.call()});
+  EXPECT_LT(measure_retained_errors(operationing, ranker)[0].value(),
+            score_layer(operationing, ranker).heads[0].retained_error / 10);
 }
 
 TEST(Ranking, WidensTheHeadsThatForgetSlowest) {

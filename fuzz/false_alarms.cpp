@@ -7,8 +7,8 @@
 #include "assay/core/parallel.h"
 #include "assay/core/random.h"
 #include "assay/properties/catalogue.h"
-#include "assay/properties/engine/examiner.h"
 #include "assay/properties/engine/plan.h"
+#include "assay/properties/engine/tester.h"
 
 namespace assay::fuzz {
 namespace {
@@ -41,18 +41,17 @@ std::vector<KernelRecord> seek_false_alarms(const Suite& suite, int64_t cases, u
   parallel_for(kernels, [&](int64_t index) {
     const Target target = make_target(suite.correct_kernels[index]());
     LocalRunner runner(target);
-    const Examiner examiner(target, runner);
+    const Tester tester(target, runner);
     const RecipeSource source(target.declaration, {.seed = Random(seed)[index].bits()});
     records[index].name = target.name();
     int64_t left = cases / kernels + (index < cases % kernels ? 1 : 0);
     for (int64_t round = 0; left > 0; ++round) {
-      const Plan plan = make_plan(source, select_families(target.contract(), {}), round);
+      const Plan plan = make_plan(source, select_families(target.operation(), {}), round);
       for (const auto& [recipe, with_properties] : plan.cases) {
-        if (!stretches && is_stretch_family(recipe.family)) continue;
+        if (!stretches && !target.operation().family(recipe.family)->stretches.empty()) continue;
         if (left-- <= 0) break;
-        const Case test_case{.recipe = recipe, .calls = target.contract().generate(recipe)};
-        record(records[index], recipe,
-               examiner.examine(test_case, {.all_properties = with_properties}));
+        const Case test_case{.recipe = recipe, .calls = target.operation().generate(recipe)};
+        record(records[index], recipe, tester.test(test_case, {.all_properties = with_properties}));
         const std::scoped_lock lock(mutex);
         if (progress) progress(++done);
       }

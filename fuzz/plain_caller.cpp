@@ -27,7 +27,7 @@ TensorMap PlainCaller::run(const Call& call) {
   std::vector<assay_tensor> tensors;
   for (const auto& [name, tensor] : call.inputs) tensors.push_back(place(name, tensor));
   TensorMap outputs;
-  for (const auto& [name, type] : contract_.outputs(call)) {
+  for (const auto& [name, type] : operation_.outputs(call)) {
     outputs[name] = Tensor(type.dtype, type.shape);
     fill_with_poison(type.dtype, outputs[name].bytes());
     tensors.push_back(place(name, outputs[name]));

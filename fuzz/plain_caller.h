@@ -12,8 +12,8 @@ namespace assay::fuzz {
 // as NaN, and a tensor keeps its address from call to call, as with a caching allocator.
 class PlainCaller {
  public:
-  PlainCaller(const Contract& contract, Kernel kernel)
-      : contract_(contract), kernel_(std::move(kernel)) {}
+  PlainCaller(const Operation& operation, Kernel kernel)
+      : operation_(operation), kernel_(std::move(kernel)) {}
 
   // The outputs. Empty if the kernel reports an error.
   TensorMap run(const Call& call);
@@ -21,7 +21,7 @@ class PlainCaller {
  private:
   assay_tensor place(const std::string& name, const Tensor& tensor);
 
-  const Contract& contract_;
+  const Operation& operation_;
   Kernel kernel_;
   std::map<std::string, std::vector<std::byte>> memory_;
 };

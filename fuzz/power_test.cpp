@@ -23,7 +23,7 @@ FaultyKernel fault_named(const std::string& name) {
 }
 
 TEST(Power, EveryOperationHasASuiteWithTwoFaultsOfEachKind) {
-  EXPECT_EQ(suites().size(), contracts().size());
+  EXPECT_EQ(suites().size(), operations().size());
   for (const Suite& suite : suites()) {
     std::map<std::string, int> counts;
     for (const FaultyKernel& fault : suite.faults) ++counts[fault.kind];
@@ -46,7 +46,7 @@ TEST(Power, ADefaultCheckCatchesEveryFaultAndTheMedianCaseIsSmall) {
     }
     for (const std::string& trait : suite.size_traits) {
       const auto small = std::ranges::count_if(catches, [&](const auto& failing) {
-        return suite.contract->describe(failing->test_case.calls.front()).integer(trait) <=
+        return suite.operation->describe(failing->test_case.calls.front()).integer(trait) <=
                limits.at(trait);
       });
       EXPECT_GT(2 * small, std::ssize(catches)) << trait;
@@ -96,7 +96,7 @@ TEST(FalseAlarms, NoCorrectKernelRaisesOne) {
       passed += record.passed;
     }
     // Budgets so wide that nothing is conclusive would raise no alarm either.
-    EXPECT_GE(5 * passed, 4 * suite.cases_in_tests) << suite.contract->name();
+    EXPECT_GE(5 * passed, 4 * suite.cases_in_tests) << suite.operation->name;
   }
 }
 
@@ -115,11 +115,11 @@ TEST(FalseAlarms, TheModelsCoverSumsInSequenceAndRoundedGateSums) {
   for (const auto& [family, knobs] : hard) {
     for (uint64_t seed = 0; seed < 300; ++seed) {
       Recipe recipe = RecipeSource(target.declaration, {.seed = seed})
-                          .draw(*target.contract().family(family), 0)
+                          .draw(*target.operation().family(family), 0)
                           .recipe.value_or(Recipe{});
       recipe.knobs = recipe.knobs.with(knobs);
       const Verdict verdict =
-          Examiner(target, runner).examine({recipe, target.contract().generate(recipe)});
+          Tester(target, runner).test({recipe, target.operation().generate(recipe)});
       ASSERT_EQ(verdict.outcome, Outcome::passed)
           << family << " " << seed << ": " << verdict.finding.summary;
     }
@@ -145,13 +145,13 @@ TEST(FalseAlarms, TheModelsCoverEveryOrderOfAFewInputs) {
                          {"span", hard.span},
                          {"width", hard.width}};
     const auto suite =
-        std::ranges::find(suites(), hard.op, [](const Suite& of) { return of.contract->name(); });
+        std::ranges::find(suites(), hard.op, [](const Suite& of) { return of.operation->name; });
     for (const auto& make : suite->correct_kernels) {
       const Target target = make_target(make());
       LocalRunner runner(target);
       const Verdict verdict =
-          Examiner(target, runner)
-              .examine(case_of(target.declaration, "model-sizes", knobs, 0, hard.seed));
+          Tester(target, runner)
+              .test(case_of(target.declaration, "model-sizes", knobs, 0, hard.seed));
       EXPECT_EQ(verdict.outcome, Outcome::passed) << hard.op << ": " << verdict.finding.summary;
     }
   }

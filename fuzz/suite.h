@@ -37,7 +37,7 @@ struct TestRule {
 };
 
 struct Suite {
-  const Contract* contract;
+  const Operation* operation;
   PrecisionClass precision;  // In which assay is to catch the faults.
   KernelMaker sound;         // The kernel that the faults are planted in, without any.
   std::vector<FaultyKernel> faults{};

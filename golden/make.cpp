@@ -17,42 +17,48 @@ namespace {
 
 constexpr double kBudgetDrift = 4;
 
-struct Operation {
+struct Source {
   std::vector<Vector> (*questions)();  // With no expected outputs or budgets yet.
   Results (*solve_precisely)(const Calls& calls);
 };
 
 // As the verdict has them once every model has run.
 Results budgets_for(const Vector& vector, const Precision& precision) {
-  const Contract& contract = find_contract(vector.op, contracts());
-  if (contract.outline().judged_stepwise && vector.calls.size() > 1) {
+  const Operation& operation = find_operation(vector.op, operations());
+  if (operation.judged_stepwise && vector.calls.size() > 1) {
     throw std::logic_error(
         fmt::format("{} has several calls, but the later ones have no one answer", vector.name));
   }
   std::map<std::pair<size_t, std::string>, Budgets> outputs;
   for (size_t index = 0; index < vector.calls.size(); ++index) {
     const Call& call = vector.calls[index];
-    const auto types = contract.outputs(call);
+    const auto types = operation.outputs(call);
     for (const auto& [name, truth] : vector.expected[index]) {
-      if (contract.judge_kind(call, name, vector.expected[index]) != JudgeKind::budget) continue;
+      if (operation.judge_kind(name, truth) != JudgeKind::budget) continue;
       const DType type = types.contains(name) ? types.at(name).dtype : call.inputs.at(name).dtype();
-      outputs.try_emplace({index, name}, truth, type, contract.blocks(call, name, truth.shape()),
+      outputs.try_emplace({index, name}, truth, type, operation.blocks(call, name, truth.shape()),
                           largest_finite_input(vector.calls));
     }
   }
-  for (int model = 0; !outputs.empty() && model < contract.outline().models; ++model) {
-    const Results results = contract.model(vector.calls, precision, model);
+  for (int model = 0; !outputs.empty() && model < operation.models; ++model) {
+    const Results results = operation.model(vector.calls, precision, model);
     for (auto& [key, budgets] : outputs) budgets.add_model(results[key.first].at(key.second));
   }
   Results rows(vector.calls.size());
+  const auto refuse = [&](const std::string& what) {
+    throw std::logic_error(fmt::format("{} of {} is inconclusive in class {}", what, vector.name,
+                                       name_of(precision.level)));
+  };
+  bool proves_something = outputs.empty();
   for (const auto& [key, budgets] : outputs) {
     const auto& [call, name] = key;
     const Budgets::Score score = budgets.score(vector.expected[call].at(name));
-    if (score.first_inconclusive && !score.any_conclusive && precision.level == kClasses.front()) {
-      throw std::logic_error(fmt::format("{} of {} is inconclusive", name, vector.name));
-    }
+    proves_something |= score.any_conclusive;
+    // A vector may be for the very error that the loosest class allows in a state.
+    if (score.first_inconclusive && precision.level != kLoosestClass) refuse(name);
     rows[call][name] = budgets.of_rows();
   }
+  if (!proves_something) refuse("every output");
   return rows;
 }
 
@@ -66,20 +72,20 @@ bool are_alike(const Tensor& a, const Tensor& b) {
 }  // namespace
 
 std::vector<Vector> make_vectors() {
-  const std::vector<Operation> operations{{prefill_vectors, solve_prefill_precisely},
-                                          {prefill_vectors_by_hand, solve_prefill_precisely},
-                                          {backward_vectors, solve_backward_precisely},
-                                          {decode_vectors, solve_decode_precisely},
-                                          {ncp_vectors, solve_ncp_precisely},
-                                          {ncp_vectors_by_hand, solve_ncp_precisely},
-                                          {pace_quantize_vectors, solve_pace_quantize},
-                                          {pace_dequantize_vectors, solve_pace_dequantize},
-                                          {pace_prefill_vectors, solve_pace_prefill_precisely},
-                                          {pace_decode_vectors, solve_pace_decode_precisely}};
+  const std::vector<Source> sources{{prefill_vectors, solve_prefill_precisely},
+                                    {prefill_vectors_by_hand, solve_prefill_precisely},
+                                    {backward_vectors, solve_backward_precisely},
+                                    {decode_vectors, solve_decode_precisely},
+                                    {ncp_vectors, solve_ncp_precisely},
+                                    {ncp_vectors_by_hand, solve_ncp_precisely},
+                                    {pace_quantize_vectors, solve_pace_quantize},
+                                    {pace_dequantize_vectors, solve_pace_dequantize},
+                                    {pace_prefill_vectors, solve_pace_prefill_precisely},
+                                    {pace_decode_vectors, solve_pace_decode_precisely}};
   std::vector<Vector> vectors;
-  for (const Operation& operation : operations) {
-    for (Vector vector : operation.questions()) {
-      vector.expected = operation.solve_precisely(vector.calls);
+  for (const Source& source : sources) {
+    for (Vector vector : source.questions()) {
+      vector.expected = source.solve_precisely(vector.calls);
       if (const auto fault = fault_in_reference(vector, vector.expected)) {
         throw std::logic_error(fmt::format("{} at 50 digits: {}", vector.name, *fault));
       }

@@ -26,11 +26,11 @@ TEST(GoldenFiles, CoverEveryOperationInUnderFiveMegabytes) {
   for (const StoredFile& file : stored_files()) bytes += file.bytes.size();
   EXPECT_LT(bytes, 5'000'000U);
   const std::vector<Vector> vectors = stored_vectors();
-  for (const Contract* contract : contracts()) {
+  for (const Operation* operation : operations()) {
     const auto is_by_hand = [&](const Vector& vector) {
-      return vector.op == contract->name() && !vector.by_hand.empty();
+      return vector.op == operation->name && !vector.by_hand.empty();
     };
-    EXPECT_TRUE(std::ranges::any_of(vectors, is_by_hand)) << contract->name();
+    EXPECT_TRUE(std::ranges::any_of(vectors, is_by_hand)) << operation->name;
   }
 }
 

@@ -62,7 +62,8 @@ bool has_budgets(const Vector& vector, size_t call, const std::string& output) {
 
 Precision stored_precision(PrecisionClass level) {
   const bool narrow_operands = level >= PrecisionClass::tensor_core;
-  return {.level = level, .rounds_beta = narrow_operands, .rounds_normalised = narrow_operands};
+  if (!narrow_operands) return {.level = level};
+  return {.level = level, .rounds = {"beta", "normalised"}};
 }
 
 std::filesystem::path path_of(const Vector& vector) {

@@ -24,7 +24,7 @@ struct Vector {
   Results by_hand{};   // Empty unless the answer is known without any reference.
   Results expected{};  // At 50 digits, rounded to fp64.
   // For each output, a budget for each row along its last axis. Infinite where anything will do.
-  // An output that must be exact, or that the contract judges itself, has none.
+  // An output that must be exact, or that the operation judges itself, has none.
   std::map<PrecisionClass, Results> budgets{};
 };
 

@@ -38,7 +38,7 @@ std::optional<std::string> first_miss(const Results& answers, const Results& res
 }
 
 // The rule of docs/golden.md, on one output. It adds to `verdict`.
-void judge_rows(const Contract& contract, const Vector& vector, size_t call,
+void judge_rows(const Operation& operation, const Vector& vector, size_t call,
                 const std::string& name, const Tensor& result, const Tensor& budgets,
                 Verdict& verdict) {
   const Tensor& expected = vector.expected[call].at(name);
@@ -73,12 +73,12 @@ void judge_rows(const Contract& contract, const Vector& vector, size_t call,
                                          : name + " is not finite",
         .budgets = worst,
         .where = "starts in the row of " +
-                 contract.locate(vector.calls[call], name, expected.shape(), *first_failure)};
+                 operation.locate(vector.calls[call], name, expected.shape(), *first_failure)};
   }
   verdict.budgets = std::max(verdict.budgets, worst);
 }
 
-std::optional<Complaint> inexact(const Contract& contract, const Call& call,
+std::optional<Complaint> inexact(const Operation& operation, const Call& call,
                                  const std::string& name, const Tensor& result,
                                  const Tensor& expected) {
   const auto index = first_difference(result, expected);
@@ -86,12 +86,12 @@ std::optional<Complaint> inexact(const Contract& contract, const Call& call,
   const auto [found, wanted] = told_apart(result.get(*index), expected.get(*index));
   return Complaint{
       name, name + " is wrong where nothing is rounded",
-      fmt::format("starts at {}: {}, not {}", contract.locate(call, name, expected.shape(), *index),
-                  found, wanted)};
+      fmt::format("starts at {}: {}, not {}",
+                  operation.locate(call, name, expected.shape(), *index), found, wanted)};
 }
 
 // The outputs that have no budgets.
-std::optional<Finding> judge_others(const Contract& contract, const Vector& vector,
+std::optional<Finding> judge_others(const Operation& operation, const Vector& vector,
                                     const Results& results, PrecisionClass level) {
   const auto finding = [](const char* check, const Complaint& fault) {
     return Finding{
@@ -103,45 +103,47 @@ std::optional<Finding> judge_others(const Contract& contract, const Vector& vect
     bool is_custom = false;
     for (const auto& [name, expected] : vector.expected[index]) {
       if (has_budgets(vector, index, name)) continue;
-      if (contract.judge_kind(call, name, vector.expected[index]) == JudgeKind::custom) {
+      if (operation.judge_kind(name, expected) == JudgeKind::custom) {
         is_custom = true;
       } else if (const auto fault =
-                     inexact(contract, call, name, results.at(index).at(name), expected)) {
+                     inexact(operation, call, name, results.at(index).at(name), expected)) {
         return finding("verdict", *fault);
       }
     }
     if (!is_custom) continue;
     any_custom = true;
-    if (const auto fault = contract.judge_custom(call, results.at(index), stored_precision(level)))
+    if (const auto fault = operation.own.judge(call, results.at(index), stored_precision(level)))
       return finding("verdict", *fault);
   }
   // Elsewhere the stored answers cover what must stay as it is.
-  const auto stray = any_custom ? contract.stray_write(vector.calls, results) : std::nullopt;
+  const auto stray = any_custom && operation.own.stray_write
+                         ? operation.own.stray_write(vector.calls, results)
+                         : std::nullopt;
   return stray ? std::optional(finding("guard", *stray)) : std::nullopt;
 }
 
-Verdict judge(const Contract& contract, const Vector& vector, const Results& results,
+Verdict judge(const Operation& operation, const Vector& vector, const Results& results,
               PrecisionClass level) {
-  if (const auto finding = judge_others(contract, vector, results, level))
+  if (const auto finding = judge_others(operation, vector, results, level))
     return {.outcome = Outcome::failed, .finding = *finding};
   Verdict verdict;
   for (size_t call = 0; call < vector.calls.size(); ++call) {
     for (const auto& [name, budgets] : vector.budgets.at(level)[call]) {
-      judge_rows(contract, vector, call, name, results.at(call).at(name), budgets, verdict);
+      judge_rows(operation, vector, call, name, results.at(call).at(name), budgets, verdict);
     }
   }
   return verdict;
 }
 
-Verdict by_stored_answers(const Examiner& examiner, const Vector& vector) {
-  const Target& target = examiner.target();
-  const Contract& contract = target.contract();
-  const Results results = examiner.run({.calls = vector.calls});
+Verdict by_stored_answers(const Tester& tester, const Vector& vector) {
+  const Target& target = tester.target();
+  const Operation& operation = target.operation();
+  const Results results = tester.run({.calls = vector.calls});
   Verdict verdict =
-      judge(contract, vector, results, target.declaration.precision_for(vector.calls).level);
+      judge(operation, vector, results, target.declaration.precision_for(vector.calls).level);
   for (const PrecisionClass level : kClasses) {
     if (verdict.outcome != Outcome::passed || verdict.strictest) break;
-    if (judge(contract, vector, results, level).outcome == Outcome::passed)
+    if (judge(operation, vector, results, level).outcome == Outcome::passed)
       verdict.strictest = level;
   }
   return verdict;
@@ -152,17 +154,16 @@ bool stored_answers_apply(const Declaration& declared) {
   const Precision& asked = declared.precision;
   const Precision stored = stored_precision(asked.level);
   return declared.conventions.empty() && asked.chunk_rows <= stored.chunk_rows &&
-         (stored.rounds_beta || !asked.rounds_beta) &&
-         (stored.rounds_normalised || !asked.rounds_normalised);
+         std::ranges::includes(stored.rounds, asked.rounds);
 }
 
-Failure failure_of(const Contract& contract, const Vector& vector, const Finding& finding) {
+Failure failure_of(const Operation& operation, const Vector& vector, const Finding& finding) {
   Failure failure{.family = vector.name,
                   .check = finding.check,
                   .tensor = finding.tensor,
                   .summary = finding.summary,
                   .budgets = finding.budgets,
-                  .smallest_case = contract.phrase(vector.calls)};
+                  .smallest_case = operation.phrase(vector.calls)};
   if (!finding.where.empty()) failure.hints.push_back(finding.where);
   failure.hints.push_back("the vector is for: " + vector.fault);
   return failure;
@@ -176,7 +177,7 @@ std::optional<std::string> fault_in_reference(const Vector& vector, const Result
 }
 
 Report verify(const Target& target, Runner& runner, const std::vector<Vector>& vectors) {
-  const Examiner examiner(target, runner);
+  const Tester tester(target, runner);
   Tally tally(target, 0);
   const bool stored = stored_answers_apply(target.declaration);
   if (!stored) {
@@ -185,16 +186,16 @@ Report verify(const Target& target, Runner& runner, const std::vector<Vector>& v
         "the vectors' inputs were computed anew");
   }
   for (const Vector& vector : vectors) {
-    if (vector.op != target.contract().name()) continue;
+    if (vector.op != target.operation().name) continue;
     const Case test_case{
         .recipe = {vector.op, vector.name}, .calls = vector.calls, .generated = false};
-    Verdict verdict = stored ? verdict_of([&] { return by_stored_answers(examiner, vector); })
-                             : examiner.examine(test_case, {.strictest_from = tally.strictest()});
-    describe(target.contract(), vector.calls.front(), verdict);
+    Verdict verdict = stored ? verdict_of([&] { return by_stored_answers(tester, vector); })
+                             : tester.test(test_case, {.strictest_from = tally.strictest()});
+    if (stored) describe(target.operation(), vector.calls.front(), verdict);
     if (is_cut_short(verdict)) break;
     tally.add(vector.name, verdict);
     if (verdict.outcome == Outcome::failed) {
-      tally.add(failure_of(target.contract(), vector, verdict.finding));
+      tally.add(failure_of(target.operation(), vector, verdict.finding));
     }
   }
   Report report = tally.finish(runner.kernel_seconds());

@@ -28,7 +28,7 @@ Report verified(const Kernel& kernel, const std::vector<Vector>& vectors,
 
 TEST(Verify, TheReferenceAgreesWithEveryVector) {
   for (const Vector& vector : stored_vectors()) {
-    const Results results = find_contract(vector.op, contracts()).reference(vector.calls);
+    const Results results = find_operation(vector.op, operations()).reference(vector.calls);
     EXPECT_EQ(fault_in_reference(vector, results), std::nullopt) << vector.name;
   }
 }
@@ -46,11 +46,11 @@ TEST(Verify, NoticesAReferenceThatIsSlightlyOff) {
 TEST(Verify, TheBuiltInKernelsPassEveryVectorInTheirDomains) {
   for (const Kernel& kernel : built_in_kernels("cpu")) {
     const Target target = make_target(kernel);
-    const Contract& contract = target.contract();
+    const Operation& operation = target.operation();
     std::vector<Vector> vectors = stored_vectors();
     std::erase_if(vectors, [&](const Vector& vector) {
-      return vector.op != contract.name() ||
-             target.declaration.domain.first_outside(contract.describe(vector.calls.front()));
+      return vector.op != operation.name ||
+             target.declaration.domain.first_outside(operation.describe(vector.calls.front()));
     });
     const Report report = verified(kernel, vectors);
     EXPECT_EQ(report.status(true), Status::passed) << to_text(report);
@@ -111,7 +111,7 @@ TEST(Verify, EachVectorCatchesTheFaultThatItIsFor) {
       {"hand-step", "decode-fresh-ignored"}};
   for (const auto& [vector, fault] : faults) {
     const Kernel kernel = load_kernels(bundled_plugin("planted").string() + ":" + fault).front();
-    const Report report = verified(kernel, {named(vector, make_target(kernel).contract().name())});
+    const Report report = verified(kernel, {named(vector, make_target(kernel).operation().name)});
     EXPECT_EQ(report.status(), Status::failed) << fault << "\n" << to_text(report);
   }
 }

@@ -1,28 +1,28 @@
 assay_library(engine
-  SOURCES engine/axis.cpp engine/budget.cpp engine/case_file.cpp engine/check.cpp engine/contract.cpp
-          engine/declaration.cpp engine/declines.cpp engine/diagnosis.cpp engine/dialect.cpp engine/domain.cpp
-          engine/draw.cpp engine/examiner.cpp engine/execution.cpp engine/failure.cpp
-          engine/given_outputs.cpp engine/guarded_buffer.cpp engine/heat_map.cpp engine/horizon.cpp
-          engine/input_file.cpp engine/judge.cpp engine/known_failures.cpp engine/layout.cpp
-          engine/plan.cpp engine/probing.cpp engine/property.cpp engine/rerun_properties.cpp engine/runner.cpp
-          engine/shrink.cpp engine/tally.cpp engine/user_contract.cpp engine/user_operation.cpp
-          engine/warm_up.cpp
+  SOURCES engine/aliases.cpp engine/axis.cpp engine/blocks.cpp engine/budget.cpp engine/case_file.cpp
+          engine/check.cpp engine/completion.cpp engine/declaration.cpp engine/declines.cpp
+          engine/diagnosis.cpp engine/domain.cpp engine/draw.cpp engine/engine_families.cpp
+          engine/execution.cpp engine/failure.cpp engine/given_outputs.cpp engine/guarded_buffer.cpp
+          engine/hard_values.cpp engine/heat_map.cpp engine/input_file.cpp engine/judge.cpp
+          engine/known_failures.cpp engine/layout.cpp engine/length_sweep.cpp engine/operation.cpp
+          engine/operation_json.cpp engine/plan.cpp engine/probing.cpp engine/problem.cpp
+          engine/property.cpp engine/rerun_properties.cpp engine/runner.cpp engine/shrink.cpp
+          engine/slips.cpp engine/smaller.cpp engine/tally.cpp engine/tensor_spec.cpp
+          engine/tester.cpp engine/values.cpp engine/variants.cpp engine/warm_up.cpp
   PUBLIC assay::reference_base assay::report)
 
 assay_library(properties
-  SOURCES catalogue.cpp delta/axes.cpp delta/backward_cases.cpp delta/backward_contract.cpp
-          delta/batch_properties.cpp delta/cpu/backward.cpp delta/cpu/decode.cpp
-          delta/cpu/prefill.cpp delta/cpu/stream.cpp delta/decode_calls.cpp
-          delta/decode_contract.cpp delta/decode_families.cpp delta/decode_inputs.cpp
-          delta/prefill_contract.cpp delta/prefill_dialect.cpp delta/prefill_families.cpp
-          delta/prefill_inputs.cpp delta/prefill_presets.cpp delta/prefill_properties.cpp
-          delta/prefill_rivals.cpp delta/prefill_shrinking.cpp delta/prefill_sizes.cpp
-          delta/prefill_workloads.cpp delta/programs.cpp delta/slices.cpp delta/stream.cpp
-          delta/swaps.cpp delta/words.cpp
-  PUBLIC assay::engine assay::pace_reference)
+  SOURCES catalogue.cpp norm_conventions.cpp on_tape.cpp
+          delta/axes.cpp delta/backward.cpp delta/backward_cases.cpp delta/batch_properties.cpp
+          delta/causal_conv.cpp delta/decode.cpp delta/decode_calls.cpp delta/decode_families.cpp
+          delta/decode_inputs.cpp delta/gated_norm.cpp delta/layer_inputs.cpp delta/prefill.cpp
+          delta/prefill_aliases.cpp delta/prefill_families.cpp delta/prefill_inputs.cpp
+          delta/prefill_presets.cpp delta/prefill_properties.cpp delta/prefill_shrinking.cpp
+          delta/prefill_sizes.cpp delta/prefill_slips.cpp delta/prefill_workloads.cpp
+          delta/programs.cpp delta/slices.cpp delta/stream.cpp delta/swaps.cpp delta/words.cpp
+  PUBLIC assay::engine assay::cpu assay::ncp_operations assay::pace_reference)
 
-assay_hot(engine/budget.cpp engine/guarded_buffer.cpp delta/cpu/backward.cpp delta/cpu/prefill.cpp
-          delta/cpu/stream.cpp delta/stream.cpp pace/cpu/pool_kernel.cpp pace/cpu/rounder.cpp)
+assay_hot(engine/budget.cpp engine/guarded_buffer.cpp engine/values.cpp delta/stream.cpp)
 
 assay_library(checker SOURCES checker.cpp PUBLIC assay::properties)
 
@@ -34,14 +34,14 @@ endif()
 assay_test(engine
   SOURCES engine/budget_test.cpp engine/case_file_test.cpp engine/check_test.cpp
           engine/declaration_test.cpp engine/guarded_buffer_test.cpp
-          engine/known_failures_test.cpp engine/toy_contracts.cpp
+          engine/known_failures_test.cpp engine/toy_operations.cpp
   LIBRARIES assay::properties)
 assay_test(assertion SOURCES assertion_test.cpp LIBRARIES assay::checker)
 assay_test(delta
-  SOURCES delta/backward_contract_test.cpp delta/decode_contract_test.cpp
-          delta/prefill_contract_test.cpp delta/theory_test.cpp
+  SOURCES delta/backward_test.cpp delta/decode_test.cpp
+          delta/prefill_test.cpp delta/theory_test.cpp
   LIBRARIES assay::arbitrary)
-assay_test(dialect SOURCES delta/prefill_dialect_test.cpp LIBRARIES assay::properties)
+assay_test(aliases SOURCES delta/prefill_aliases_test.cpp LIBRARIES assay::properties)
 
 add_subdirectory(pace)
 add_subdirectory(ncp)

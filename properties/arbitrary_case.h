@@ -1,4 +1,4 @@
-// For tests only: a contract's cases, and RapidCheck's view of them.
+// For tests only: an operation's cases, and RapidCheck's view of them.
 #pragma once
 
 #include <functional>

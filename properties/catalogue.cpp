@@ -3,18 +3,19 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <deque>
 #include <span>
 
 #include "assay/core/error.h"
 #include "assay/core/plugin_library.h"
-#include "assay/properties/delta/backward_contract.h"
-#include "assay/properties/delta/cpu/kernels.h"
-#include "assay/properties/delta/decode_contract.h"
-#include "assay/properties/delta/prefill_contract.h"
-#include "assay/properties/ncp/contracts.h"
-#include "assay/properties/ncp/cpu_kernels.h"
-#include "assay/properties/pace/contracts.h"
-#include "assay/properties/pace/cpu/kernels.h"
+#include "assay/cpu/delta/kernels.h"
+#include "assay/cpu/pace/kernels.h"
+#include "assay/properties/delta/backward.h"
+#include "assay/properties/delta/decode.h"
+#include "assay/properties/delta/layer_parts.h"
+#include "assay/properties/delta/prefill.h"
+#include "assay/properties/ncp/table.h"
+#include "assay/properties/pace/operations.h"
 
 namespace assay {
 namespace {
@@ -41,34 +42,35 @@ std::vector<Kernel> only(const std::string& address, const std::vector<Kernel>& 
   reject("there is no kernel '{}'. There are: {}", address, fmt::join(known, ", "));
 }
 
-std::vector<const Contract*> built_in_contracts() {
-  std::vector<const Contract*> all{&delta::prefill_contract(),   &delta::backward_contract(),
-                                   &delta::decode_contract(),    &pace::quantize_contract(),
-                                   &pace::dequantize_contract(), &pace::prefill_contract(),
-                                   &pace::decode_contract()};
-  all.insert(all.end(), ncp::contracts().begin(), ncp::contracts().end());
+std::vector<const Operation*> built_in_operations() {
+  std::vector<const Operation*> all{&delta::prefill_operation(),   &delta::backward_operation(),
+                                    &delta::decode_operation(),    &pace::quantize_operation(),
+                                    &pace::dequantize_operation(), &pace::prefill_operation(),
+                                    &pace::decode_operation()};
+  for (const auto table :
+       {ncp::operations, delta::causal_conv_operations, delta::gated_norm_operations}) {
+    for (const Operation& operation : table()) all.push_back(&operation);
+  }
   return all;
 }
 
-std::vector<const Contract*>& all_contracts() {
-  static std::vector<const Contract*> all = built_in_contracts();
+std::vector<const Operation*>& all_operations() {
+  static std::vector<const Operation*> all = built_in_operations();
   return all;
 }
 
 }  // namespace
 
-const std::vector<const Contract*>& contracts() { return all_contracts(); }
+const std::vector<const Operation*>& operations() { return all_operations(); }
 
-void add_contract(std::unique_ptr<const Contract> contract) {
-  static std::vector<std::unique_ptr<const Contract>> owned;
-  const auto has_its_name = [&](const Contract* other) {
-    return other->name() == contract->name();
-  };
-  if (std::ranges::any_of(built_in_contracts(), has_its_name)) {
-    reject("{} is built in: choose another name", contract->name());
+void add_operation(Operation operation) {
+  static std::deque<Operation> owned;
+  const auto has_its_name = [&](const Operation* other) { return other->name == operation.name; };
+  if (std::ranges::any_of(built_in_operations(), has_its_name)) {
+    reject("{} is built in: choose another name", operation.name);
   }
-  std::erase_if(all_contracts(), has_its_name);
-  all_contracts().push_back(owned.emplace_back(std::move(contract)).get());
+  std::erase_if(all_operations(), has_its_name);
+  all_operations().push_back(&owned.emplace_back(std::move(operation)));
 }
 
 std::vector<Kernel> built_in_kernels(const std::string& device) {
@@ -77,7 +79,6 @@ std::vector<Kernel> built_in_kernels(const std::string& device) {
     std::vector<assay_kernel> all(prefill.begin(), prefill.end());
     all.insert(all.end(), {delta::cpu_backward_kernel(), delta::cpu_decode_kernel()});
     all.insert(all.end(), pace::cpu_kernels().begin(), pace::cpu_kernels().end());
-    all.insert(all.end(), ncp::cpu_kernels().begin(), ncp::cpu_kernels().end());
     return addressed(all, "");
   }
   const auto path = bundled_plugin("gpu");
@@ -104,7 +105,7 @@ std::vector<Kernel> load_kernels(const std::string& address) {
 }
 
 Target make_target(const Kernel& kernel, const std::string& overrides,
-                   const std::vector<const Contract*>& known) {
+                   const std::vector<const Operation*>& known) {
   try {
     Declaration declaration = parse_declaration({kernel.functions.declaration, overrides}, known);
     const Device device = open_device(declaration.device);

@@ -9,10 +9,10 @@
 
 namespace assay {
 
-const std::vector<const Contract*>& contracts();
-// Adds a user's operation, or replaces the one that a user added under this name. Every contract
+const std::vector<const Operation*>& operations();
+// Adds a user's operation, or replaces the one that a user added under this name. Every operation
 // lives until the process ends. Not while another thread uses assay. Throws InputError.
-void add_contract(std::unique_ptr<const Contract> contract);
+void add_operation(Operation operation);
 
 // Those for "cpu" or for "cuda". None for CUDA if assay was built without nvcc.
 std::vector<Kernel> built_in_kernels(const std::string& device);
@@ -24,6 +24,6 @@ std::vector<Kernel> load_kernels(const std::string& address);
 
 // `overrides` is JSON that changes the kernel's own declaration. Throws InputError.
 Target make_target(const Kernel& kernel, const std::string& overrides = "{}",
-                   const std::vector<const Contract*>& known = contracts());
+                   const std::vector<const Operation*>& known = operations());
 
 }  // namespace assay

@@ -16,7 +16,7 @@ if(NOT SKBUILD)
   return()
 endif()
 install(TARGETS _native assay_gpu assay_power_module LIBRARY DESTINATION assay)
-install(FILES ${PROJECT_SOURCE_DIR}/core/plugin.h DESTINATION assay/include)
+install(FILES ${PROJECT_SOURCE_DIR}/include/plugin.h DESTINATION assay/include)
 # The wheel carries its shared libraries, so that it runs on a machine that could not build it.
 set_target_properties(_native assay_power_module PROPERTIES INSTALL_RPATH $ORIGIN)
 foreach(target benchmark::benchmark fmt::fmt)

@@ -37,26 +37,26 @@ Call call_of(const nb::dict& inputs, const std::string& options) {
 
 nb::dict reference(const std::string& op, const nb::dict& inputs, const std::string& options,
                    const std::string& conventions) {
-  const Contract& contract = find_contract(op, contracts());
+  const Operation& operation = find_operation(op, operations());
   Call call = call_of(inputs, options);
   for (const auto& [name, value] : call.options) {
-    if (contract.tensor(name) != nullptr && std::holds_alternative<std::string>(value))
+    if (operation.tensor(name) != nullptr && std::holds_alternative<std::string>(value))
       reject("{} is a str, but must be an array", name);
   }
   call.conventions = settings_of(conventions);
-  return to_numpy(contract.reference({call}).front());
+  return to_numpy(operation.reference({call}).front());
 }
 
-Words operations() {
+Words operation_names() {
   Words names;
-  for (const Contract* contract : contracts()) names.push_back(contract->name());
+  for (const Operation* operation : operations()) names.push_back(operation->name);
   return names;
 }
 
 // Empty if the outputs pass.
 std::string objection_to_outputs(const std::string& declaration, const nb::dict& inputs,
                                  const std::string& options, const nb::dict& outputs) {
-  const Declaration declared = parse_declaration({declaration}, contracts());
+  const Declaration declared = parse_declaration({declaration}, operations());
   return assay::objection_to_outputs(declared, call_of(inputs, options), to_tensors(outputs));
 }
 
@@ -68,9 +68,9 @@ Kernel only_kernel(const std::string& address) {
 }
 
 // Options reach a kernel as numbers. These tell what each stands for.
-nlohmann::json choices_of(const Contract& contract) {
+nlohmann::json choices_of(const Operation& operation) {
   nlohmann::json choices = nlohmann::json::object();
-  for (const Knob& knob : contract.outline().knobs) {
+  for (const Knob& knob : operation.knobs) {
     for (const Value& choice : knob.choices) choices[knob.name].push_back(value_to_json(choice));
   }
   return choices;
@@ -80,24 +80,34 @@ nlohmann::json choices_of(const Contract& contract) {
 std::string resolve(const std::string& declaration, const std::string& native_address) {
   const std::string own =
       native_address.empty() ? "{}" : only_kernel(native_address).functions.declaration;
-  const Declaration declared = parse_declaration({own, declaration}, contracts());
+  const Declaration declared = parse_declaration({own, declaration}, operations());
   Words families;
-  for (const Family& family : declared.contract->outline().families)
-    families.push_back(family.name);
+  for (const Family& family : declared.operation->families) families.push_back(family.name);
   Words outputs;
   Words in_outs;
   Words may_be_fp32;
-  for (const TensorSpec& spec : declared.contract->outline().tensors) {
+  for (const TensorSpec& spec : declared.operation->tensors) {
     if (spec.role == Role::output) outputs.push_back(spec.name);
     if (spec.role == Role::in_out) in_outs.push_back(spec.name);
     if (spec.may_be_fp32) may_be_fp32.push_back(spec.name);
   }
-  return nlohmann::json{{"op", declared.contract->name()},
+  // A function asks for one of these by having the parameter.
+  nlohmann::json on_request = nlohmann::json::object();
+  for (const Knob& knob : declared.operation->knobs) {
+    const auto& tensors = declared.operation->tensors;
+    const auto optional = std::ranges::find_if(tensors, [&](const TensorSpec& spec) {
+      return spec.when.has(knob.name) && declared.operation->option(knob.name) == nullptr;
+    });
+    if (knob.on_request)
+      on_request[optional == tensors.end() ? knob.name : optional->name] = knob.name;
+  }
+  return nlohmann::json{{"on_request", on_request},
+                        {"op", declared.operation->name},
                         {"like", declared.like},
                         {"device", declared.device},
                         {"families", families},
-                        {"choices", choices_of(*declared.contract)},
-                        {"words", declared.contract->outline().words},
+                        {"choices", choices_of(*declared.operation)},
+                        {"words", declared.operation->words},
                         {"outputs", outputs},
                         {"in_outs", in_outs},
                         {"may_be_fp32", may_be_fp32}}
@@ -142,7 +152,7 @@ std::pair<std::string, std::string> check_one(nb::handle source, const std::stri
                        .heat_maps = !files.html.empty()};
   if (chosen.has("seconds")) options.seconds = chosen.number("seconds");
   for (const Path& path : inputs) {
-    for (const Case& input : read_cases(path, &target.contract(), contracts()))
+    for (const Case& input : read_cases(path, &target.operation(), operations()))
       options.inputs.push_back(input);
   }
   ProgressLine progress;
@@ -160,7 +170,7 @@ void save_capture(const Path& path, const std::string& op,
                   const std::vector<std::pair<nb::dict, std::string>>& recorded) {
   Calls calls;
   for (const auto& [inputs, options] : recorded) calls.push_back(call_of(inputs, options));
-  write_capture(path, find_contract(op, contracts()), calls);
+  write_capture(path, find_operation(op, operations()), calls);
 }
 
 int run_command(const Words& words, const Words& launcher, const nb::callable& load) {
@@ -187,7 +197,7 @@ NB_MODULE(_native, module) {
   module.def("reference", reference);
   module.def("resolve", resolve, nanobind::arg("declaration"),
              nanobind::arg("native_address") = "");
-  module.def("operations", operations);
+  module.def("operations", operation_names);
   module.def("objection_to_outputs", objection_to_outputs);
   module.def("check", check_one);
   module.def("save_capture", save_capture);

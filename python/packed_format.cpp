@@ -4,7 +4,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "assay/properties/pace/contracts.h"
+#include "assay/properties/pace/operations.h"
 #include "assay/python/parts.h"
 #include "assay/reference/pace/layout.h"
 #include "assay/reference/pace/pool_format.h"
@@ -20,7 +20,7 @@ std::tuple<std::map<std::string, int64_t>, int64_t, int64_t> packed_format(
                                                    value_heads, {key_dim, value_dim}, wide_heads);
   std::map<std::string, int64_t> numbers;
   for (const std::string& name : pace::PoolFormat::option_names())
-    numbers[name] = static_cast<int64_t>(pace::decode_contract().option_number(options, name));
+    numbers[name] = static_cast<int64_t>(pace::decode_operation().option_number(options, name));
   return {numbers, pace::StateLayout(format.states).bytes, pace::SlotLayout(format).bytes};
 }
 

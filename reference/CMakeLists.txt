@@ -28,5 +28,6 @@ assay_test(reference
           delta/theory/tasks_test.cpp small_product_test.cpp
   LIBRARIES assay::reference)
 
+add_subdirectory(autodiff)
 add_subdirectory(pace)
 add_subdirectory(ncp)

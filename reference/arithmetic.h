@@ -1,161 +1,182 @@
-// What the reference's templates compute with. Eigen is slow to compile: include this only from the
-// files that instantiate them.
+// The one rounding policy, which every reference is written over.
+//
+// In double or at 50 digits it rounds nothing beyond what the type does. In float or Moved it is an
+// honest model: it rounds what the precision class allows a kernel to round, on a moved grid.
 #pragma once
 
-#include <Eigen/Core>
 #include <cmath>
-#include <span>
+#include <memory>
+#include <string>
+#include <type_traits>
 #include <vector>
 
-#include "assay/core/tensor.h"
+#include "assay/reference/moved.h"
 #include "assay/reference/precision.h"
-#include "assay/reference/small_product.h"
 
 namespace assay {
 
 template <class Real>
-using Matrix = Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-template <class Real>
-using Vector = Eigen::Matrix<Real, Eigen::Dynamic, 1>;
-
-// Eigen compiles a product anew for each kind of operand. These keep that to a minimum.
-template <class Real>
-void add_product(const Matrix<Real>& a, const Matrix<Real>& b, Matrix<Real>& total) {
-  if constexpr (std::is_same_v<Real, double>) {
-    if (b.size() <= kLargestSmallOperand)
-      return add_small_product({a.data(), b.data(), total.data(), a.rows(), a.cols(), b.cols()});
-  }
-  total.noalias() += a * b;
+Real inverse_root(const Real& x) {
+  using std::sqrt;
+  return 1 / Real(sqrt(x));
 }
 
-template <class Real>
-Matrix<Real> product(const Matrix<Real>& a, const Matrix<Real>& b) {
-  if constexpr (std::is_same_v<Real, double>) {
-    Matrix<Real> total = Matrix<Real>::Zero(a.rows(), b.cols());
-    add_product(a, b, total);
-    return total;
-  } else {
-    return a * b;
-  }
-}
-
-template <class Real>
-Matrix<Real> scale_rows(const Vector<Real>& factors, const Matrix<Real>& x) {
-  return factors.asDiagonal() * x;
-}
-
-// Each row of `a` with the same row of `b`.
-template <class Real>
-Vector<Real> row_dots(const Matrix<Real>& a, const Matrix<Real>& b) {
-  return a.cwiseProduct(b).rowwise().sum();
-}
-
-// Rounds nothing beyond what `Scalar` does.
+// `Dense` is any container of Real with data() and size().
 template <class Scalar>
-struct ExactArithmetic {
+class Arithmetic {
+ public:
   using Real = Scalar;
+  static constexpr bool kIsModel = std::is_same_v<Real, float> || std::is_same_v<Real, Moved>;
 
-  Matrix<Real> operand(Matrix<Real> x) const { return x; }
-  // The same without a copy, for a large matrix.
-  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
-  const Matrix<Real>& operand_view(const Matrix<Real>& x) const { return x; }
-  Matrix<Real> inverse_operand(Matrix<Real> x) const { return x; }
-  void carry(Matrix<Real>& /*state*/) const {}
-  Matrix<Real> times(const Matrix<Real>& a, const Matrix<Real>& b) const { return product(a, b); }
-  Vector<Real> dots(const Matrix<Real>& a, const Matrix<Real>& b) const { return row_dots(a, b); }
-  Matrix<Real> sum(const Matrix<Real>& a, const Matrix<Real>& b) const { return a + b; }
-  void accumulate(const Matrix<Real>& a, const Matrix<Real>& b, Matrix<Real>& total) const {
-    add_product(a, b, total);
+  Arithmetic() { static_assert(!kIsModel, "a model needs a precision"); }
+  Arithmetic(const Precision& precision, DType input_type, int model)
+      : model_(
+            std::make_shared<Model>(Model{precision, Rounding(precision.level, input_type, model),
+                                          Moved::Grid(input_type, model), model})) {
+    static_assert(kIsModel, "the truth has no precision class");
   }
-  Real difference(const Real& later, const Real& earlier) const { return later - earlier; }
-  Real decay(const Real& x) const {
-    using std::exp;
-    return exp(x);
-  }
-  Real rsqrt(const Real& x) const {
-    using std::sqrt;
-    return 1 / sqrt(x);
-  }
-};
 
-// fp32, with the roundings of one honest model.
-struct ModelArithmetic {
-  using Real = float;
-  Rounding rounding;
+  const Rounding& rounding() const { return model_->rounding; }
+  // Half of the models add from the other end, and fold a factor into the other operand.
+  bool is_mirrored() const { return kIsModel && model_->index % 2 == 1; }
+
+  Real load(double x) const {
+    if constexpr (std::is_same_v<Real, Moved>) {
+      return {x, &model_->grid};
+    } else {
+      return static_cast<Real>(x);
+    }
+  }
+
+  // --- What a class rounds
 
   template <class Dense>
-  static std::span<float> elements(Dense& x) {
-    return {x.data(), static_cast<size_t>(x.size())};
+  Dense operand(Dense x) const {
+    if (allows(PrecisionClass::split)) apply(&Rounding::matrix_operand, x);
+    return x;
+  }
+  // The same, with no copy of a large matrix where nothing is rounded.
+  template <class Dense>
+  std::conditional_t<kIsModel, Dense, const Dense&> operand_view(const Dense& x) const {
+    if constexpr (kIsModel) {
+      return operand(x);
+    } else {
+      return x;  // NOLINT(bugprone-return-const-ref-from-parameter)
+    }
+  }
+  template <class Dense>
+  Dense inverse_operand(Dense x) const {
+    apply(&Rounding::inverse_operand, x);
+    return x;
+  }
+  // What one step holds for the next: a state, or an intermediate result.
+  template <class Dense>
+  void store(Dense& x) const {
+    if (allows(PrecisionClass::narrow_state)) apply(&Rounding::stored, x);
+  }
+  // What frameworks hand from one kernel to the next, in any class.
+  template <class Dense>
+  void to_input_type(Dense& x) const {
+    apply(&Rounding::to_input_type, x);
+  }
+  // The same, if the kernel's declaration lists `what` under `rounds`.
+  template <class Dense>
+  void round_if_declared(const std::string& what, Dense& x) const {
+    if (kIsModel && model_->precision.rounds.contains(what)) to_input_type(x);
   }
 
-  Matrix<float> operand(Matrix<float> x) const {
-    rounding.matrix_operand(elements(x));
-    return x;
-  }
-  Matrix<float> operand_view(const Matrix<float>& x) const { return operand(x); }
-  Matrix<float> inverse_operand(Matrix<float> x) const {
-    rounding.inverse_operand(elements(x));
-    return x;
-  }
-  void carry(Matrix<float>& state) const { rounding.carried_state(elements(state)); }
-  Matrix<float> times(const Matrix<float>& a, const Matrix<float>& b) const {
-    const auto first = rounding.first_term(a.cols());
-    if (!first) return product(a, b);
-    Matrix<float> sums = Matrix<float>::Zero(a.rows(), b.cols());
-    for (int64_t i = 0; i < a.rows(); ++i) {
-      for (int64_t j = *first; j < a.cols(); ++j) sums.row(i) += a(i, j) * b.row(j);
-      for (int64_t j = 0; j < *first; ++j) sums.row(i) += a(i, j) * b.row(j);
+  // --- Functions, which hardware only approximates
+
+  Real exp(const Real& x) const {
+    using std::exp;
+    if constexpr (kIsModel) {
+      return load(rounding().exp(static_cast<float>(x)));
+    } else {
+      return exp(x);
     }
-    return sums;
   }
-  Vector<float> dots(const Matrix<float>& a, const Matrix<float>& b) const {
-    const auto first = rounding.first_term(a.cols());
-    if (!first) return row_dots(a, b);
-    Vector<float> sums = Vector<float>::Zero(a.rows());
-    for (int64_t step = 0; step < a.cols(); ++step) {
-      const int64_t j = (*first + step) % a.cols();
-      sums += a.col(j).cwiseProduct(b.col(j));
+  Real log(const Real& x) const {
+    using std::log;
+    if constexpr (kIsModel) {
+      // A softmax of one term is exactly 1 in any kernel.
+      return load(static_cast<float>(x) == 1 ? 0 : rounding().log(static_cast<float>(x)));
+    } else {
+      return log(x);
     }
-    return sums;
   }
-  Matrix<float> sum(const Matrix<float>& a, const Matrix<float>& b) const {
-    Matrix<float> total = a + b;
-    rounding.add_cancellation_errors(a.data(), b.data(), elements(total));
-    return total;
+  Real rsqrt(const Real& x) const {
+    if constexpr (kIsModel) {
+      return load(rounding().rsqrt(static_cast<float>(x)));
+    } else {
+      return inverse_root(x);
+    }
   }
-  void accumulate(const Matrix<float>& a, const Matrix<float>& b, Matrix<float>& total) const {
-    total = sum(total, product(a, b));
+  // eˣ as a factor that fades a state.
+  Real decay(const Real& x) const {
+    if constexpr (kIsModel) {
+      return load(rounding().decay(static_cast<float>(x)));
+    } else {
+      return exp(x);
+    }
   }
-  float difference(float later, float earlier) const { return rounding.difference(later, earlier); }
-  float decay(float x) const { return rounding.decay(x); }
-  float rsqrt(float x) const { return rounding.rsqrt(x); }
+
+  // --- Sums
+
+  // Of two sums that a kernel finds in different ways.
+  Real difference(const Real& later, const Real& earlier) const {
+    if constexpr (kIsModel) {
+      return load(rounding().difference(static_cast<float>(later), static_cast<float>(earlier)));
+    } else {
+      return later - earlier;
+    }
+  }
+  // Where a sum starts if it is to be added strictly one by one. Nothing: in any order.
+  std::optional<int64_t> first_term(int64_t terms) const {
+    if constexpr (kIsModel) {
+      return rounding().first_term(terms);
+    } else {
+      return std::is_arithmetic_v<Real> ? std::nullopt : std::optional<int64_t>(0);
+    }
+  }
+  // The same for a matrix product, whose rounded operands would hide the order.
+  std::optional<int64_t> first_term_of_product(int64_t terms) const {
+    return kIsModel && !allows(PrecisionClass::tensor_core) ? first_term(terms) : std::nullopt;
+  }
+
+  // What a quantizer gets in place of `x`, whose true value is `exact`.
+  std::vector<float> before_quantizing(const std::vector<double>& x,
+                                       const std::vector<double>& exact, size_t columns) const {
+    if constexpr (kIsModel) {
+      return rounding().before_quantizing(x, exact, columns);
+    } else {
+      return {x.begin(), x.end()};
+    }
+  }
+
+ private:
+  struct Model {
+    Precision precision;
+    Rounding rounding;
+    Moved::Grid grid;
+    int index;
+  };
+
+  bool allows(PrecisionClass level) const { return kIsModel && model_->precision.level >= level; }
+
+  template <class Dense>
+  void apply([[maybe_unused]] void (Rounding::*round)(std::span<float>) const,
+             [[maybe_unused]] Dense& x) const {
+    if constexpr (std::is_same_v<Real, float>) {
+      (rounding().*round)({x.data(), static_cast<size_t>(x.size())});
+    } else if constexpr (kIsModel) {
+      std::vector<float> plain(x.size());
+      for (size_t i = 0; i < plain.size(); ++i) plain[i] = static_cast<float>(x.data()[i]);
+      (rounding().*round)(plain);
+      for (size_t i = 0; i < plain.size(); ++i) x.data()[i] = load(plain[i]);
+    }
+  }
+
+  std::shared_ptr<const Model> model_;  // Null for the truth. Each Moved points into it.
 };
-
-// `rows` runs of `columns` adjacent elements, `row_stride` apart.
-template <class Real>
-Matrix<Real> read_matrix(const Tensor& tensor, int64_t first, int64_t rows, int64_t row_stride,
-                         int64_t columns) {
-  Matrix<Real> matrix(rows, columns);
-  std::vector<double> row(columns);
-  const auto size = static_cast<int64_t>(size_of(tensor.dtype()));
-  const std::byte* const bytes = tensor.bytes().data();
-  for (int64_t i = 0; i < rows; ++i) {
-    // One head's rows are pages apart, where the processor does not look ahead by itself.
-    for (int64_t at = 0; i + 4 < rows && at < columns * size; at += 64)
-      __builtin_prefetch(bytes + (first + (i + 4) * row_stride) * size + at);
-    tensor.read(first + i * row_stride, row);
-    for (int64_t j = 0; j < columns; ++j) matrix(i, j) = static_cast<Real>(row[j]);
-  }
-  return matrix;
-}
-
-template <class Real>
-void write_matrix(const Matrix<Real>& matrix, Tensor& tensor, int64_t first, int64_t row_stride) {
-  std::vector<double> row(matrix.cols());
-  for (int64_t i = 0; i < matrix.rows(); ++i) {
-    for (int64_t j = 0; j < matrix.cols(); ++j) row[j] = static_cast<double>(matrix(i, j));
-    tensor.write(first + i * row_stride, row);
-  }
-}
 
 }  // namespace assay

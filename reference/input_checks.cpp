@@ -75,6 +75,48 @@ void require_known_names(const TensorMap& inputs, const std::vector<std::string>
   }
 }
 
+Integers integers_of(const Tensor& tensor, const std::string& name) {
+  if (tensor.shape().size() != 1) {
+    reject("{} has shape {}, but must have one axis", name, to_string(tensor.shape()));
+  }
+  // An empty list has no type of its own, and NumPy calls it fp64.
+  if (is_floating(tensor.dtype()) && tensor.size() > 0) {
+    reject("{} has type {}, but must hold integers", name, name_of(tensor.dtype()));
+  }
+  Integers values(tensor.size());
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    values[i] = static_cast<int64_t>(std::clamp(tensor.get(i), -0x1p62, 0x1p62));
+  }
+  return values;
+}
+
+Tensor tensor_of(const Integers& values, DType dtype) {
+  return {dtype, {std::ssize(values)}, std::vector<double>(values.begin(), values.end())};
+}
+
+void require_labels(const Integers& labels, int64_t vocabulary) {
+  for (size_t i = 0; i < labels.size(); ++i) {
+    if (labels[i] == kIgnoredLabel || (labels[i] >= 0 && labels[i] < vocabulary)) continue;
+    reject("labels[{}] is {}, outside the vocabulary of {}; only {} is ignored", i, labels[i],
+           vocabulary, kIgnoredLabel);
+  }
+}
+
+Integers lengths_from(const Integers& cu_seqlens, std::optional<int64_t> rows) {
+  if (cu_seqlens.empty() || cu_seqlens.front() != 0) reject("cu_seqlens must start with 0");
+  Integers lengths;
+  for (size_t i = 1; i < cu_seqlens.size(); ++i) {
+    if (cu_seqlens[i] < cu_seqlens[i - 1]) {
+      reject("cu_seqlens falls from {} to {} at index {}", cu_seqlens[i - 1], cu_seqlens[i], i);
+    }
+    lengths.push_back(cu_seqlens[i] - cu_seqlens[i - 1]);
+  }
+  if (rows && cu_seqlens.back() != *rows) {
+    reject("cu_seqlens ends at {}, but there are {} tokens", cu_seqlens.back(), *rows);
+  }
+  return lengths;
+}
+
 size_t convention_choice(const Settings& conventions, const std::string& name,
                          const std::vector<std::string>& choices) {
   return choice("convention", conventions, name, choices);

@@ -4,7 +4,7 @@
 #include <boost/multiprecision/cpp_bin_float.hpp>
 #include <boost/multiprecision/eigen.hpp>
 
-#include "assay/reference/arithmetic.h"
+#include "assay/reference/matrix.h"
 
 namespace assay {
 

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "assay/core/error.h"
+#include "assay/core/random.h"
 
 namespace assay {
 namespace {
@@ -44,12 +45,14 @@ PrecisionClass parse_precision_class(std::string_view name) {
   reject("unknown precision '{}': use fp32, split, tensor-core or narrow-state", name);
 }
 
+// Steps of the golden ratio spread any number of grids evenly over an octave.
+double grid_factor(int model) { return std::exp2(std::fmod(model * (std::numbers::phi - 1), 1.0)); }
+
 Rounding::Rounding(PrecisionClass level, DType input_type, int model)
     : level_(level),
       input_type_(input_type),
       model_(model),
-      // Steps of the golden ratio spread any number of grids evenly over an octave.
-      grid_(static_cast<float>(std::exp2(std::fmod(model * (std::numbers::phi - 1), 1.0)))),
+      grid_(static_cast<float>(grid_factor(model))),
       bias_((model + model / 2) % 2 == 0 ? 1 + 0x1p-22F : 1 - 0x1p-22F) {}
 
 void Rounding::to_input_type(std::span<float> values) const {
@@ -80,8 +83,43 @@ void Rounding::inverse_operand(std::span<float> values) const {
   }
 }
 
-void Rounding::carried_state(std::span<float> values) const {
+void Rounding::library_operand(std::span<float> values) const {
+  matrix_operand(values);
+  if (level_ != PrecisionClass::fp32) return;
+  // One unit in the last place stands for the other orders. As in hardware, equal values get equal
+  // errors.
+  for (float& value : values) {
+    const bool up = (Random(model_)[std::bit_cast<int32_t>(value)].bits() & 1U) != 0;
+    value *= up ? 1 + 0x1p-23F : 1 - 0x1p-23F;
+  }
+}
+
+void Rounding::stored(std::span<float> values) const {
   if (level_ == PrecisionClass::narrow_state) to_input_type(values);
+}
+
+std::vector<float> Rounding::before_quantizing(std::span<const double> x,
+                                               std::span<const double> exact, size_t columns,
+                                               int64_t occasion) const {
+  // A model may be exact by luck, where a kernel is a few units in the last place off.
+  constexpr double kLeast = 0x1p-21;
+  std::vector<double> distances(columns);
+  for (size_t i = 0; i < x.size(); ++i) {
+    double& distance = distances[i % columns];
+    distance = std::max({distance, 2 * std::abs(x[i] - exact[i]), kLeast * std::abs(x[i])});
+  }
+  // Entries that all move outwards take their scale along, and the large ones cross no tie. So
+  // after the first pair of models, half of them move the other way.
+  const int direction = 1 - 2 * (model_ % 2);
+  const int pair = model_ / 2;
+  const Random choices = Random(pair)[occasion];
+  std::vector<float> result(x.size());
+  for (size_t i = 0; i < x.size(); ++i) {
+    const double away = x[i] == 0 ? 0 : std::copysign(distances[i % columns], x[i]);
+    const bool is_opposed = pair != 0 && choices[static_cast<int64_t>(i)].below(2) == 0;
+    result[i] = static_cast<float>(x[i] + (is_opposed ? -direction : direction) * away);
+  }
+  return result;
 }
 
 double Rounding::cancellation_error(double a, double b) const {
@@ -118,9 +156,9 @@ float Rounding::difference(float later, float earlier) const {
 }
 
 std::optional<int64_t> Rounding::first_term(int64_t terms) const {
-  // That is slow. The first models settle most cases, and rounded operands hide the order anyway.
+  // That is slow, and the first models decide most cases.
   constexpr int kQuickModels = 4;
-  if (model_ < kQuickModels || level_ >= PrecisionClass::tensor_core) return std::nullopt;
+  if (model_ < kQuickModels) return std::nullopt;
   return terms * (model_ - kQuickModels) / 13 % std::max<int64_t>(terms, 1);
 }
 

@@ -3,8 +3,11 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "assay/core/dtype.h"
 
@@ -15,7 +18,7 @@ enum class PrecisionClass : uint8_t {
   fp32,          // Its outputs only.
   split,         // Matrix operands, to a sum of two 16-bit numbers.
   tensor_core,   // Matrix operands, to the input type; to tf32 if that is fp32.
-  narrow_state,  // The carried state, to the input type.
+  narrow_state,  // Whatever one step holds for the next, to the input type.
 };
 
 inline constexpr PrecisionClass kLoosestClass = PrecisionClass::narrow_state;
@@ -31,9 +34,11 @@ struct Precision {
 
   PrecisionClass level = PrecisionClass::fp32;
   int64_t chunk_rows = 64;
-  bool rounds_beta = false;        // To the input type.
-  bool rounds_normalised = false;  // The normalised q and k, likewise.
+  std::set<std::string> rounds{};  // What else goes to the input type. The operation names these.
 };
+
+// The factor, from 1 to 2, by which an honest model's grid is moved.
+double grid_factor(int model);
 
 // The roundings of honest model number `model`.
 //
@@ -47,7 +52,14 @@ class Rounding {
   void matrix_operand(std::span<float> values) const;
   // Inside a triangular inverse, where no sound kernel goes below fp16's 11 bits.
   void inverse_operand(std::span<float> values) const;
-  void carried_state(std::span<float> values) const;
+  // Of a product that a library computes, which adds in the same order for every model.
+  void library_operand(std::span<float> values) const;
+  void stored(std::span<float> values) const;
+  // `x` moved by twice its error in each column: outwards in even models, and inwards in odd ones.
+  // So any code that a kernel may round the other way is rounded so in some model. One entry can be
+  // near a tie twice, so each `occasion` moves the entries differently.
+  std::vector<float> before_quantizing(std::span<const double> x, std::span<const double> exact,
+                                       size_t columns, int64_t occasion = 0) const;
 
   // These two keep one promise: an error below fp32's roundoff of the values that it was computed
   // from is never a failure, however small the truth is.
@@ -69,7 +81,7 @@ class Rounding {
   // Of two running sums that were rounded apart, as in a parallel scan, each by as much as it can
   // be. One such rounding may decide an output's error, so chance is not left to show it.
   float difference(float later, float earlier) const;
-  // Where a dot product of so many terms starts, if it adds them strictly one by one. Libraries
+  // Where a sum of so many terms starts, if it adds them strictly one by one. Libraries
   // add in several lanes, which is more exact, and would give every model the same error.
   std::optional<int64_t> first_term(int64_t terms) const;
   // The error, high or low, of so many rounded terms that are added one by one, and whose squares

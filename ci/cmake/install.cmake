@@ -27,9 +27,11 @@ endif()
 if(ASSAY_COMMAND)
   install(TARGETS assay assay_power_module ${destinations})
 endif()
-install(DIRECTORY core gpu properties reference report DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/assay
-        FILES_MATCHING PATTERN *.h)
-install(FILES core/plugin.h DESTINATION include/assay/plugin)
+install(DIRECTORY include/assay/ core gpu properties reference report
+        DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/assay FILES_MATCHING PATTERN *.h PATTERN plugin.h EXCLUDE)
+foreach(folder core plugin)
+  install(FILES include/plugin.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/assay/${folder})
+endforeach()
 
 write_basic_package_version_file(assay-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ci/cmake/assay-config.cmake ci/cmake/gpu_plugin.cmake

@@ -1,11 +1,12 @@
 # How a folder declares its library and its tests.
 
-# Headers are included as "assay/<folder>/<name>.h", here as after installation.
+# Headers are included as "assay/<folder>/<name>.h", here as after installation. The stable ones lie
+# in include/, and the others beside their sources.
 if(NOT ASSAY_INCLUDE_DIR)
   set(ASSAY_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
 endif()
 file(MAKE_DIRECTORY ${ASSAY_INCLUDE_DIR}/assay)
-foreach(folder core reference report properties gpu drift fuzz golden bench cli python)
+foreach(folder core reference report properties cpu gpu drift fuzz golden bench cli python)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${ASSAY_INCLUDE_DIR}/assay/${folder} SYMBOLIC)
 endforeach()
 
@@ -14,7 +15,7 @@ add_library(assay_plugin INTERFACE)
 add_library(assay::plugin ALIAS assay_plugin)
 set_target_properties(assay_plugin PROPERTIES EXPORT_NAME plugin)
 file(MAKE_DIRECTORY ${ASSAY_INCLUDE_DIR}/assay/plugin)
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/core/plugin.h ${ASSAY_INCLUDE_DIR}/assay/plugin/plugin.h SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include/plugin.h ${ASSAY_INCLUDE_DIR}/assay/plugin/plugin.h SYMBOLIC)
 target_include_directories(assay_plugin INTERFACE $<BUILD_INTERFACE:${ASSAY_INCLUDE_DIR}/assay/plugin>
                                                   $<INSTALL_INTERFACE:include/assay/plugin>)
 
@@ -26,7 +27,8 @@ function(assay_hot)
 endfunction()
 
 function(assay_configure target)
-  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${ASSAY_INCLUDE_DIR}>)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${ASSAY_INCLUDE_DIR}>
+                                               $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:C,CXX>:${ASSAY_CXX_FLAGS}>")
 endfunction()
 

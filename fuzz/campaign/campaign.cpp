@@ -24,10 +24,10 @@ constexpr size_t kMostKinds = 32;
 constexpr int64_t kCasesPerClimb = 4;
 constexpr int64_t kCasesPerPropertyCase = 4;
 
-int64_t count_variants(const Examiner& examiner, const CampaignOptions& options) {
-  const int64_t declared = examiner.target().declaration.variants;
+int64_t count_variants(const Tester& tester, const CampaignOptions& options) {
+  const int64_t declared = tester.target().declaration.variants;
   if (declared > 0 || (options.seconds && *options.seconds <= 0)) return declared;
-  return compiles_slowly(examiner) ? kDefaultVariants : 0;
+  return compiles_slowly(tester) ? kDefaultVariants : 0;
 }
 
 class Campaign {
@@ -35,12 +35,11 @@ class Campaign {
   Campaign(const Target& target, Runner& runner, const CampaignOptions& options)
       : target_(target),
         options_(options),
-        selected_(select_families(target.contract(), options.families)),
+        selected_(select_families(target.operation(), options.families)),
         corpus_(options.corpus_folder, target),
-        examiner_(target, runner),
+        tester_(target, runner),
         tally_(target, options.seed),
-        source_(target.declaration,
-                {options.seed, count_variants(examiner_, options), options.huge}),
+        source_(target.declaration, {options.seed, count_variants(tester_, options), options.huge}),
         families_(families_that_apply()),
         mixer_(target.declaration, source_, families_, options.seed),
         part_{.shard_count = options.shard.count, .shards = {options.shard.number}} {}
@@ -61,7 +60,7 @@ class Campaign {
     if (unlisted_ > 0) {
       tally_.note(fmt::format("{} failed in still other ways", counted(unlisted_, "case")));
     }
-    Report report = tally_.finish(examiner_.runner().kernel_seconds());
+    Report report = tally_.finish(tester_.runner().kernel_seconds());
     report.campaign = part_;
     if (index_ < end && !interrupted()) note_untried_families(report);
     return report;
@@ -112,7 +111,7 @@ class Campaign {
   // The corpus may come from a run with other flags.
   bool is_in_scope(const Case& test_case) const {
     const Recipe& recipe = test_case.recipe;
-    const Family* family = target_.contract().family(recipe.family);
+    const Family* family = target_.operation().family(recipe.family);
     if (family != nullptr && std::ranges::find(selected_, family) == selected_.end()) return false;
     if (test_case.generated) return !source_.objection(recipe.knobs);
     return !recipe.knobs.has("layout") ||
@@ -120,12 +119,12 @@ class Campaign {
   }
 
   void replay(const Corpus::Entry& entry) {
-    const Contract& contract = target_.contract();
-    for (const Case& test_case : read_cases(entry.path, &contract, {&contract})) {
+    const Operation& operation = target_.operation();
+    for (const Case& test_case : read_cases(entry.path, &operation, {&operation})) {
       if (!is_in_scope(test_case)) continue;
-      const Family* family = contract.family(test_case.recipe.family);
+      const Family* family = operation.family(test_case.recipe.family);
       const bool with_properties =
-          !joins_cases(contract, test_case) && (family == nullptr || family->has_properties);
+          !joins_cases(operation, test_case) && (family == nullptr || family->has_properties);
       const Verdict verdict = examine(test_case, with_properties, part_.replayed);
       if (verdict.outcome == Outcome::passed && test_case.generated && !entry.has_failed) {
         corpus_.offer(test_case.recipe, verdict.budgets);
@@ -145,17 +144,17 @@ class Campaign {
     const Sequence sequence =
         summit ? Sequence{mixer_.neighbour(*summit, random["step"])} : mixer_.draw(index_);
     if (sequence.empty()) return;
-    const Case test_case = case_of(target_.contract(), sequence);
-    const bool with_properties = sequence.size() == 1 &&
-                                 random["properties"].below(kCasesPerPropertyCase) == 0 &&
-                                 target_.contract().family(test_case.recipe.family)->has_properties;
+    const Case test_case = case_of(target_.operation(), sequence);
+    const bool with_properties =
+        sequence.size() == 1 && random["properties"].below(kCasesPerPropertyCase) == 0 &&
+        target_.operation().family(test_case.recipe.family)->has_properties;
     const Verdict verdict =
         examine(test_case, with_properties, summit ? part_.climbed : part_.drawn);
     if (verdict.outcome == Outcome::passed && test_case.generated) {
       corpus_.offer(test_case.recipe, verdict.budgets);
     }
     if (verdict.outcome != Outcome::failed || is_known(verdict.finding)) return;
-    const FailingCase fewest = shrink_sequence(examiner_, source_, sequence, verdict.finding,
+    const FailingCase fewest = shrink_sequence(tester_, source_, sequence, verdict.finding,
                                                seconds_to_shrink(verdict.finding));
     record(verdict.finding, shrunk(fewest));
   }
@@ -164,7 +163,7 @@ class Campaign {
     show(test_case.recipe.family);
     Scope scope{.all_properties = with_properties};
     if (failures_.empty()) scope.strictest_from = tally_.strictest();
-    Verdict verdict = examiner_.examine(test_case, scope);
+    Verdict verdict = tester_.test(test_case, scope);
     if (!is_cut_short(verdict)) {
       tally_.add(test_case.recipe.family, verdict);
       ++count;
@@ -187,7 +186,7 @@ class Campaign {
 
   FailingCase shrunk(const FailingCase& failing) const {
     show("shrinking a failure in " + failing.test_case.recipe.family);
-    return shrink(examiner_, source_, failing, seconds_to_shrink(failing.finding));
+    return shrink(tester_, source_, failing, seconds_to_shrink(failing.finding));
   }
 
   // Findings that looked different may shrink to the same.
@@ -197,10 +196,10 @@ class Campaign {
     if (places_.contains(kind)) {
       ++failures_[places_[kind]].cases;
     } else {
-      Failure failure = write_up(examiner_, source_, smallest, options_.failure_folder);
-      if (joins_cases(target_.contract(), smallest.test_case)) {
+      Failure failure = write_up(tester_, source_, smallest, options_.failure_folder);
+      if (joins_cases(target_.operation(), smallest.test_case)) {
         for (const Call& call : std::span(smallest.test_case.calls).subspan(1)) {
-          failure.smallest_case += "; then " + target_.contract().phrase({call});
+          failure.smallest_case += "; then " + target_.operation().phrase({call});
         }
       }
       places_[kind] = add_failure(failures_, failure);
@@ -213,7 +212,7 @@ class Campaign {
   const CampaignOptions& options_;
   std::vector<const Family*> selected_;
   Corpus corpus_;
-  Examiner examiner_;
+  Tester tester_;
   Tally tally_;
   RecipeSource source_;
   std::vector<const Family*> families_;

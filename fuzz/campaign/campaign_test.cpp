@@ -69,7 +69,7 @@ TEST(Campaign, ShardsRunExactlyTheCasesOfTheWhole) {
 TEST(Campaign, MixesSizesLayoutsAndSequencesInsideTheDomain) {
   const Target target = small_target();
   const RecipeSource source(target.declaration, {});
-  const Mixer mixer(target.declaration, source, {target.contract().family("slow-decay")}, 0);
+  const Mixer mixer(target.declaration, source, {target.operation().family("slow-decay")}, 0);
   std::map<std::string, std::set<Value>> seen;
   std::set<size_t> lengths;
   for (int64_t index = 0; index < 400; ++index) {
@@ -140,7 +140,7 @@ TEST(Campaign, FindsAFaultThatNeedsTwoCallsOfDifferentLengths) {
   };
   const Report report = campaign({.cases = 200, .failure_folder = folder.path()}, stale);
   ASSERT_EQ(report.failures.size(), 1U) << to_text(report);
-  const std::vector<Case> saved = read_cases(report.failures[0].file, nullptr, contracts());
+  const std::vector<Case> saved = read_cases(report.failures[0].file, nullptr, operations());
   ASSERT_EQ(saved.front().calls.size(), 2U);
   EXPECT_EQ(tokens_of(saved.front().calls[0]), 1);
   EXPECT_THAT(report.failures[0].smallest_case, HasSubstr("; then "));

@@ -24,7 +24,7 @@ std::string as_file_name(std::string text) {
 
 Corpus::Corpus(const fs::path& root, const Target& target) {
   if (root.empty()) return;
-  folder_ = root / target.contract().name() / as_file_name(target.name());
+  folder_ = root / target.operation().name / as_file_name(target.name());
   require_writable(folder_ / "probe");
 }
 

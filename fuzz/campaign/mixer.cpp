@@ -47,7 +47,7 @@ Integers other_list(Integers list, Random random) {
 Mixer::Mixer(const Declaration& declaration, const RecipeSource& source,
              std::vector<const Family*> families, uint64_t seed)
     : declaration_(declaration),
-      contract_(*declaration.contract),
+      operation_(*declaration.operation),
       source_(source),
       families_(std::move(families)),
       random_(Random(seed)["mixer"]) {}
@@ -64,16 +64,16 @@ Value Mixer::other_value(const Knob& knob, const Value& current, Random random) 
 }
 
 std::optional<Recipe> Mixer::with_knob_changed(const Recipe& recipe, Random random) const {
-  const Family& family = *contract_.family(recipe.family);
+  const Family& family = *operation_.family(recipe.family);
   std::vector<const Knob*> free;
-  for (const Knob& knob : contract_.outline().knobs) {
+  for (const Knob& knob : operation_.knobs) {
     if (family.needs.has(knob.name) || !recipe.knobs.has(knob.name)) continue;
     if (source_.keeps_variants() && knob.cost != KnobCost::free) continue;
     // A list of sizes has far more to offer than a flag.
     free.insert(free.end(), std::holds_alternative<Integers>(knob.choices.front()) ? 4 : 1, &knob);
   }
-  const double most_bytes = std::max(kRoomyBytes, contract_.bytes(recipe.knobs));
-  const double most_seconds = std::max(kRoomySeconds, contract_.seconds_to_judge(recipe.knobs));
+  const double most_bytes = std::max(kRoomyBytes, operation_.bytes(recipe.knobs));
+  const double most_seconds = std::max(kRoomySeconds, operation_.seconds_to_judge(recipe.knobs));
   for (int attempt = 0; attempt < kAttempts && !free.empty(); ++attempt) {
     const Knob& knob = *free[random[attempt]["knob"].below(std::ssize(free))];
     Recipe changed = recipe;
@@ -83,8 +83,8 @@ std::optional<Recipe> Mixer::with_knob_changed(const Recipe& recipe, Random rand
     const bool turns_far =
         LayoutChoice::from(changed.knobs).is_far() && !LayoutChoice::from(recipe.knobs).is_far();
     if (changed.knobs != recipe.knobs && !turns_far && !source_.objection(changed.knobs) &&
-        contract_.bytes(changed.knobs) <= most_bytes &&
-        contract_.seconds_to_judge(changed.knobs) <= most_seconds) {
+        operation_.bytes(changed.knobs) <= most_bytes &&
+        operation_.seconds_to_judge(changed.knobs) <= most_seconds) {
       return changed;
     }
   }

@@ -29,7 +29,7 @@ class Mixer {
   Value other_value(const Knob& knob, const Value& current, Random random) const;
 
   const Declaration& declaration_;
-  const Contract& contract_;
+  const Operation& operation_;
   const RecipeSource& source_;
   std::vector<const Family*> families_;
   Random random_;

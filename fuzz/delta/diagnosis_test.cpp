@@ -17,17 +17,17 @@ using testing::Not;
 std::vector<std::string> hints_for(Fault fault, const std::string& family) {
   const Target target = make_target(kernel_of(emulated_prefill(), "emulated", {.fault = fault}));
   LocalRunner runner(target);
-  const Examiner examiner(target, runner);
+  const Tester tester(target, runner);
   const RecipeSource source(target.declaration, {});
-  const Plan plan = make_plan(source, {target.contract().family(family)});
+  const Plan plan = make_plan(source, {target.operation().family(family)});
   for (const PlannedCase& planned : plan.cases) {
-    const Case test_case{planned.recipe, target.contract().generate(planned.recipe)};
-    const Verdict verdict = examiner.examine(test_case);
+    const Case test_case{planned.recipe, target.operation().generate(planned.recipe)};
+    const Verdict verdict = tester.test(test_case);
     if (verdict.outcome != Outcome::failed) continue;
     // More time than a check allows, so that a busy machine gives the same hints.
     constexpr double kSeconds = 600;
-    const FailingCase smallest = shrink(examiner, source, {test_case, verdict.finding}, kSeconds);
-    std::vector<std::string> hints = diagnose(examiner, source, smallest, kSeconds);
+    const FailingCase smallest = shrink(tester, source, {test_case, verdict.finding}, kSeconds);
+    std::vector<std::string> hints = diagnose(tester, source, smallest, kSeconds);
     hints.push_back(smallest.finding.where);
     return hints;
   }
@@ -40,7 +40,7 @@ Probing probing_of(Fault fault, const std::string& overrides = "{}", const Setti
       make_target(kernel_of(emulated_prefill(), "emulated", {.fault = fault}), overrides);
   LocalRunner runner(target);
   const RecipeSource source(target.declaration, {.variants = target.declaration.variants});
-  return probe_conventions(Examiner(target, runner), source, fixed);
+  return probe_conventions(Tester(target, runner), source, fixed);
 }
 
 TEST(Diagnosis, NamesTheConventionAndItsFlag) {

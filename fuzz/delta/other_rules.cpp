@@ -5,7 +5,7 @@
 
 #include "assay/core/random.h"
 #include "assay/fuzz/tolerances.h"
-#include "assay/properties/delta/prefill_contract.h"
+#include "assay/properties/delta/prefill.h"
 
 namespace assay::fuzz {
 namespace {
@@ -165,7 +165,7 @@ Cases flashinfer_cases(uint64_t seed) {
   for (const auto& [first, second] : {std::pair{61, 128}, std::pair{128, 61}}) {
     add({DType::fp16, {first}}, fraction, decay, true);
     const Tensor state =
-        delta::prefill_contract().reference({cases.back().call}).front().at("final_state");
+        delta::prefill_operation().reference({cases.back().call}).front().at("final_state");
     add({DType::fp16, {second}}, fraction, decay, true);
     cases.back().call.inputs["initial_state"] = state.to(DType::fp32);
   }

@@ -34,7 +34,7 @@ TEST(Emulation, PassesWithoutAFault) {
 }
 
 // On these cases the verdict sees nothing, so the catch is the property's own. A graph needs a
-// device, and has its fault in the examiner's test.
+// device, and has its fault in the tester's test.
 void expect_each_property_to_catch(const EmulatedOperation& operation, const Settings& knobs) {
   const std::map<std::string, Fault> faults{{"causal", Fault::anchored_on_last_row},
                                             {"anticausal", Fault::chunk_wide_upstream_scale},
@@ -46,7 +46,7 @@ void expect_each_property_to_catch(const EmulatedOperation& operation, const Set
                                             {"deterministic", Fault::order_varies},
                                             {"fresh-offsets", Fault::offsets_cached},
                                             {"fresh-contents", Fault::gates_cached}};
-  for (const Property& property : find_contract(operation.op, contracts()).outline().properties) {
+  for (const Property& property : find_operation(operation.op, operations()).properties) {
     if (property.name == "graph") continue;
     const Target target =
         target_of({.fault = faults.at(property.name), .precision = operation.precision}, operation);
@@ -55,8 +55,7 @@ void expect_each_property_to_catch(const EmulatedOperation& operation, const Set
         target.declaration, "ordinary",
         knobs.with(
             {{"updates", int64_t{1}}, {"packed", true}, {"gate", true}, {"dtype", "fp32"s}}));
-    const Verdict verdict =
-        Examiner(target, runner).examine(test_case, {.property = property.name});
+    const Verdict verdict = Tester(target, runner).test(test_case, {.property = property.name});
     EXPECT_EQ(verdict.finding.check, property.name)
         << operation.op << ": " << verdict.finding.summary;
     if (verdict.finding.summary.find("budgets off") == std::string::npos) continue;

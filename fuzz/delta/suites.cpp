@@ -28,7 +28,7 @@ KernelMaker maker_of(const EmulatedOperation& operation, const std::string& name
 Suite suite_of(const EmulatedOperation& operation, const std::vector<Variant>& variants) {
   constexpr std::array kForms{"direct", "wy", "substitution"};
   constexpr std::array kOrders{"forwards", "backwards", "tiles"};
-  Suite suite{.contract = &find_contract(operation.op, contracts()),
+  Suite suite{.operation = &find_operation(operation.op, operations()),
               .precision = operation.precision,
               .sound = maker_of(operation, "sound", Fault::none),
               .size_traits = {"tokens", "value_heads"}};
@@ -48,7 +48,7 @@ Suite suite_of(const EmulatedOperation& operation, const std::vector<Variant>& v
     });
   }
   for (const Kernel& kernel : built_in_kernels("cpu")) {
-    if (&make_target(kernel).contract() == suite.contract)
+    if (&make_target(kernel).operation() == suite.operation)
       suite.correct_kernels.emplace_back([=] { return kernel; });
   }
   return suite;

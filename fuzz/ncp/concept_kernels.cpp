@@ -139,18 +139,19 @@ std::vector<Emulated> concept_kernels() {
   const std::vector<Planted> shifts{{"unshifted", "a concept reaches the tokens that made it"},
                                     {"late", "a concept arrives one position late"},
                                     kAcrossDocuments};
-  return {{"pool", pool, {kAcrossDocuments, {"divides-by-four", "the mean assumes a span of 4"}}},
-          {"assign",
-           assign,
-           {{"expanded-square", "distances come from ‖e‖² − 2x·e, which cancels"},
-            {"last-of-a-tie", "the highest index wins a tie"},
-            {"index-in-bf16", "the index passes through bf16"},
-            kPhantomColumns}},
-          {"mixture",
-           mixture,
-           {{"raw-ignored", "raw is accepted and ignored"}, kPhantomColumns, kNoMaximum}},
-          {"shift", shift, shifts},
-          {"inject", inject, shifts}};
+  return {
+      {"ncp.pool", pool, {kAcrossDocuments, {"divides-by-four", "the mean assumes a span of 4"}}},
+      {"ncp.assign",
+       assign,
+       {{"expanded-square", "distances come from ‖e‖² − 2x·e, which cancels"},
+        {"last-of-a-tie", "the highest index wins a tie"},
+        {"index-in-bf16", "the index passes through bf16"},
+        kPhantomColumns}},
+      {"ncp.mixture",
+       mixture,
+       {{"raw-ignored", "raw is accepted and ignored"}, kPhantomColumns, kNoMaximum}},
+      {"ncp.shift", shift, shifts},
+      {"ncp.inject", inject, shifts}};
 }
 
 }  // namespace assay::fuzz::ncp

@@ -49,6 +49,7 @@ class Job {
 
   bool has(std::string_view fault) const { return variant_.fault == fault; }
   bool is_backward() const { return variant_.is_backward; }
+  bool has_tensor(const char* name) const { return assay_find_tensor(&call_, name) != nullptr; }
   float option(const char* name) const;
   int64_t integer(const char* name) const { return static_cast<int64_t>(option(name)); }
   int64_t extent(const char* tensor, int axis) const;

@@ -14,7 +14,7 @@ struct Planted {
 };
 
 struct Emulated {
-  const char* op;  // Without "ncp." and "_backward".
+  const char* op;  // Without "_backward".
   void (*run)(const Job&);
   std::vector<Planted> faults;
 };
@@ -24,6 +24,8 @@ std::vector<Emulated> loss_kernels();
 std::vector<Emulated> routing_kernels();
 std::vector<Emulated> block_kernels();
 std::vector<Emulated> optimizer_kernels();
+// Those of DeltaProduct's layer, which are written in the same way.
+std::vector<Emulated> layer_kernels();
 
 inline constexpr Planted kPhantomColumns{"phantom-columns", "a tile's padding scores 0"};
 inline constexpr Planted kNoMaximum{"no-maximum", "the softmax does not take off the maximum"};

@@ -119,20 +119,20 @@ std::vector<Emulated> loss_kernels() {
   const Planted segments_lost{"segments-lost", "Algorithm 1 lacks its 1/S"};
   const Planted shifted_twice{"shifted-twice", "the labels are shifted twice"};
   const Planted counts_ignored{"counts-ignored", "ignored labels stay in the count"};
-  return {{"concept_loss",
+  return {{"ncp.concept_loss",
            concept_loss,
            {{"unshifted", "a prediction is scored against its own concept"},
             {"counts-all", "the mean is over M terms, not M − 1"},
             segments_lost,
             kAcrossDocuments}},
-          {"vq_loss",
+          {"ncp.vq_loss",
            vq_loss,
            {{"one-codebook", "every segment reads the first one's codewords"},
             segments_lost,
             {"no-commitment", "commitment is accepted and ignored", Shows::forward},
             {"commitment-moves", "the commitment term moves the codewords", Shows::backward},
             {"last-writer-wins", "a codeword gets the gradient of one concept", Shows::backward}}},
-          {"cross_entropy",
+          {"ncp.cross_entropy",
            cross_entropy,
            {shifted_twice,
             counts_ignored,
@@ -140,7 +140,7 @@ std::vector<Emulated> loss_kernels() {
             kPhantomColumns,
             kNoMaximum,
             {"nan-when-empty", "a loss with no terms is 0/0", Shows::forward}}},
-          {"head_loss",
+          {"ncp.head_loss",
            head_loss,
            {shifted_twice, counts_ignored, {"narrow-logits", "the logits pass through bf16"}}}};
 }

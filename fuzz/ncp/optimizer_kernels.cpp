@@ -69,12 +69,12 @@ void adamw(const Job& job) {
 }  // namespace
 
 std::vector<Emulated> optimizer_kernels() {
-  return {{"muon",
+  return {{"ncp.muon",
            muon,
            {{"four-steps", "the iteration stops one step early"},
             {"nesterov-ignored", "nesterov is accepted and ignored"},
             {"scale-of-rows", "the update is scaled by the rows, not the longer side"}}},
-          {"adamw",
+          {"ncp.adamw",
            adamw,
            {{"step-one-more", "the bias correction counts one step too many"},
             {"coupled-decay", "the decay goes through the moments, as in Adam"},

@@ -166,14 +166,14 @@ std::vector<Emulated> routing_kernels() {
   const Planted tanh_gelu{"tanh-gelu", "GELU is the approximation by tanh"};
   const Planted detached{"router-detached", "no gradient flows back through the router's input",
                          Shows::backward};
-  return {{"irc",
+  return {{"ncp.irc",
            irc,
            {{"routes-on-input", "the weights come from X_0, not the latest state"},
             {"softmax-ignored", "softmax is accepted and ignored"},
             tanh_gelu,
             detached}},
-          {"crc", crc, {{"uncentred", "the sources get RMSNorm"}, tanh_gelu, detached}},
-          {"attn_res",
+          {"ncp.crc", crc, {{"uncentred", "the sources get RMSNorm"}, tanh_gelu, detached}},
+          {"ncp.attn_res",
            attn_res,
            {{"centred-keys", "the keys get LayerNorm"},
             {"normalised-values", "the values are normalised too"}}}};

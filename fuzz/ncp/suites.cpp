@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "assay/fuzz/ncp/kernels.h"
-#include "assay/properties/ncp/contracts.h"
+#include "assay/properties/catalogue.h"
 
 namespace assay::fuzz {
 namespace {
@@ -43,18 +43,18 @@ KernelMaker maker_of(const std::string& op, const std::string& name, const Emula
   };
 }
 
-Suite suite_of(const Contract& contract, const Emulated& emulated, bool is_backward) {
+Suite suite_of(const Operation& operation, const Emulated& emulated, bool is_backward) {
   const auto maker = [&](const std::string& name, const std::string& fault, Order order) {
-    return maker_of(contract.name(), name, emulated, {fault, is_backward, order});
+    return maker_of(operation.name, name, emulated, {fault, is_backward, order});
   };
-  Suite suite{.contract = &contract,
+  Suite suite{.operation = &operation,
               .precision = PrecisionClass::fp32,
               .sound = maker("sound", "", Order::forwards),
               .size_traits = {}};
-  if (contract.knob("lengths") != nullptr || contract.knob("tokens") != nullptr) {
+  if (operation.knob("lengths") != nullptr || operation.knob("tokens") != nullptr) {
     suite.size_traits = {"tokens"};
   }
-  std::string prefix = contract.name() + "-";
+  std::string prefix = operation.name + "-";
   std::ranges::replace_if(prefix, [](char c) { return c == '.' || c == '_'; }, '-');
   const auto plant = [&](const char* kind, const Planted& fault) {
     if (fault.shows == (is_backward ? ncp::Shows::forward : ncp::Shows::backward)) return;
@@ -81,13 +81,14 @@ Suite suite_of(const Contract& contract, const Emulated& emulated, bool is_backw
 
 std::vector<Suite> ncp_suites() {
   std::vector<Suite> all;
-  for (const auto& kernels : {ncp::concept_kernels(), ncp::loss_kernels(), ncp::routing_kernels(),
-                              ncp::block_kernels(), ncp::optimizer_kernels()}) {
+  for (const auto& kernels :
+       {ncp::concept_kernels(), ncp::loss_kernels(), ncp::routing_kernels(), ncp::block_kernels(),
+        ncp::optimizer_kernels(), ncp::layer_kernels()}) {
     for (const Emulated& emulated : kernels) {
-      const std::string op = std::string("ncp.") + emulated.op;
-      for (const Contract* contract : assay::ncp::contracts()) {
-        if (contract->name() != op && contract->name() != op + "_backward") continue;
-        all.push_back(suite_of(*contract, emulated, contract->name() != op));
+      const std::string op = emulated.op;
+      for (const Operation* operation : operations()) {
+        if (operation->name != op && operation->name != op + "_backward") continue;
+        all.push_back(suite_of(*operation, emulated, operation->name != op));
       }
     }
   }

@@ -4,7 +4,7 @@
 
 namespace assay::fuzz {
 
-// One for each of NCP's contracts.
+// One for each of NCP's operations.
 std::vector<Suite> ncp_suites();
 
 }  // namespace assay::fuzz

@@ -5,9 +5,9 @@
 #include <numbers>
 #include <numeric>
 
+#include "assay/cpu/delta/stream.h"
+#include "assay/cpu/pace/state_kernel.h"
 #include "assay/fuzz/pace/pool_faults.h"
-#include "assay/properties/delta/cpu/stream.h"
-#include "assay/properties/pace/cpu/state_kernel.h"
 
 namespace assay::pace::planted {
 namespace {

@@ -135,8 +135,8 @@ struct GridLimit : PoolKernel {
 
 }  // namespace
 
-const Operation& decode_operation() {
-  static const Operation operation{
+const Planting& decode_planting() {
+  static const Planting planting{
       "pace.decode",
       "pace-decode-",
       kDecode<PoolKernel>,
@@ -175,7 +175,7 @@ const Operation& decode_operation() {
            {"limits", "grid-limit", "the grid ends at 65,535 heads", kDecode<GridLimit>}},
           shared_decode_faults()),
       correct_decodes()};
-  return operation;
+  return planting;
 }
 
 }  // namespace assay::pace::planted

@@ -7,7 +7,7 @@
 
 namespace assay::pace::planted {
 
-Kernel kernel_of(const Operation& operation, const std::string& name, Run run,
+Kernel kernel_of(const Planting& planting, const std::string& name, Run run,
                  PrecisionClass precision, bool needs_packed) {
   struct Owner {
     std::string name;
@@ -15,11 +15,11 @@ Kernel kernel_of(const Operation& operation, const std::string& name, Run run,
     Memory memory;
   };
   const auto owner = std::make_shared<Owner>();
-  owner->name = operation.prefix + name;
+  owner->name = planting.prefix + name;
   owner->declaration = fmt::format(
-      R"({{"op": "{}", "precision": "{}", "promises": ["{}"]{}}})", operation.op,
-      name_of(precision), fmt::join(operation.promises, R"(", ")"),
-      operation.packed || needs_packed ? R"(, "conventions": {"layout": "packed"})" : "");
+      R"({{"op": "{}", "precision": "{}", "promises": ["{}"]{}}})", planting.op, name_of(precision),
+      fmt::join(planting.promises, R"(", ")"),
+      planting.packed || needs_packed ? R"(, "conventions": {"layout": "packed"})" : "");
   Kernel kernel{.owner = owner};
   kernel.functions.name = owner->name.c_str();
   kernel.functions.declaration = owner->declaration.c_str();
@@ -30,12 +30,12 @@ Kernel kernel_of(const Operation& operation, const std::string& name, Run run,
 
 std::vector<Kernel> plugin_kernels() {
   std::vector<Kernel> kernels;
-  for (const Operation* operation : {&quantize_operation(), &dequantize_operation(),
-                                     &prefill_operation(), &decode_operation()}) {
-    kernels.push_back(kernel_of(*operation, "sound", operation->sound, operation->precision));
-    for (const Fault& fault : operation->faults) {
+  for (const Planting* planting :
+       {&quantize_planting(), &dequantize_planting(), &prefill_planting(), &decode_planting()}) {
+    kernels.push_back(kernel_of(*planting, "sound", planting->sound, planting->precision));
+    for (const Fault& fault : planting->faults) {
       kernels.push_back(
-          kernel_of(*operation, fault.name, fault.run, operation->precision, fault.needs_packed));
+          kernel_of(*planting, fault.name, fault.run, planting->precision, fault.needs_packed));
     }
   }
   return kernels;

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "assay/cpu/pace/kernels.h"
 #include "assay/properties/engine/target.h"
-#include "assay/properties/pace/cpu/kernels.h"
 
 namespace assay::pace::planted {
 
@@ -32,7 +32,7 @@ struct CorrectKernel {
   PrecisionClass precision = PrecisionClass::fp32;
 };
 
-struct Operation {
+struct Planting {
   const char* op;
   const char* prefix;  // Of its kernels' names.
   Run sound;
@@ -43,10 +43,10 @@ struct Operation {
   std::vector<CorrectKernel> correct_kernels;
 };
 
-const Operation& quantize_operation();
-const Operation& dequantize_operation();
-const Operation& prefill_operation();
-const Operation& decode_operation();
+const Planting& quantize_planting();
+const Planting& dequantize_planting();
+const Planting& prefill_planting();
+const Planting& decode_planting();
 
 std::vector<CorrectKernel> correct_quantizers();
 std::vector<CorrectKernel> correct_dequantizers();
@@ -54,7 +54,7 @@ std::vector<CorrectKernel> correct_prefills();
 std::vector<CorrectKernel> correct_decodes();
 
 // A kernel with no history.
-Kernel kernel_of(const Operation& operation, const std::string& name, Run run,
+Kernel kernel_of(const Planting& planting, const std::string& name, Run run,
                  PrecisionClass precision, bool needs_packed = false);
 // Each operation's "sound", and its faulty kernels.
 std::vector<Kernel> plugin_kernels();

@@ -7,7 +7,7 @@
 #include "assay/properties/arbitrary_case.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/check.h"
-#include "assay/properties/engine/examiner.h"
+#include "assay/properties/engine/tester.h"
 
 namespace assay::pace::planted {
 namespace {
@@ -16,34 +16,33 @@ using namespace std::string_literals;
 
 // The verdict passes the case, so the catch is the property's own. The sound kernel passes both.
 void expect_catch(
-    const std::string& property, const Operation& operation, const std::string& name,
+    const std::string& property, const Planting& planting, const std::string& name,
     const std::string& family, const Settings& knobs,
     const std::function<void(Call&)>& edit = [](Call&) {}) {
-  const Fault& fault = *std::ranges::find(operation.faults, name, &Fault::name);
-  for (const Run run : {fault.run, operation.sound}) {
-    const Target target = make_target(kernel_of(operation, name, run, operation.precision));
+  const Fault& fault = *std::ranges::find(planting.faults, name, &Fault::name);
+  for (const Run run : {fault.run, planting.sound}) {
+    const Target target = make_target(kernel_of(planting, name, run, planting.precision));
     const Settings usual{{"dtype", "fp32"s}, {"gate", true}, {"padding", "none"s}};
     Case test_case = case_of(target.declaration, family, usual.with(knobs));
     std::ranges::for_each(test_case.calls, edit);
     LocalRunner runner(target);
-    const Verdict verdict = Examiner(target, runner).examine(test_case, {.property = property});
+    const Verdict verdict = Tester(target, runner).test(test_case, {.property = property});
     ASSERT_TRUE(verdict.properties.contains(property)) << name << ": " << verdict.finding.summary;
-    EXPECT_EQ(verdict.properties.at(property), run == operation.sound)
-        << operation.op << " " << name;
+    EXPECT_EQ(verdict.properties.at(property), run == planting.sound) << planting.op << " " << name;
   }
 }
 
 TEST(PaceProperties, ThoseOfEqualBitsEachCatchAFault) {
   const Settings batch{{"calls", int64_t{1}}, {"scattered", true}};
-  for (const Operation* operation : {&prefill_operation(), &decode_operation()}) {
-    expect_catch("batch-invariant", *operation, "order-follows-batch", "slots", batch);
-    expect_catch("deterministic", *operation, "order-varies", "slots", batch);
+  for (const Planting* planting : {&prefill_planting(), &decode_planting()}) {
+    expect_catch("batch-invariant", *planting, "order-follows-batch", "slots", batch);
+    expect_catch("deterministic", *planting, "order-varies", "slots", batch);
   }
 }
 
 // In bf16, a rounding to int8 that is left out hides among the operands' own errors.
 TEST(PaceProperties, IntervalInvarianceCatchesAPrefillThatNeverRounds) {
-  expect_catch("interval-invariant", prefill_operation(), "never-rounds", "int8",
+  expect_catch("interval-invariant", prefill_planting(), "never-rounds", "int8",
                {{"dtype", "bf16"s},
                 {"lengths", Integers{300}},
                 {"key_heads", int64_t{1}},
@@ -52,11 +51,11 @@ TEST(PaceProperties, IntervalInvarianceCatchesAPrefillThatNeverRounds) {
 
 // A kernel need not promise that property, so the verdict must see such faults too.
 TEST(PaceFamilies, ExactRoundingShowsEveryWrongIntervalInBf16) {
-  const Operation& operation = prefill_operation();
+  const Planting& planting = prefill_planting();
   for (const std::string name :
        {"rounds-late", "never-rounds", "rounds-once", "counts-from-batch", "interval-ignored"}) {
-    const auto run = std::ranges::find(operation.faults, name, &Fault::name)->run;
-    const Target target = make_target(kernel_of(operation, name, run, operation.precision),
+    const auto run = std::ranges::find(planting.faults, name, &Fault::name)->run;
+    const Target target = make_target(kernel_of(planting, name, run, planting.precision),
                                       R"({"promises": [], "domain": {"dtype": "bf16",
                                           "key_dim": 32, "value_dim": 16, "group": 1}})");
     const Report report =
@@ -67,8 +66,8 @@ TEST(PaceFamilies, ExactRoundingShowsEveryWrongIntervalInBf16) {
 }
 
 TEST(PaceProperties, DriftCatchesADecayThatIsLeftOut) {
-  expect_catch("drift", decode_operation(), "weak-decay-skipped", "long-run",
-               {{"phases", "empty"s}}, [](Call& call) { call.inputs.at("g").set(0, -1); });
+  expect_catch("drift", decode_planting(), "weak-decay-skipped", "long-run", {{"phases", "empty"s}},
+               [](Call& call) { call.inputs.at("g").set(0, -1); });
 }
 
 // Two tokens follow the last inner rounding, so an entry that fell the other way is still a step
@@ -80,12 +79,11 @@ TEST(PaceFalseAlarms, TheModelsCrossTheTiesOfAnInnerRounding) {
                        {"dtype", "fp32"s}};
   for (const CorrectKernel& kernel : correct_prefills()) {
     const Target target =
-        make_target(kernel_of(prefill_operation(), kernel.name, kernel.run, kernel.precision));
+        make_target(kernel_of(prefill_planting(), kernel.name, kernel.run, kernel.precision));
     LocalRunner runner(target);
     for (const auto& [index, seed] : {std::pair{33, 177}, {17, 593}, {9, 2265}}) {
       const Verdict verdict =
-          Examiner(target, runner)
-              .examine(case_of(target.declaration, "intervals", knobs, index, seed));
+          Tester(target, runner).test(case_of(target.declaration, "intervals", knobs, index, seed));
       EXPECT_EQ(verdict.outcome, Outcome::passed)
           << kernel.name << " " << seed << ": " << verdict.finding.summary;
     }

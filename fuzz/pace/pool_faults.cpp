@@ -126,25 +126,25 @@ struct EntriesUndecayed : PoolKernel {
   float weight(const Record& /*record*/, const Entry& /*entry*/) const override { return 1; }
 };
 
-template <auto Operation>
+template <auto Step>
 assay_status tuning_repeats(void* context, const assay_call* call) {
-  if (static_cast<Memory*>(context)->calls++ == 0) run<PoolKernel, Operation>(context, call);
-  return run<PoolKernel, Operation>(context, call);
+  if (static_cast<Memory*>(context)->calls++ == 0) run<PoolKernel, Step>(context, call);
+  return run<PoolKernel, Step>(context, call);
 }
 
-template <auto Operation>
+template <auto Step>
 assay_status order_varies(void* context, const assay_call* call) {
   const bool is_other = static_cast<Memory*>(context)->calls++ % 3 == 1;
-  return (is_other ? run<Backwards, Operation> : run<PoolKernel, Operation>)(context, call);
+  return (is_other ? run<Backwards, Step> : run<PoolKernel, Step>)(context, call);
 }
 
-template <auto Operation>
+template <auto Step>
 assay_status order_follows_batch(void* context, const assay_call* call) {
   const bool is_alone = StridedView(*call, "slots").extent(0) == 1;
-  return (is_alone ? run<Backwards, Operation> : run<PoolKernel, Operation>)(context, call);
+  return (is_alone ? run<Backwards, Step> : run<PoolKernel, Step>)(context, call);
 }
 
-template <auto Operation>
+template <auto Step>
 assay_status slots_cached(void* context, const assay_call* call) {
   Memory& memory = *static_cast<Memory*>(context);
   std::vector<assay_tensor> tensors(call->tensors, call->tensors + call->tensor_count);
@@ -156,7 +156,7 @@ assay_status slots_cached(void* context, const assay_call* call) {
   slots.data = memory.bytes.data();
   assay_call changed = *call;
   changed.tensors = tensors.data();
-  return run<PoolKernel, Operation>(context, &changed);
+  return run<PoolKernel, Step>(context, &changed);
 }
 
 template <auto Op>

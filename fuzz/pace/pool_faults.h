@@ -1,7 +1,7 @@
 #pragma once
 
+#include "assay/cpu/pace/pool_kernel.h"
 #include "assay/fuzz/pace/planted.h"
-#include "assay/properties/pace/cpu/pool_kernel.h"
 
 namespace assay::pace::planted {
 

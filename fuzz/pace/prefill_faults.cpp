@@ -123,8 +123,8 @@ struct NeighboursGate : PoolKernel {
 
 }  // namespace
 
-const Operation& prefill_operation() {
-  static const Operation operation{
+const Planting& prefill_planting() {
+  static const Planting planting{
       "pace.prefill",
       "pace-prefill-",
       kPrefill<PoolKernel>,
@@ -161,7 +161,7 @@ const Operation& prefill_operation() {
             kPrefill<NeighboursGate>}},
           shared_prefill_faults()),
       correct_prefills()};
-  return operation;
+  return planting;
 }
 
 }  // namespace assay::pace::planted

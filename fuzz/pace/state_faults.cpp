@@ -1,7 +1,7 @@
 // The faults of pace.quantize and pace.dequantize.
+#include "assay/cpu/pace/state_kernel.h"
 #include "assay/fuzz/pace/planted.h"
 #include "assay/fuzz/pace/storage_faults.h"
-#include "assay/properties/pace/cpu/state_kernel.h"
 
 namespace assay::pace::planted {
 namespace {
@@ -155,44 +155,42 @@ constexpr Run kQuantize = run<Steps, &StateKernel::run_quantize>;
 template <class Steps>
 constexpr Run kDequantize = run<Steps, &StateKernel::run_dequantize>;
 
-template <auto Operation>
+template <auto Step>
 std::vector<Fault> shared_faults() {
   using Base = StateKernel;
   return {
-      {"limits", "offset-wraps", "an entry's offset has 32 bits", run<StateOffsetWraps, Operation>},
+      {"limits", "offset-wraps", "an entry's offset has 32 bits", run<StateOffsetWraps, Step>},
       {"limits", "row-offset-wraps", "a packed row's offset has 32 bits",
-       run<RowOffsetWraps<Base>, Operation>, true},
+       run<RowOffsetWraps<Base>, Step>, true},
       {"strides", "adjacent-state-rows", "a state's rows are taken to be adjacent",
-       run<AdjacentStateRows, Operation>},
+       run<AdjacentStateRows, Step>},
       {"strides", "adjacent-packed-rows", "the packed rows are taken to be adjacent",
-       run<AdjacentRows<Base>, Operation>, true},
+       run<AdjacentRows<Base>, Step>, true},
       {"transposition", "wrong-axis", "groups lie along the value axis, whatever axis says",
-       run<WrongAxis<Base>, Operation>},
+       run<WrongAxis<Base>, Step>},
       {"transposition", "scales-transposed", "the key axis's scales go column by column",
-       run<ScalesTransposed, Operation>},
+       run<ScalesTransposed, Step>},
       {"packing", "swapped-nibbles", "a byte's first code is in its high half",
-       run<SwappedNibbles<Base>, Operation>, true},
+       run<SwappedNibbles<Base>, Step>, true},
       {"packing", "bias-one-less", "int4 codes are stored plus 7, not plus 8",
-       run<BiasOneLess<Base>, Operation>, true},
-      {"widths", "wide-rows-ignored", "every row has the narrow width",
-       run<WideRowsIgnored, Operation>},
+       run<BiasOneLess<Base>, Step>, true},
+      {"widths", "wide-rows-ignored", "every row has the narrow width", run<WideRowsIgnored, Step>},
       {"widths", "rows-of-first-head", "every head has the wide rows of head 0",
-       run<RowsOfFirstHead, Operation>},
+       run<RowsOfFirstHead, Step>},
       {"conventions", "rotate-ignored", "rotate is accepted and ignored",
-       run<Ignores<Base, &Format::rotate>, Operation>},
+       run<Ignores<Base, &Format::rotate>, Step>},
       {"conventions", "rotates-each-group", "the rotation spans a group, not a line",
-       run<RotatesEachGroup, Operation>},
-      {"tails", "four-heads", "heads past the fourth get no values",
-       run<FourHeadsAtMost, Operation>},
+       run<RotatesEachGroup, Step>},
+      {"tails", "four-heads", "heads past the fourth get no values", run<FourHeadsAtMost, Step>},
       {"tails", "whole-tiles", "columns past the last tile of 32 are left out",
-       run<WholeTilesOnly, Operation>}};
+       run<WholeTilesOnly, Step>}};
 }
 
 }  // namespace
 
-const Operation& quantize_operation() {
+const Planting& quantize_planting() {
   using Base = StateKernel;
-  static const Operation operation{
+  static const Planting planting{
       "pace.quantize",
       "pace-quantize-",
       kQuantize<Base>,
@@ -228,11 +226,11 @@ const Operation& quantize_operation() {
                kQuantize<Ignores<Base, &Format::fp32_scales>>}},
              shared_faults<&StateKernel::run_quantize>()),
       correct_quantizers()};
-  return operation;
+  return planting;
 }
 
-const Operation& dequantize_operation() {
-  static const Operation operation{
+const Planting& dequantize_planting() {
+  static const Planting planting{
       "pace.dequantize",
       "pace-dequantize-",
       kDequantize<StateKernel>,
@@ -250,7 +248,7 @@ const Operation& dequantize_operation() {
                kDequantize<ScaleThroughBf16>}},
              shared_faults<&StateKernel::run_dequantize>()),
       correct_dequantizers()};
-  return operation;
+  return planting;
 }
 
 }  // namespace assay::pace::planted

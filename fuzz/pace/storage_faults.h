@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "assay/properties/pace/cpu/packer.h"
+#include "assay/cpu/pace/packer.h"
 
 namespace assay::pace::planted {
 

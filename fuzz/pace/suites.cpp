@@ -41,44 +41,44 @@ std::string family_for(const std::string& fault) {
 }
 
 // The correct kernels are the operation's variants, and the built-in ones.
-Suite suite_of(const Operation& operation, const std::vector<std::string>& size_traits) {
-  const auto maker_of = [&operation](const char* name, Run run, bool needs_packed) {
-    return [=, &operation](PrecisionClass precision) {
-      return kernel_of(operation, name, run, precision, needs_packed);
+Suite suite_of(const Planting& planting, const std::vector<std::string>& size_traits) {
+  const auto maker_of = [&planting](const char* name, Run run, bool needs_packed) {
+    return [=, &planting](PrecisionClass precision) {
+      return kernel_of(planting, name, run, precision, needs_packed);
     };
   };
-  Suite suite{.contract = &find_contract(operation.op, contracts()),
-              .precision = operation.precision,
-              .sound = maker_of("sound", operation.sound, false),
+  Suite suite{.operation = &find_operation(planting.op, operations()),
+              .precision = planting.precision,
+              .sound = maker_of("sound", planting.sound, false),
               .size_traits = size_traits};
-  for (const Fault& fault : operation.faults) {
-    suite.faults.push_back({std::string(operation.prefix) + fault.name, fault.kind, fault.summary,
+  for (const Fault& fault : planting.faults) {
+    suite.faults.push_back({std::string(planting.prefix) + fault.name, fault.kind, fault.summary,
                             "", maker_of(fault.name, fault.run, fault.needs_packed)});
   }
-  for (const CorrectKernel& correct : operation.correct_kernels) {
+  for (const CorrectKernel& correct : planting.correct_kernels) {
     suite.correct_kernels.emplace_back([make = maker_of(correct.name, correct.run, false),
                                         correct] { return make(correct.precision); });
   }
   for (const Kernel& kernel : built_in_kernels("cpu")) {
-    if (&make_target(kernel).contract() == suite.contract)
+    if (&make_target(kernel).operation() == suite.operation)
       suite.correct_kernels.emplace_back([=] { return kernel; });
   }
   return suite;
 }
 
-Suite pool_suite_of(const Operation& operation) {
-  Suite suite = suite_of(operation, {"tokens", "value_heads"});
+Suite pool_suite_of(const Planting& planting) {
+  Suite suite = suite_of(planting, {"tokens", "value_heads"});
   for (size_t i = 0; i < suite.faults.size(); ++i)
-    suite.faults[i].family = family_for(operation.faults[i].name);
+    suite.faults[i].family = family_for(planting.faults[i].name);
   suite.cases_in_tests = 90;
   return suite;
 }
 
 }  // namespace
 
-Suite pace_quantize_suite() { return suite_of(quantize_operation(), {"heads"}); }
-Suite pace_dequantize_suite() { return suite_of(dequantize_operation(), {"heads"}); }
-Suite pace_prefill_suite() { return pool_suite_of(prefill_operation()); }
-Suite pace_decode_suite() { return pool_suite_of(decode_operation()); }
+Suite pace_quantize_suite() { return suite_of(quantize_planting(), {"heads"}); }
+Suite pace_dequantize_suite() { return suite_of(dequantize_planting(), {"heads"}); }
+Suite pace_prefill_suite() { return pool_suite_of(prefill_planting()); }
+Suite pace_decode_suite() { return pool_suite_of(decode_planting()); }
 
 }  // namespace assay::fuzz

@@ -19,10 +19,10 @@ set(sanitized_sources
   fuzz/parsers/fuzzer.cpp fuzz/parsers/targets.cpp
   golden/vector.cpp
   properties/delta/decode_calls.cpp properties/delta/decode_inputs.cpp
-  properties/delta/prefill_dialect.cpp properties/delta/prefill_inputs.cpp
+  properties/delta/prefill_aliases.cpp properties/delta/prefill_inputs.cpp
   properties/delta/prefill_sizes.cpp properties/delta/stream.cpp properties/delta/swaps.cpp
-  properties/engine/case_file.cpp properties/engine/declaration.cpp properties/engine/dialect.cpp
-  properties/engine/domain.cpp properties/engine/layout.cpp
+  properties/engine/case_file.cpp properties/engine/declaration.cpp properties/engine/aliases.cpp
+  properties/engine/domain.cpp properties/engine/layout.cpp properties/engine/problem.cpp
   properties/pace/formats.cpp properties/pace/pool_inputs.cpp properties/pace/state_cases.cpp
   properties/worker/messages.cpp
   reference/delta/decode_problem.cpp reference/delta/prefill_problem.cpp reference/input_checks.cpp

@@ -17,6 +17,7 @@
 #include "assay/golden/vector.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/case_file.h"
+#include "assay/properties/engine/smaller.h"
 #include "assay/properties/worker/messages.h"
 #include "assay/reference/pace/scheme.h"
 #include "assay/report/json.h"
@@ -66,9 +67,9 @@ std::filesystem::path saved(const std::string& input) {
   return folder / "input";
 }
 
-bool is_small_and_sound(const Contract& contract, const Recipe& recipe) try {
-  if (contract.bytes(recipe.knobs) >= kMemoryLimit / 2) return false;
-  for (const Call& call : contract.generate(recipe)) contract.describe(call);
+bool is_small_and_sound(const Operation& operation, const Recipe& recipe) try {
+  if (operation.bytes(recipe.knobs) >= kMemoryLimit / 2) return false;
+  for (const Call& call : operation.generate(recipe)) operation.describe(call);
   return true;
 } catch (const InputError&) {
   return false;
@@ -76,14 +77,14 @@ bool is_small_and_sound(const Contract& contract, const Recipe& recipe) try {
 
 // The simplest choices need not suit each other, as when a group must divide an axis. One other
 // choice then mends that.
-std::optional<Recipe> mended(const Contract& contract, const Recipe& recipe) {
-  if (is_small_and_sound(contract, recipe)) return recipe;
-  for (const Knob& knob : contract.outline().knobs) {
-    if (contract.family(recipe.family)->needs.has(knob.name)) continue;
+std::optional<Recipe> mended(const Operation& operation, const Recipe& recipe) {
+  if (is_small_and_sound(operation, recipe)) return recipe;
+  for (const Knob& knob : operation.knobs) {
+    if (operation.family(recipe.family)->needs.has(knob.name)) continue;
     for (const Value& choice : knob.choices) {
       Recipe other = recipe;
       other.knobs.set(knob.name, choice);
-      if (is_small_and_sound(contract, other)) return other;
+      if (is_small_and_sound(operation, other)) return other;
     }
   }
   return std::nullopt;
@@ -92,16 +93,17 @@ std::optional<Recipe> mended(const Contract& contract, const Recipe& recipe) {
 // A tiny recipe of every family that can have one.
 std::vector<Recipe> find_small_recipes() {
   std::vector<Recipe> recipes;
-  for (const Contract* contract : contracts()) {
-    for (const Family& family : contract->outline().families) {
+  for (const Operation* operation : operations()) {
+    for (const Family& family : operation->families) {
       Settings knobs;
-      for (const Knob& knob : contract->outline().knobs) knobs.set(knob.name, knob.choices.front());
+      for (const Knob& knob : operation->knobs) knobs.set(knob.name, knob.choices.front());
       knobs = knobs.with(family.needs);
-      for (auto next = contract->smaller(knobs); !next.empty() && contract->bytes(knobs) > 512;
-           next = contract->smaller(knobs)) {
+      for (auto next = smaller_knobs(*operation, knobs);
+           !next.empty() && operation->bytes(knobs) > 512;
+           next = smaller_knobs(*operation, knobs)) {
         knobs = next.front();
       }
-      if (const auto recipe = mended(*contract, {contract->name(), family.name, 1, knobs}))
+      if (const auto recipe = mended(*operation, {operation->name, family.name, 1, knobs}))
         recipes.push_back(*recipe);
     }
   }
@@ -113,11 +115,11 @@ const std::vector<Recipe>& small_recipes() {
   return recipes;
 }
 
-Case small_case(const Contract& contract = *contracts().front()) {
-  const auto recipe = std::ranges::find(small_recipes(), contract.name(), &Recipe::op);
+Case small_case(const Operation& operation = *operations().front()) {
+  const auto recipe = std::ranges::find(small_recipes(), operation.name, &Recipe::op);
   if (recipe == small_recipes().end())
-    throw std::logic_error(contract.name() + " has no small case");
-  return {.recipe = *recipe, .calls = contract.generate(*recipe)};
+    throw std::logic_error(operation.name + " has no small case");
+  return {.recipe = *recipe, .calls = operation.generate(*recipe)};
 }
 
 void parse_safetensors(const std::string& input) {
@@ -138,9 +140,9 @@ Texts safetensors_seeds() {
 
 void parse_case(const std::string& input) {
   const TensorFile file = read_bytes(framed(input));
-  const Contract* unless_named = file.metadata.contains("op") ? nullptr : contracts().front();
-  for (const Case& test_case : cases_of_file(file, unless_named, contracts(), kMemoryLimit)) {
-    find_contract(test_case.recipe.op, contracts()).phrase(test_case.calls);
+  const Operation* unless_named = file.metadata.contains("op") ? nullptr : operations().front();
+  for (const Case& test_case : cases_of_file(file, unless_named, operations(), kMemoryLimit)) {
+    find_operation(test_case.recipe.op, operations()).phrase(test_case.calls);
   }
 }
 
@@ -155,8 +157,8 @@ Texts case_seeds() {
                          .metadata = {{"options", R"({"l2norm":true})"}}};
   Texts seeds{loosened(batch),
               loosened(file_of_calls("assay-capture", test_case.recipe.op, test_case.calls))};
-  for (const Contract* contract : contracts())
-    seeds.push_back(loosened(to_file(small_case(*contract))));
+  for (const Operation* operation : operations())
+    seeds.push_back(loosened(to_file(small_case(*operation))));
   return seeds;
 }
 
@@ -168,7 +170,7 @@ void parse_recipe(const std::string& input) {
                                      {"version", "1"},
                                      {"op", input.substr(0, split)},
                                      {"contents", input.substr(split)}}};
-  cases_of_file(file, nullptr, contracts(), kMemoryLimit);
+  cases_of_file(file, nullptr, operations(), kMemoryLimit);
 }
 
 Texts recipe_seeds() {
@@ -192,8 +194,8 @@ Texts golden_seeds() {
 }
 
 void parse_declaration_text(const std::string& input) {
-  const Declaration declaration = parse_declaration({input}, contracts());
-  for (const Knob& knob : declaration.contract->outline().knobs) {
+  const Declaration declaration = parse_declaration({input}, operations());
+  for (const Knob& knob : declaration.operation->knobs) {
     declaration.domain.choose_from(knob.name, knob.choices);
   }
 }
@@ -203,10 +205,10 @@ Texts declaration_seeds() {
       R"({"op": "delta.prefill", "chunk_rows": 128, "promises": ["graph"], "rounds": ["beta"],
                   "conventions": {"state": "vk", "epsilon": 1e-5}, "allocates_outputs": true,
                   "domain": {"key_dim": {"min": 16, "max": 64, "multiple_of": 16}, "scale": [0.5]}})"};
-  for (const Contract* contract : contracts()) {
-    for (const Preset& preset : contract->outline().presets) {
-      seeds.push_back(fmt::format(R"({{"op": "{}", "like": "{}", {})", contract->name(),
-                                  preset.name, preset.declaration.substr(1)));
+  for (const Operation* operation : operations()) {
+    for (const Preset& preset : operation->presets) {
+      seeds.push_back(fmt::format(R"({{"op": "{}", "like": "{}", {})", operation->name, preset.name,
+                                  preset.declaration.substr(1)));
     }
   }
   return seeds;
@@ -216,7 +218,7 @@ Texts declaration_seeds() {
 void parse_flags(const std::string& input) {
   std::istringstream lines(input);
   cli::TargetArguments arguments;
-  arguments.op = contracts().front()->name();
+  arguments.op = operations().front()->name;
   std::getline(lines, arguments.domain.emplace_back());
   std::getline(lines, arguments.conventions.emplace_back());
   std::getline(lines, arguments.variants);

@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "assay/golden/ncp/vectors.h"
-#include "assay/properties/ncp/operation.h"
+#include "assay/properties/on_tape.h"
 
 namespace assay::golden {
 namespace {
@@ -18,42 +18,43 @@ constexpr double kLog2 = std::numbers::ln2;
 struct Derivation {
   const char* op;
   const char* reason;
-  std::map<char, int64_t> sizes;
+  std::map<std::string, int64_t> sizes;
   Settings options;
   Numbers given;
   Numbers answers;
+  Settings optional{};  // The flags of its optional tensors.
 };
 
 Settings span_of_two() { return {{"span", int64_t{2}}}; }
 
 std::vector<Derivation> concept_path() {
-  return {{"pool",
+  return {{"ncp.pool",
            "The tail of the first document is in no mean.",
-           {{'T', 5}, {'M', 2}, {'d', 1}},
+           {{"T", 5}, {"M", 2}, {"d", 1}},
            span_of_two(),
            {{"hidden", {1, 3, 50, 4, 6}}, {"cu_seqlens", {0, 3, 5}}, {"d_concepts", {2, 6}}},
            {{"concepts", {2, 5}}, {"d_hidden", {1, 1, 0, 3, 3}}}},
-          {"assign",
+          {"ncp.assign",
            "Three of the four points lie as near to a later codeword.",
-           {{'M', 2}, {'d', 2}, {'S', 2}, {'N', 3}, {'w', 1}},
+           {{"M", 2}, {"d", 2}, {"S", 2}, {"N", 3}, {"w", 1}},
            {},
            {{"concepts", {2, 8, 4, 1}}, {"codebook", {5, 1, 3, 0, 7, 7}}},
            {{"index", {1, 1, 0, 0}}}},
-          {"mixture",
+          {"ncp.mixture",
            "A quarter of 4 and three quarters of 8.",
-           {{'M', 1}, {'d', 1}, {'S', 1}, {'N', 2}, {'w', 1}},
+           {{"M", 1}, {"d", 1}, {"S", 1}, {"N", 2}, {"w", 1}},
            {},
            {{"logits", {0, kLog3}}, {"codebook", {4, 8}}, {"d_predicted", {2}}},
            {{"predicted", {7}}, {"d_logits", {-1.5, 1.5}}, {"d_codebook", {0.5, 1.5}}}},
-          {"shift",
+          {"ncp.shift",
            "Each document's first token has no complete concept.",
-           {{'T', 5}, {'M', 2}, {'d', 1}},
+           {{"T", 5}, {"M", 2}, {"d", 1}},
            span_of_two(),
            {{"predicted", {10, 20}}, {"cu_seqlens", {0, 3, 5}}, {"d_out", {1, 2, 3, 4, 6}}},
            {{"out", {0, 10, 10, 0, 20}}, {"d_predicted", {5, 6}}}},
-          {"inject",
+          {"ncp.inject",
            "Positions 1 and 2 get the first prediction, and 3 and 4 the second.",
-           {{'T', 5}, {'M', 2}, {'d', 1}},
+           {{"T", 5}, {"M", 2}, {"d", 1}},
            span_of_two(),
            {{"hidden", {1, 2, 3, 4, 5}}, {"predicted", {10, 20}}, {"d_out", {1, 2, 3, 4, 5}}},
            {{"out", {1, 12, 13, 24, 25}}, {"d_hidden", {1, 2, 3, 4, 5}}, {"d_predicted", {5, 9}}}}};
@@ -61,30 +62,30 @@ std::vector<Derivation> concept_path() {
 
 std::vector<Derivation> losses() {
   const char* const two_terms = "The two targets have shares of 1/4 and 1/2.";
-  return {{"concept_loss",
+  return {{"ncp.concept_loss",
            "The squares 1 + 4 + 4 + 9, over two terms and two segments.",
-           {{'M', 3}, {'d', 2}},
+           {{"M", 3}, {"d", 2}},
            {{"segments", int64_t{2}}, {"normalization", std::string("algorithm")}},
            {{"predicted", {1, 2, 3, 4, 9, 9}}, {"concepts", {7, 7, 0, 0, 1, 1}}, {"d_loss", {2}}},
            {{"loss", {4.5}}, {"d_predicted", {1, 2, 2, 3, 0, 0}}}},
-          {"vq_loss",
+          {"ncp.vq_loss",
            "Each point is 1 from its codeword. The commitment adds no gradient.",
-           {{'M', 2}, {'d', 2}, {'S', 2}, {'N', 3}, {'w', 1}},
+           {{"M", 2}, {"d", 2}, {"S", 2}, {"N", 3}, {"w", 1}},
            {{"commitment", 0.25}},
            {{"concepts", {2, 8, 4, 1}},
             {"codebook", {5, 1, 3, 0, 7, 7}},
             {"index", {1, 1, 0, 0}},
             {"d_loss", {2}}},
            {{"loss", {1.25}}, {"d_codebook", {1, -1, 0, -1, -1, 0}}}},
-          {"cross_entropy",
+          {"ncp.cross_entropy",
            two_terms,
-           {{'T', 3}, {'V', 2}},
+           {{"T", 3}, {"V", 2}},
            {},
            {{"logits", {0, kLog3, 5, 5, 9, 0}}, {"labels", {0, 0, 1}}, {"d_loss", {2}}},
            {{"loss", {1.5 * kLog2}}, {"d_logits", {-0.75, 0.75, 0.5, -0.5, 0, 0}}}},
-          {"head_loss",
+          {"ncp.head_loss",
            two_terms,
-           {{'T', 3}, {'V', 2}, {'d', 1}},
+           {{"T", 3}, {"V", 2}, {"d", 1}},
            {},
            {{"hidden", {1, 0, 2}}, {"weight", {0, kLog3}}, {"labels", {0, 0, 1}}, {"d_loss", {2}}},
            {{"loss", {1.5 * kLog2}},
@@ -95,9 +96,9 @@ std::vector<Derivation> losses() {
 // From 10 up, GELU is the identity to 22 digits. Beside rows of 100, ε is nothing.
 std::vector<Derivation> routes() {
   const double turn = 3 * kLog3 / 32;
-  return {{"irc",
+  return {{"ncp.irc",
            "The weights are 10 and 1 - 20.",
-           {{'J', 2}, {'T', 1}, {'d', 1}},
+           {{"J", 2}, {"T", 1}, {"d", 1}},
            {},
            {{"states", {3, 10}},
             {"w1", {1, 2}},
@@ -109,9 +110,9 @@ std::vector<Derivation> routes() {
             {"d_w1", {30, -100}},
             {"d_w2", {30, 60, 100, 200}},
             {"d_bias", {3, 10}}}},
-          {"crc",
+          {"ncp.crc",
            "Two sources normalise to signs, and get half the weight each.",
-           {{'J', 2}, {'T', 1}, {'d', 4}},
+           {{"J", 2}, {"T", 1}, {"d", 4}},
            {},
            {{"target", {10, 0, 0, 0}},
             {"sources", {100, -100, 100, -100, 100, 100, -100, -100}},
@@ -129,9 +130,9 @@ std::vector<Derivation> routes() {
             {"d_scale", {2, 2, 0, 0}},
             {"d_norm_weight", {2, 0, 0, 0}},
             {"d_norm_bias", {2, 4, 0, 0}}}},
-          {"attn_res",
+          {"ncp.attn_res",
            "The scores are ln 3 apart.",
-           {{'J', 2}, {'T', 1}, {'d', 2}},
+           {{"J", 2}, {"T", 1}, {"d", 2}},
            {},
            {{"sources", {100, 100, 100, -100}}, {"query", {0, -kLog3 / 2}}, {"d_out", {0, 1}}},
            {{"out", {100, -50}},
@@ -143,15 +144,15 @@ std::vector<Derivation> block_parts() {
   const double c = std::cos(1.0);
   const double s = std::sin(1.0);
   return {
-      {"rms_norm",
+      {"ncp.rms_norm",
        "The root mean square is 500.",
-       {{'T', 1}, {'d', 2}},
+       {{"T", 1}, {"d", 2}},
        {},
        {{"x", {100, 700}}, {"weight", {5, 10}}, {"d_out", {1, 0}}},
        {{"out", {1, 14}}, {"d_x", {4.9 / 500, -0.7 / 500}}, {"d_weight", {0.2, 0}}}},
-      {"layer_norm",
+      {"ncp.layer_norm",
        "The mean is 200, and the spread 100.",
-       {{'T', 1}, {'d', 4}},
+       {{"T", 1}, {"d", 4}},
        {},
        {{"x", {300, 100, 300, 100}},
         {"weight", {1, 2, 3, 4}},
@@ -161,23 +162,23 @@ std::vector<Derivation> block_parts() {
         {"d_x", {0.005, 0.01, -0.005, -0.01}},
         {"d_weight", {1, -1, 0, 0}},
         {"d_bias", {1, 1, 0, 0}}}},
-      {"norm_rope",
+      {"ncp.norm_rope",
        "Position 1 turns the pair (1, 2) by one radian.",
-       {{'T', 2}, {'H', 1}, {'c', 2}},
+       {{"T", 2}, {"H", 1}, {"c", 2}},
        {},
        {{"x", {100, 100, 100, 100}}, {"weight", {1, 2}}, {"d_out", {0, 0, 1, 0}}},
        {{"out", {1, 2, c - 2 * s, s + 2 * c}},
         {"d_x", {0, 0, (c + 2 * s) / 200, -(c + 2 * s) / 200}},
         {"d_weight", {c, -s}}}},
-      {"swiglu",
+      {"ncp.swiglu",
        "The sigmoids are 3/4 and 1/2.",
-       {{'T', 1}, {'d', 2}},
+       {{"T", 1}, {"d", 2}},
        {},
        {{"gate", {kLog3, 0}}, {"up", {4, 6}}, {"d_out", {1, 1}}},
        {{"out", {3 * kLog3, 0}}, {"d_gate", {3 + 0.75 * kLog3, 3}}, {"d_up", {0.75 * kLog3, 0}}}},
-      {"attention",
+      {"ncp.attention",
        "With a window of 2, the last token does not see the first.",
-       {{'T', 3}, {'H', 1}, {'c', 1}},
+       {{"T", 3}, {"H", 1}, {"G", 1}, {"c", 1}},
        {{"window", int64_t{2}}},
        {{"q", {0, 1, 1}}, {"k", {0, kLog3, kLog3}}, {"v", {4, 8, 2}}, {"d_out", {0, 2, 0}}},
        {{"out", {4, 7, 5}},
@@ -190,34 +191,62 @@ std::vector<Derivation> optimizers() {
   double s = 1;
   for (int step = 0; step < 5; ++step) s *= 3.4445 - 4.7750 * s * s + 2.0315 * s * s * s * s;
   const double size = 0.5 * 0.2 * std::numbers::sqrt2 * s;
-  return {{"muon",
+  return {{"ncp.muon",
            "One row has one singular value, which goes five times through the quintic.",
-           {{'R', 1}, {'C', 2}},
+           {{"R", 1}, {"C", 2}},
            {{"rate", 0.5}},
            {{"weight", {1, 2}}, {"gradient", {300, 400}}, {"buffer", {0, 0}}},
            {{"weight", {0.95 - 0.6 * size, 1.9 - 0.8 * size}}, {"buffer", {300, 400}}}},
-          {"adamw",
+          {"ncp.adamw",
            "The first step is the rate, against the gradient's sign.",
-           {{'R', 1}, {'C', 1}},
+           {{"R", 1}, {"C", 1}},
            {{"rate", 0.5}, {"step", int64_t{1}}},
            {{"weight", {2}}, {"gradient", {-30}}, {"mean", {0}}, {"square", {0}}},
            {{"weight", {2.4}}, {"mean", {-3}}, {"square", {45}}}}};
 }
 
-Vector vector_of(const ncp::Operation& operation, const Derivation& d) {
-  const ncp::Problem problem{.call = {}, .sizes = d.sizes};
+std::vector<Derivation> layer_parts() {
+  const double open = 0.75 * kLog3;
+  return {{"delta.conv",
+           "Ten times the token before, plus the token itself, plus a half. The state holds 4.",
+           {{"T", 3}, {"d", 1}, {"W", 2}, {"N", 1}, {"P", 1}},
+           {{"silu", false}, {"output_final_state", true}},
+           {{"x", {1, 2, 3}},
+            {"weight", {10, 1}},
+            {"bias", {0.5}},
+            {"initial_state", {4}},
+            {"d_out", {1, 2, 3}},
+            {"d_final_state", {7}}},
+           {{"out", {41.5, 12.5, 23.5}},
+            {"final_state", {3}},
+            {"d_x", {21, 32, 10}},
+            {"d_weight", {12, 14}},
+            {"d_bias", {6}},
+            {"d_initial_state", {10}}},
+           {{"bias", true}, {"initial_state", true}}},
+          {"delta.gated_norm",
+           "The root mean square is 500, and the sigmoids are 3/4 and 1/2.",
+           {{"T", 1}, {"d", 2}},
+           {},
+           {{"x", {100, 700}}, {"gate", {kLog3, 0}}, {"weight", {5, 10}}, {"d_out", {1, 1}}},
+           {{"out", {open, 0}},
+            {"d_x", {open * 4.9 / 500, open * -0.7 / 500}},
+            {"d_gate", {0.75 + open / 4, 7}},
+            {"d_weight", {0.2 * open, 0}}}}};
+}
+
+Vector vector_of(const Operation& operation, const Derivation& d) {
+  const Problem problem{.call = {}, .sizes = d.sizes};
   Call call{.options = d.options};
   TensorMap answers;
-  const auto answer = [&](const std::string& name, const std::string& axes) {
-    answers[name] = Tensor(DType::fp64, problem.shape_of(axes), d.answers.at(name));
-  };
-  for (const auto& [name, axes, kind, has_gradient] : operation.inputs) {
-    const DType whole = kind == ncp::Kind::labels ? DType::int64 : DType::int32;
-    call.inputs[name] = Tensor(ncp::is_integral(kind) ? whole : DType::fp32, problem.shape_of(axes),
-                               d.given.at(name));
-    if (ncp::is_updated(kind)) answer(name, axes);
+  for (const TensorSpec& spec : operation.tensors) {
+    if (!spec.is_present(d.options.with(d.optional)) || spec.kind == Kind::offsets) continue;
+    const Shape shape = problem.shape_of(spec.axes);
+    if (spec.role != Role::input)
+      answers[spec.name] = Tensor(DType::fp64, shape, d.answers.at(spec.name));
+    if (spec.role != Role::output)
+      call.inputs[spec.name] = Tensor(spec.type_for(DType::fp32), shape, d.given.at(spec.name));
   }
-  for (const ncp::Output& output : operation.outputs) answer(output.name, output.axes);
   if (const auto offsets = d.given.find("cu_seqlens"); offsets != d.given.end()) {
     call.inputs["cu_seqlens"] =
         Tensor(DType::int32, {std::ssize(offsets->second)}, offsets->second);
@@ -234,13 +263,11 @@ Vector vector_of(const ncp::Operation& operation, const Derivation& d) {
 
 std::vector<Vector> ncp_vectors_by_hand() {
   std::vector<Vector> vectors;
-  for (const auto& part : {concept_path(), losses(), routes(), block_parts(), optimizers()}) {
+  for (const auto& part :
+       {concept_path(), losses(), routes(), block_parts(), optimizers(), layer_parts()}) {
     for (const Derivation& derivation : part) {
-      const std::string op = std::string("ncp.") + derivation.op;
-      for (const ncp::Operation& operation : ncp::operations()) {
-        if (operation.name != op + (operation.is_backward ? "_backward" : "")) continue;
-        vectors.push_back(vector_of(operation, derivation));
-      }
+      for (const Operation* operation : with_its_backward(derivation.op))
+        vectors.push_back(vector_of(*operation, derivation));
     }
   }
   return vectors;

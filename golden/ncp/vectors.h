@@ -1,9 +1,13 @@
-// The questions of NCP's golden vectors, and their answers at 50 digits.
+// The golden vectors of the operations that are written on a tape: their questions, and their
+// answers at 50 digits.
 #pragma once
 
 #include "assay/golden/vector.h"
+#include "assay/properties/engine/operation.h"
 
 namespace assay::golden {
+
+std::vector<const Operation*> with_its_backward(const std::string& op);
 
 std::vector<Vector> ncp_vectors();
 std::vector<Vector> ncp_vectors_by_hand();

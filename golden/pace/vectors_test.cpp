@@ -47,7 +47,7 @@ Report verified_with_change(const Vector& vector, const std::string& tensor, int
   return verified(kernel, vector);
 }
 
-TEST(UnbudgetedOutputs, AreJudgedByTheContractOrToTheBit) {
+TEST(UnbudgetedOutputs, AreJudgedByTheOperationOrToTheBit) {
   const auto summary = [](const char* path, const char* tensor, int64_t index) {
     const Report report = verified_with_change(named(path), tensor, index);
     return report.status() == Status::passed ? "passed" : report.failures.at(0).summary;

@@ -57,7 +57,7 @@ TEST_F(HopperTest, SkipsOnlyWhatTheGatesForget) {
                            {"initial_state", true}};
       LocalRunner runner(target);
       const Verdict verdict =
-          Examiner(target, runner).examine(case_of(target.declaration, family, knobs));
+          Tester(target, runner).test(case_of(target.declaration, family, knobs));
       // Over so many tokens the models' rounding can swamp d_g. A wrong gradient still fails.
       const bool is_swamped =
           verdict.outcome == Outcome::inconclusive && name == std::string("delta-backward");

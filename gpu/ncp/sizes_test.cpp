@@ -4,7 +4,7 @@
 #include "assay/gpu/testing.h"
 #include "assay/properties/arbitrary_case.h"
 #include "assay/properties/catalogue.h"
-#include "assay/properties/engine/examiner.h"
+#include "assay/properties/engine/tester.h"
 
 namespace assay::gpu {
 namespace {
@@ -66,7 +66,7 @@ std::vector<Sized> all_sizes() {
 
 void expect_to_pass(const Target& kernel, const Case& one) {
   LocalRunner runner(kernel);
-  const Verdict verdict = Examiner(kernel, runner).examine(one);
+  const Verdict verdict = Tester(kernel, runner).test(one);
   EXPECT_EQ(verdict.outcome, Outcome::passed)
       << one.recipe.knobs.text("dtype") << ": " << verdict.finding.summary << "; "
       << verdict.finding.where;

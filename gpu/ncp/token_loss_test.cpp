@@ -1,4 +1,4 @@
-// What the C++ interface offers beyond the contracts.
+// What the C++ interface offers beyond the operations.
 #include "assay/gpu/ncp/token_loss.h"
 
 #include <gmock/gmock.h>

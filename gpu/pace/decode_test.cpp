@@ -3,7 +3,7 @@
 #include "assay/gpu/testing.h"
 #include "assay/properties/arbitrary_case.h"
 #include "assay/properties/catalogue.h"
-#include "assay/properties/engine/examiner.h"
+#include "assay/properties/engine/tester.h"
 #include "assay/properties/pace/pool_properties.h"
 
 namespace assay::gpu {
@@ -19,13 +19,13 @@ class PaceDrift : public PaceDecode, public testing::WithParamInterface<const ch
 TEST_P(PaceDrift, StaysWithinATenthOfTheReferences) {
   const Target kernel = target();
   LocalRunner runner(kernel);
-  const Examiner examiner(kernel, runner);
+  const Tester tester(kernel, runner);
   // With `wide`, one of the two heads has 8 bits.
   const Case start = case_of(kernel.declaration, GetParam(),
                              {{"key_heads", int64_t{1}}, {"padding", std::string("none")}});
   const pace::Drifts drifts =
-      pace::measure_drifts(examiner.job_for(start).calls.front(), 32768,
-                           [&](const Calls& calls) { return examiner.run({.calls = calls}); });
+      pace::measure_drifts(tester.job_for(start).calls.front(), 32768,
+                           [&](const Calls& calls) { return tester.run({.calls = calls}); });
   std::printf("%s drifts by %.4f, and its reference by %.4f\n", GetParam(), drifts.kernel,
               drifts.reference);
   EXPECT_GT(drifts.reference, 0);
@@ -48,7 +48,7 @@ TEST_F(PaceDecode, PassesAtEveryPeriodAndGroupOnTensorCores) {
                            {"sequences", int64_t{3}},
                            {"calls", int64_t{4}}};
       const Verdict verdict =
-          Examiner(kernel, runner).examine(case_of(kernel.declaration, scheme, knobs, period));
+          Tester(kernel, runner).test(case_of(kernel.declaration, scheme, knobs, period));
       EXPECT_EQ(verdict.outcome, Outcome::passed)
           << scheme << ", " << to_string(knobs) << ": " << verdict.finding.summary << "; "
           << verdict.finding.where;

@@ -44,19 +44,52 @@ void set_tokens(Settings& knobs, int64_t tokens, const Domain& /*domain*/) {
 
 }  // namespace
 
-Axis value_heads_axis() { return {"value_heads", {32, 64, 131}, short_axes(3), set_value_heads}; }
+Axis value_heads_axis() {
+  return {.name = "value_heads",
+          .symbol = "HV",
+          .role = AxisRole::independent,
+          .stretched = Integers{32, 64, 131},
+          .prefers = short_axes(3),
+          .set = set_value_heads};
+}
 
 std::vector<Axis> stream_axes(bool is_long) {
+  using enum AxisRole;
   const Settings others = short_axes(is_long ? 67 : 1);
   Axis heads = value_heads_axis();
   heads.prefers = others;
   // Sequences come before tokens, whose `set` keeps their number.
   return {heads,
-          {"key_dim", {192}, others},
-          {"value_dim", {96}, others},
-          {"updates", {4}, others},
-          {"sequences", {131}, short_axes(is_long ? 3 : 1), set_sequences},
-          {"tokens", {is_long ? kPast16Bits : 16}, others, set_tokens}};
+          {.name = "key_heads", .symbol = "H", .role = independent, .stretched = Integers{}},
+          {.name = "key_dim", .symbol = "K", .stretched = Integers{192}, .prefers = others},
+          {.name = "value_dim", .symbol = "V", .stretched = Integers{96}, .prefers = others},
+          {.name = "updates", .symbol = "n", .stretched = Integers{4}, .prefers = others},
+          {.name = "sequences",
+           .symbol = "N",
+           .role = independent,
+           .stretched = Integers{131},
+           .prefers = short_axes(is_long ? 3 : 1),
+           .set = set_sequences},
+          {.name = "tokens",
+           .symbol = "T",
+           .role = sequential,
+           .stretched = Integers{is_long ? kPast16Bits : 16},
+           .prefers = others,
+           .set = set_tokens},
+          {.name = "", .symbol = "T·n", .role = sequential, .factors = "T n"}};
+}
+
+std::vector<TensorSpec> stream_tensors(const Settings& gated) {
+  return {
+      {"q", "T H K"},
+      {"k", "T·n H K"},
+      {"v", "T·n HV V", Kind::activation},
+      {"beta", "T·n HV"},
+      {.name = "g", .axes = "T HV", .kind = Kind::log_gate, .dtype = DType::fp32, .when = gated}};
+}
+
+std::map<std::string, std::string> stream_roundings() {
+  return {{"beta", "beta"}, {"normalised", "the normalised q and k"}};
 }
 
 double seconds_to_judge_stream(const Settings& knobs) {

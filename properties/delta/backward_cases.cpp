@@ -17,8 +17,6 @@
 namespace assay::delta {
 namespace {
 
-using namespace std::string_literals;
-
 // Of an element of d_final_state, and of the sum of a channel of d_o, in an exact case.
 constexpr double kLargestExact = 4;
 
@@ -91,33 +89,14 @@ std::vector<Family> backward_families() {
   // Their answers would take the whole reference. Far strides still cross 2³¹.
   const std::set<std::string> left_out{"huge-tokens", "huge-states"};
   // Each of these steps through a list that a round must finish.
-  const std::set<std::string> kept_whole{"tails",   "head-sizes", "head-groups", "options",
-                                         "updates", "strides",    "empty"};
-  const std::vector<Value> tensors{"d_o"s,
-                                   "d_q"s,
-                                   "d_k"s,
-                                   "d_v"s,
-                                   "d_beta"s,
-                                   "d_g"s,
-                                   "d_final_state"s,
-                                   "d_initial_state"s,
-                                   "q"s,
-                                   "k"s,
-                                   "v"s,
-                                   "beta"s,
-                                   "g"s,
-                                   "initial_state"s};
+  const std::set<std::string> kept_whole{"tails",   "head-sizes", "head-groups",
+                                         "options", "updates",    "empty"};
   std::vector<Family> families;
   for (Family family : prefill_families()) {
     if (left_out.contains(family.name)) continue;
     // A case costs four times the forward pass's.
     if (!kept_whole.contains(family.name)) family.cases = (family.cases + 1) / 2;
     if (family.prefers.has("initial_state")) family.prefers.set("d_final_state", true);
-    if (!family.sweeps.empty() && family.sweeps.front().first == "layout_of") {
-      family.sweeps.front().second = tensors;
-      family.cases = static_cast<int>(tensors.size());
-      family.prefers = family.prefers.with({{"key_dim", int64_t{16}}, {"value_dim", int64_t{16}}});
-    }
     families.push_back(family);
   }
   families.push_back({.name = "uneven-upstream",

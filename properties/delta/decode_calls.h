@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "assay/properties/engine/contract.h"
+#include "assay/properties/engine/operation.h"
 #include "assay/reference/delta/decode_problem.h"
 
 namespace assay::delta {

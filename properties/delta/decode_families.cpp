@@ -13,7 +13,7 @@ using namespace std::string_literals;
 using Values = std::vector<Value>;
 
 Family::Sweep batches(const std::vector<Integers>& lengths) {
-  return {"lengths", Values(lengths.begin(), lengths.end())};
+  return {"lengths", as_lists(lengths)};
 }
 
 Family::Sweep pool_types() { return {"pool_type", {"fp32"s, "bf16"s}}; }
@@ -74,10 +74,10 @@ std::vector<Family> pool_families() {
 // Those of delta.prefill that make sense for a few tokens.
 std::vector<Family> borrowed_families() {
   const std::set<std::string> borrowed{
-      "ordinary",      "head-sizes",       "head-groups", "options",     "updates",
-      "nan-neighbour", "strides",          "one-view",    "far-strides", "no-decay",
-      "strong-decay",  "infinite-gates",   "reflections", "one-key",     "faint-rows",
-      "long-keys",     "outlier-channels", "uneven-rows", "exact-swaps", "many-sequences"};
+      "ordinary",      "head-sizes",    "head-groups",  "options",          "updates",
+      "nan-neighbour", "no-decay",      "strong-decay", "infinite-gates",   "reflections",
+      "one-key",       "faint-rows",    "long-keys",    "outlier-channels", "uneven-rows",
+      "exact-swaps",   "many-sequences"};
   std::vector<Family> families;
   for (Family family : prefill_families()) {
     if (!borrowed.contains(family.name)) continue;
@@ -89,13 +89,10 @@ std::vector<Family> borrowed_families() {
       knobs->erase("initial_state");
       knobs->erase("lengths");
     }
-    if (!family.sweeps.empty() && family.sweeps.front().first == "layout_of") {
-      family.sweeps.front().second = {"pool"s, "q"s, "k"s, "v"s, "o"s, "beta"s, "g"s, "a"s};
-    }
     const Style& style = style_of(family.name);
     // Raw gates have a distribution of their own.
-    if (style.gates != Gates::usual || style.betas != Betas::usual ||
-        style.keys == Keys::unnormalised || style.keys == Keys::swaps) {
+    if (!has_usual_gates(family.name) || style.betas != Betas::usual ||
+        style.keys == Keys::unnormalised) {
       family.needs.set("raw_gates", false);
     }
     if (family.finish) {

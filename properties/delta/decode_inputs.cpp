@@ -8,6 +8,7 @@
 #include "assay/core/error.h"
 #include "assay/core/random.h"
 #include "assay/properties/delta/decode_families.h"
+#include "assay/properties/delta/layer_inputs.h"
 #include "assay/properties/delta/prefill_inputs.h"
 #include "assay/properties/delta/prefill_sizes.h"
 #include "assay/properties/delta/slices.h"
@@ -31,7 +32,7 @@ Call whole_prefill(const Recipe& recipe) {
                            recipe.knobs.with({{"lengths", lengths}, {"initial_state", true}})});
 }
 
-// Replaces beta and g. The rates and time steps are those that layers start training with.
+// Replaces beta and g.
 void make_gates_raw(const Recipe& recipe, Call& call) {
   const Random random = Random(recipe.seed)["raw gates"];
   const bool extreme = recipe.family == "raw-gates";
@@ -48,12 +49,7 @@ void make_gates_raw(const Recipe& recipe, Call& call) {
   const int64_t heads = beta.extent(1);
   call.inputs["b"] = drawn("b", beta.dtype(), beta.shape());
   call.inputs["a"] = drawn("a", beta.dtype(), {call.inputs.at("q").extent(0), heads});
-  Tensor& a_log = call.inputs["A_log"] = Tensor(DType::fp32, {heads});
-  Tensor& dt_bias = call.inputs["dt_bias"] = Tensor(DType::fp32, {heads});
-  for (int64_t head = 0; head < heads; ++head) {
-    a_log.set(head, random["A_log"][head].uniform(extreme ? -6 : 0, extreme ? 0 : 2.7));
-    dt_bias.set(head, random["dt_bias"][head].uniform(-7, -2));
-  }
+  add_gate_parameters(random, heads, extreme, call);
   call.inputs.erase("beta");
   call.inputs.erase("g");
   if (recipe.knobs.flag("double_beta")) call.options.set("double_beta", true);

@@ -6,10 +6,10 @@
 #include <cmath>
 #include <numbers>
 
-#include "assay/properties/delta/prefill_contract.h"
+#include "assay/properties/delta/prefill.h"
 #include "assay/properties/delta/prefill_workloads.h"
 #include "assay/properties/delta/programs.h"
-#include "assay/properties/engine/examiner.h"
+#include "assay/properties/engine/tester.h"
 #include "assay/reference/delta/theory/spectrum.h"
 
 namespace assay::delta {
@@ -263,15 +263,14 @@ Subject Subject::kernel(const Target& target) {
     const Points truth = reference_solver()(program).final_state;
     double error =
         unit_roundoff(DType::fp32) * std::max(1.0, distance(truth, Points(kSize, Point(kSize))));
-    for (int model = 0; model < prefill_contract().outline().models; ++model) {
+    for (int model = 0; model < prefill_operation().models; ++model) {
       const auto by_model = [&](const Calls& calls) {
-        return prefill_contract().model(calls, target.declaration.precision, model);
+        return prefill_operation().model(calls, target.declaration.precision, model);
       };
       error = std::max(error, distance(state_by(by_model), truth));
     }
-    return State{
-        state_by([&](const Calls& calls) { return Examiner(target, runner).run({calls}); }),
-        kBudgetLimit * error};
+    return State{state_by([&](const Calls& calls) { return Tester(target, runner).run({calls}); }),
+                 kBudgetLimit * error};
   };
   return {final_state, true};
 }

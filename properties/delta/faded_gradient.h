@@ -2,7 +2,7 @@
 #pragma once
 
 #include "assay/properties/arbitrary_case.h"
-#include "assay/properties/engine/examiner.h"
+#include "assay/properties/engine/tester.h"
 
 namespace assay::delta {
 
@@ -23,8 +23,8 @@ inline Verdict on_faded_gradient(const Target& target) {
                        {"d_final_state", true},
                        {"initial_state", true}};
   LocalRunner runner(target);
-  return Examiner(target, runner)
-      .examine(case_of(target.declaration, "late-upstream", knobs, 0, 4477460555556100));
+  return Tester(target, runner)
+      .test(case_of(target.declaration, "late-upstream", knobs, 0, 4477460555556100));
 }
 
 }  // namespace assay::delta

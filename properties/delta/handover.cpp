@@ -2,7 +2,7 @@
 
 #include "assay/properties/delta/prefill_workloads.h"
 #include "assay/properties/delta/slices.h"
-#include "assay/properties/engine/examiner.h"
+#include "assay/properties/engine/tester.h"
 
 namespace assay::delta {
 
@@ -13,7 +13,7 @@ std::optional<std::string> fault_in_handover(const Target& prefill, const Target
                                                                  {"updates", int64_t{2}},
                                                                  {"l2norm", true}});
   const Calls whole =
-      prefill.contract().generate({prefill.contract().name(), "slow-decay", 0, knobs});
+      prefill.operation().generate({prefill.operation().name, "slow-decay", 0, knobs});
   const PrefillProblem stream = problem_of(whole.front());
   const auto cut = [](int64_t length) { return length - kDecoded; };
   const std::vector<Piece> tails = pieces_of(stream, cut, std::identity{});
@@ -29,7 +29,7 @@ std::optional<std::string> fault_in_handover(const Target& prefill, const Target
   const Results joined{{{"o", join_outputs(first.at("o"), second.at("o"), tails)},
                         {"final_state", second.at("pool")}}};
   const Judgement judgement =
-      Judge(prefill.contract(), whole).judge(joined, prefill.declaration.precision);
+      Judge(prefill.operation(), whole).judge(joined, prefill.declaration.precision);
   if (judgement.finding) return judgement.finding->summary;
   return judgement.conclusive() ? std::nullopt : std::optional<std::string>("inconclusive");
 }

@@ -13,10 +13,6 @@ struct StyledFamily {
   Style style{};
 };
 
-Values sizes(const Integers& values) { return {values.begin(), values.end()}; }
-Values names(const std::vector<std::string>& values) { return {values.begin(), values.end()}; }
-Values batches(const std::vector<Integers>& values) { return {values.begin(), values.end()}; }
-
 Family::Sweep one_sequence_of(const Integers& lengths) {
   Values values;
   for (const int64_t length : lengths) values.emplace_back(Integers{length});
@@ -28,7 +24,7 @@ Settings one_head() { return {{"key_heads", int64_t{1}}, {"group", int64_t{1}}};
 
 std::vector<StyledFamily> shape_families() {
   const Values flags{true, false};
-  const Values head_sizes = sizes({128, 64, 256, 96, 32, 48, 5});
+  const Values head_sizes = as_values({128, 64, 256, 96, 32, 48, 5});
   return {
       {{.name = "ordinary", .summary = "random keys and values, mild decay", .cases = 8}},
       {{.name = "tails",
@@ -42,12 +38,12 @@ std::vector<StyledFamily> shape_families() {
         .cases = 7,
         .prefers = with_state().with(one_head()),
         .sweeps = {{"key_dim", head_sizes}},
-        .follows = {{"value_dim", sizes({64, 128, 256, 192, 7, 80, 33})}}}},
+        .follows = {{"value_dim", as_values({64, 128, 256, 192, 7, 80, 33})}}}},
       {{.name = "head-groups",
         .summary = "each ratio of value heads to key heads that models use",
         .cases = 5,
         .prefers = {{"lengths", Integers{67}}},
-        .sweeps = {{"group", sizes({2, 3, 4, 8, 1})}, {"key_heads", sizes({2, 3})}}}},
+        .sweeps = {{"group", as_values({2, 3, 4, 8, 1})}, {"key_heads", as_values({2, 3})}}}},
       {{.name = "options",
         .summary = "every combination of l2norm, gate and initial state, and other scales",
         .cases = 8,
@@ -57,50 +53,25 @@ std::vector<StyledFamily> shape_families() {
         .summary = "2 to 4 updates a token, with tokens that straddle chunks",
         .cases = 6,
         .prefers = with_state(),
-        .sweeps = {{"updates", sizes({2, 3, 4})}, {"lengths", batches({{43, 22, 21}, {97}})}}},
+        .sweeps = {{"updates", as_values({2, 3, 4})}, {"lengths", as_lists({{43, 22, 21}, {97}})}}},
        {.betas = Betas::up_to_two}},
       {{.name = "packed",
         .summary = "sequences of many lengths, at unaligned starts",
         .needs = {{"packed", true}},
         .sweeps = {{"lengths",
-                    batches({{1, 64, 3, 130, 63}, {70, 58}, {5, 1, 1, 66, 2}, {64, 128}})}}},
+                    as_lists({{1, 64, 3, 130, 63}, {70, 58}, {5, 1, 1, 66, 2}, {64, 128}})}}},
        {.gates = Gates::slow}},
       {{.name = "empty",
         .summary = "the first, a middle, the last or every sequence is empty",
         .needs = {{"packed", true}},
         .prefers = with_state(),
-        .sweeps = {{"lengths", batches({{33, 0, 0, 70}, {0, 65}, {64, 0}, {0, 0}})}}}},
+        .sweeps = {{"lengths", as_lists({{33, 0, 0, 70}, {0, 65}, {64, 0}, {0, 0}})}}}},
       {{.name = "nan-neighbour",
         .summary = "every other sequence is full of NaN",
         .cases = 3,
         .prefers = {{"packed", true}},
-        .sweeps = {{"lengths", batches({{37, 20, 70, 9, 3}, {1, 64, 65}, {130, 5, 17}})}}},
+        .sweeps = {{"lengths", as_lists({{37, 20, 70, 9, 3}, {1, 64, 65}, {130, 5, 17}})}}},
        {.nan_neighbours = true}},
-  };
-}
-
-std::vector<StyledFamily> layout_families() {
-  const Values tensors = names({"q", "k", "v", "beta", "g", "o", "initial_state", "final_state"});
-  const Settings small = with_state().with(
-      {{"lengths", Integers{35, 2, 33}}, {"key_heads", int64_t{2}}, {"group", int64_t{1}}});
-  return {
-      {{.name = "strides",
-        .summary = "every tensor as a view with poison in its gaps",
-        .prefers = small,
-        .sweeps = {{"layout", names({"padded", "unaligned", "interleaved", "permuted"})}}}},
-      {{.name = "one-view",
-        .summary = "one tensor as a view, and the rest contiguous",
-        .cases = 8,
-        .prefers = small,
-        .sweeps = {{"layout_of", tensors},
-                   {"layout", names({"padded", "permuted", "interleaved"})}},
-        .has_properties = false}},
-      {{.name = "far-strides",
-        .summary = "one stride takes offsets past 32 bits, by token, head or sequence",
-        .cases = 16,
-        .prefers = small,
-        .sweeps = {{"layout_of", tensors}, {"layout", names({"far", "far-inner"})}},
-        .has_properties = false}},
   };
 }
 
@@ -119,10 +90,10 @@ std::vector<StyledFamily> gate_families() {
         .cases = 3,
         .needs = gated,
         .prefers = with_state().with({{"packed", true}, {"key_heads", int64_t{1}}}),
-        .sweeps = {{"lengths", batches({{2500, 601, 1025}, {700, 1537}, {1090, 3, 2049}})}},
-        .follows = {{"dtype", names({"fp16", "bf16", "bf16"})},
-                    {"updates", sizes({1, 2, 1})},
-                    {"group", sizes({1, 1, 2})}},
+        .sweeps = {{"lengths", as_lists({{2500, 601, 1025}, {700, 1537}, {1090, 3, 2049}})}},
+        .follows = {{"dtype", as_words({"fp16", "bf16", "bf16"})},
+                    {"updates", as_values({1, 2, 1})},
+                    {"group", as_values({1, 1, 2})}},
         .has_properties = false},
        {.gates = Gates::seams, .betas = Betas::sparse}},
       {{.name = "no-decay", .summary = "g is exactly 0", .cases = 3, .needs = gated},
@@ -144,7 +115,7 @@ std::vector<StyledFamily> gate_families() {
         .cases = 2,
         .prefers = with_state().with(one_head()).with({{"updates", int64_t{1}}}),
         .sweeps = {one_sequence_of({4096, 2500})},
-        .follows = {{"dtype", names({"bf16", "fp16"})}},
+        .follows = {{"dtype", as_words({"bf16", "fp16"})}},
         .has_properties = false},
        {.gates = Gates::faint, .betas = Betas::weak}},
   };
@@ -217,14 +188,15 @@ std::vector<StyledFamily> exact_families() {
         .summary = "updates swap rows of a small-integer state, so every bit must match",
         .needs = {{"l2norm", false}},
         .prefers = unscaled,
-        .sweeps = {{"lengths", batches({{300}, {65, 1, 130}, {2050}, {17, 17}})}}},
+        .sweeps = {{"lengths", as_lists({{300}, {65, 1, 130}, {2050}, {17, 17}})}}},
        swaps},
       {{.name = "many-sequences",
         .summary = "sequences times heads passes 65,535",
         .cases = 1,
         .needs = {{"l2norm", false}, {"lengths", Integers{1, 2}}},
         .prefers = unscaled,
-        .sweeps = {{"key_dim", sizes({4, 16, 64, 128})}, {"value_dim", sizes({4, 16, 64, 128})}},
+        .sweeps = {{"key_dim", as_values({4, 16, 64, 128})},
+                   {"value_dim", as_values({4, 16, 64, 128})}},
         .finish = fill_grid,
         .has_properties = false},
        swaps},
@@ -233,7 +205,7 @@ std::vector<StyledFamily> exact_families() {
         .cases = 2,
         .needs = unscaled,
         .prefers = wide,
-        .sweeps = {{"repeats", sizes({1, 40})}},
+        .sweeps = {{"repeats", as_values({1, 40})}},
         .finish = fill_tokens,
         .has_properties = false},
        swaps},
@@ -251,8 +223,8 @@ std::vector<StyledFamily> exact_families() {
 const std::vector<StyledFamily>& styled_families() {
   static const std::vector<StyledFamily> all = [] {
     std::vector<StyledFamily> families;
-    for (const auto& group : {shape_families(), layout_families(), gate_families(),
-                              value_families(), exact_families()}) {
+    for (const auto& group :
+         {shape_families(), gate_families(), value_families(), exact_families()}) {
       families.insert(families.end(), group.begin(), group.end());
     }
     return families;
@@ -265,26 +237,26 @@ const std::vector<StyledFamily>& styled_families() {
 std::vector<Knob> prefill_knobs() {
   const Values flags{false, true};
   const Values mostly{true, true, false};
-  const Values head_sizes = sizes({4, 16, 32, 64, 128, 256});
-  const Values usual_sizes = sizes({16, 64, 64, 128});
+  const Values head_sizes = as_values({4, 16, 32, 64, 128, 256});
+  const Values usual_sizes = as_values({16, 64, 64, 128});
   return {
-      {"dtype", names({"bf16", "fp16", "fp32"}), names({"bf16", "bf16", "fp16", "fp32"}),
+      {"dtype", as_words({"bf16", "fp16", "fp32"}), as_words({"bf16", "bf16", "fp16", "fp32"}),
        KnobCost::variant},
       {"key_dim", head_sizes, usual_sizes, KnobCost::variant},
       {"value_dim", head_sizes, usual_sizes, KnobCost::variant},
-      {"key_heads", sizes({1, 2, 4}), sizes({1, 2}), KnobCost::variant},
-      {"group", sizes({1, 2, 4}), sizes({1, 2}), KnobCost::variant},
-      {"updates", sizes({1, 2, 3, 4}), sizes({1, 1, 1, 1, 2, 3, 4}), KnobCost::variant},
-      {"beta_type", names({"fp32", "input"}), {}, KnobCost::variant},
-      {"index_type", names({"int32", "int64"}), {}, KnobCost::variant},
+      {"key_heads", as_values({1, 2, 4}), as_values({1, 2}), KnobCost::variant},
+      {"group", as_values({1, 2, 4}), as_values({1, 2}), KnobCost::variant},
+      {"updates", as_values({1, 2, 3, 4}), as_values({1, 1, 1, 1, 2, 3, 4}), KnobCost::variant},
+      {"beta_type", as_words({"fp32", "input"}), {}, KnobCost::variant},
+      {"index_type", as_words({"int32", "int64"}), {}, KnobCost::variant},
       {"packed", flags, {}, KnobCost::recompiles},
       {"gate", flags, mostly, KnobCost::recompiles},
       {"initial_state", flags, mostly, KnobCost::recompiles},
       {"l2norm", flags, {}, KnobCost::recompiles},
       {"infinite_gates", flags, {false}},
       {"scale", {"default"s, 1.0, 0.37}, {"default"s}},
-      {"lengths", batches({{70}, {128}, {150}, {256}, {45, 90}, {64, 128}, {100, 7, 66}})},
-      {"repeats", sizes({1})},
+      {"lengths", as_lists({{70}, {128}, {150}, {256}, {45, 90}, {64, 128}, {100, 7, 66}})},
+      {"repeats", as_values({1})},
   };
 }
 
@@ -322,11 +294,16 @@ std::vector<Family> prefill_families() {
 }
 
 const Style& style_of(const std::string& family) {
-  if (is_stretch_family(family)) return style_of("ordinary");
+  if (family == "raw-gates" || family == "spare-rows") return style_of("ordinary");
   for (const StyledFamily& styled : styled_families()) {
     if (styled.family.name == family) return styled.style;
   }
   reject("delta.prefill has no family '{}'", family);
+}
+
+bool has_usual_gates(const std::string& family) {
+  const Style& style = style_of(family);
+  return style.gates == Gates::usual && style.keys != Keys::swaps;
 }
 
 }  // namespace assay::delta

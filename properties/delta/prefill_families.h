@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "assay/properties/engine/contract.h"
+#include "assay/properties/engine/operation.h"
 
 namespace assay::delta {
 
@@ -25,5 +25,8 @@ std::vector<Knob> prefill_knobs();
 std::vector<Settings> prefill_variants();
 std::vector<Family> prefill_families();
 const Style& style_of(const std::string& family);
+
+// Whether its gates could as well be drawn in another way.
+bool has_usual_gates(const std::string& family);
 
 }  // namespace assay::delta

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "assay/properties/engine/contract.h"
+#include "assay/properties/engine/operation.h"
 
 namespace assay::delta {
 

@@ -4,7 +4,7 @@
 // several tokens, and spare updates have β = 0.
 #pragma once
 
-#include "assay/properties/engine/contract.h"
+#include "assay/properties/engine/operation.h"
 #include "assay/reference/delta/theory/program.h"
 
 namespace assay::delta {

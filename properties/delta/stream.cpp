@@ -113,6 +113,8 @@ std::string phrase_stream(const Call& call, const PrefillProblem& stream) {
        {"g", "initial_state", "d_final_state", "fresh", "token_slots", "cu_seqlens"}) {
     if (call.inputs.contains(name)) parts.emplace_back(name);
   }
+  if (call.inputs.contains("A_log")) parts.emplace_back("raw gates");
+  if (call.options.has("spare_rows")) parts.emplace_back("spare rows");
   if (p.l2norm) parts.emplace_back("l2norm");
   if (p.scale) parts.push_back(fmt::format("scale {}", *p.scale));
   return fmt::format("{}", fmt::join(parts, ", "));
@@ -131,42 +133,18 @@ Call adapt_stream(const Call& call, const PrefillProblem& stream, const Conventi
   return result;
 }
 
-std::vector<Block> row_blocks(const PrefillProblem& stream, const Shape& shape) {
-  const int64_t heads = shape[1];
-  const int64_t width = shape.size() == 3 ? shape[2] : 1;
-  const int64_t per_token = shape[0] / std::max<int64_t>(stream.tokens, 1);
-  std::vector<Block> blocks;
-  for (int64_t index = 0; index < stream.sequences() * heads; ++index) {
-    const int64_t sequence = index / heads;
-    blocks.push_back(
-        {.first = (stream.boundaries[sequence] * per_token * heads + index % heads) * width,
-         .rows = stream.length(sequence) * per_token,
-         .row_stride = heads * width,
-         .columns = width});
-  }
-  return blocks;
-}
-
-std::vector<Block> state_blocks(const Shape& shape) {
-  std::vector<Block> blocks(shape[0] * shape[1]);
-  for (int64_t index = 0; index < std::ssize(blocks); ++index) {
-    blocks[index] = {index * shape[2] * shape[3], shape[2], shape[3], shape[3]};
-  }
-  return blocks;
-}
-
-std::vector<Rival> rivals_that_ignore(const std::vector<std::string>& names, const Calls& calls) {
-  std::vector<Rival> rivals;
+std::vector<Slip> slips_that_ignore(const std::vector<std::string>& names, const Calls& calls) {
+  std::vector<Slip> slips;
   for (const std::string& name : names) {
     if (!calls.front().inputs.contains(name) && !calls.front().options.has(name)) continue;
     const std::string flag = fmt::format("--domain {}={}", name == "g" ? "gate" : name,
                                          name == "scale" ? "default" : "false");
-    for (Call& call : rivals.emplace_back(Rival{"ignores " + name, flag, calls}).calls) {
+    for (Call& call : slips.emplace_back(Slip{"ignores " + name, flag, calls}).calls) {
       call.inputs.erase(name);
       call.options.erase(name);
     }
   }
-  return rivals;
+  return slips;
 }
 
 std::string locate_in_rows(const PrefillProblem& stream, const Shape& shape, int64_t index) {

@@ -1,10 +1,10 @@
-// What the contracts of the delta operations have in common: a stream of tokens, in heads.
+// What the operations of the delta operations have in common: a stream of tokens, in heads.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "assay/properties/engine/contract.h"
+#include "assay/properties/engine/operation.h"
 #include "assay/reference/delta/prefill_problem.h"
 
 namespace assay::delta {
@@ -21,20 +21,10 @@ std::string phrase_stream(const Call& call, const PrefillProblem& stream);
 // The same problem for a kernel with these Conventions.
 Call adapt_stream(const Call& call, const PrefillProblem& stream, const Conventions& wanted);
 
-// One for each sequence and head of a tensor whose axes start with tokens or updates, and heads.
-// Each is in the group of that sequence and head.
-std::vector<Block> row_blocks(const PrefillProblem& stream, const Shape& shape);
-// One for each matrix of a tensor of states, in a group of its own.
-std::vector<Block> state_blocks(const Shape& shape);
 // An element of a tensor of rows: "token 64 of sequence 0, head 1, channel 5".
 std::string locate_in_rows(const PrefillProblem& stream, const Shape& shape, int64_t index);
 
 // A kernel that ignores one of these optional inputs or options, for each that the calls have.
-std::vector<Rival> rivals_that_ignore(const std::vector<std::string>& names, const Calls& calls);
-
-// A reference that knows an output to be exact returns it in the kernel's type.
-inline JudgeKind exact_unless_wide(const Tensor& truth) {
-  return truth.dtype() == DType::fp64 ? JudgeKind::budget : JudgeKind::exact;
-}
+std::vector<Slip> slips_that_ignore(const std::vector<std::string>& names, const Calls& calls);
 
 }  // namespace assay::delta

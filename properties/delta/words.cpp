@@ -57,7 +57,7 @@ const std::vector<WordFamily>& all_words() {
   return all;
 }
 
-Horizon follow_word(const Recipe& recipe, int64_t tokens, const RunCall& run) {
+LengthsTried follow_word(const Recipe& recipe, int64_t tokens, const RunCall& run) {
   const Construction& construction = construction_of(recipe.family);
   const PrefillSizes sizes(recipe.knobs);
   if (std::min(sizes.key_dim, sizes.value_dim) < construction.size) return {};
@@ -74,9 +74,6 @@ std::vector<Family> word_families() {
   std::vector<Family> families;
   for (const WordFamily& words : all_words()) {
     // On the longer word, rounding alone can undo a tensor-core kernel.
-    const auto sizes = [](const Integers& values) {
-      return std::vector<Value>(values.begin(), values.end());
-    };
     families.push_back(
         {.name = words.name,
          .summary = words.summary,
@@ -90,10 +87,10 @@ std::vector<Family> word_families() {
                      {"key_heads", words.layers},
                      {"group", int64_t{1}}},
          .sweeps = {{"lengths", {Integers{16}, Integers{128}}},
-                    {"key_dim", sizes({16, 64, 128})},
-                    {"value_dim", sizes({16, 64, 128})}},
+                    {"key_dim", as_values({16, 64, 128})},
+                    {"value_dim", as_values({16, 64, 128})}},
          .has_properties = false,
-         .follow = follow_word});
+         .try_length = follow_word});
   }
   return families;
 }

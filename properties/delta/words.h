@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "assay/properties/engine/contract.h"
+#include "assay/properties/engine/operation.h"
 #include "assay/reference/delta/theory/constructions.h"
 
 namespace assay::delta {

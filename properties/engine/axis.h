@@ -1,33 +1,67 @@
-// The sizes of an operation that a check stretches, one at a time. A case that is long on one axis
-// and short on the others is cheap, and meets the limits that real models meet.
+// One size of an operation, and the lengths that a check gives it.
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "assay/properties/engine/domain.h"
 
 namespace assay {
 
+struct Problem;
+
 // Odd, and past what 16 bits or a grid's second dimension can count.
 inline constexpr int64_t kPast16Bits = 65539;
 
-struct Axis {
-  void resize(Settings& knobs, int64_t size, const Domain& domain) const;
-  // Those of `sizes` that the domain allows, and the ends of its own range or list. Ascending.
-  Integers sizes_within(const Domain& domain) const;
-
-  std::string name;    // Of a knob or a trait.
-  Integers sizes;      // What models use, and beyond. Ascending.
-  Settings prefers{};  // Keeps the other axes short.
-  // For a trait: sets the knobs that it follows from.
-  std::function<void(Settings& knobs, int64_t size, const Domain& domain)> set{};
+// The symbols of some axes, as in "T H c". One of digits stands for that length.
+struct Dims : std::vector<std::string> {
+  Dims() = default;
+  Dims(const char* symbols);
+  explicit Dims(std::vector<std::string> symbols) : vector(std::move(symbols)) {}
 };
 
-// "stretch-value-heads"
-std::string stretch_family_name(const Axis& axis);
-// Such a family has ordinary values.
-bool is_stretch_family(const std::string& name);
+enum class AxisRole : uint8_t {
+  independent,  // Separate problems, such as heads. Each is judged alone.
+  summed,       // Rows, in no order. A result or a gradient may be a sum over them.
+  sequential,   // Tokens.
+  channel,
+};
+
+struct Axis {
+  bool counts_rows() const { return role == AxisRole::summed || role == AxisRole::sequential; }
+  bool is_derived() const { return !factors.empty() || follows || set; }
+  void resize(Settings& knobs, int64_t size, const Domain& domain) const;
+  // The stretched sizes that the domain allows, and the ends of its own range or list. Ascending.
+  Integers sizes_within(const Domain& domain) const;
+  // Fills in what is left open, from the role.
+  void complete();
+
+  std::string name;    // In domains and reports. Empty for an axis that only tensors need.
+  std::string symbol;  // In the tensors' Dims. Empty for a size that none has.
+  AxisRole role = AxisRole::channel;
+
+  Integers usual{};
+  Integers edges{};      // The smallest, and those around a tile's.
+  Integers of_models{};  // Each goes with the same place in the other axes' lists.
+  // For cases that are long on this axis and short on the others. Those are cheap, and meet the
+  // limits that real models meet. Ascending.
+  std::optional<Integers> stretched{};
+  Settings prefers{};  // What keeps the other axes short then.
+
+  Integers only{};    // In place of all those: no case leaves this list's range. Ascending.
+  int64_t least = 1;  // That shrinking goes to.
+  int64_t multiple_of = 1;
+  bool may_be_empty = false;
+  bool on_request = false;  // As for a Knob. It is 1 otherwise.
+
+  // How it follows from others: as their product, which can be solved for any one, or in any way.
+  Dims factors{};
+  std::function<int64_t(const Problem&)> follows{};
+  // For one that is no knob: sets the knobs that it follows from.
+  std::function<void(Settings& knobs, int64_t size, const Domain& domain)> set{};
+};
 
 // As many sequences, with so many tokens in all. For the `set` of an axis.
 Integers with_total(Integers lengths, int64_t tokens);

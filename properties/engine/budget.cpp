@@ -187,13 +187,27 @@ int64_t Budgets::furthest_element(const Entry& entry, size_t axis, int64_t index
   return furthest;
 }
 
+Line Budgets::line_of(const Entry& entry, size_t axis, int64_t index, const Profile& error) const {
+  const Block& block = entry.block;
+  const bool is_row = axis == 0;
+  return {.first = block.first + index * (is_row ? block.row_stride : 1),
+          .count = is_row ? block.columns : block.rows,
+          .stride = is_row ? 1 : block.row_stride,
+          .error = error[axis][index],
+          .budget = allowance(entry, axis, index).budget,
+          .signal = entry.signal[axis][index]};
+}
+
 Budgets::BlockScore Budgets::score_block(const Entry& entry, const Tensor& result) const {
   const Profile error = profile(entry, &result);
   BlockScore score{.error = rms(error[0])};
   for (size_t axis = 0; axis < 2; ++axis) {
     const auto judged = ratios(entry, axis, error);
     for (int64_t i = 0; i < std::ssize(judged); ++i) {
-      score.worst = std::max(score.worst, judged[i].value_or(0));
+      if (judged[i] > score.worst) {
+        score.worst = *judged[i];
+        score.worst_line = line_of(entry, axis, i, error);
+      }
       if (judged[i] > kBudgetLimit && !score.first_failure[axis]) score.first_failure[axis] = i;
     }
   }
@@ -223,6 +237,7 @@ Budgets::Score Budgets::score(const Tensor& result) const {
   for (size_t at = 0; at < blocks.size(); ++at) {
     const Entry& entry = entries_[at];
     const BlockScore& block = blocks[at];
+    if (block.worst > score.worst) score.worst_line = block.worst_line;
     score.worst = std::max(score.worst, block.worst);
     score.any_conclusive |= block.conclusive;
     score.is_gross |= block.is_gross;

@@ -7,12 +7,23 @@
 #include <vector>
 
 #include "assay/core/tensor.h"
-#include "assay/properties/engine/contract.h"
+#include "assay/properties/engine/extras.h"
 
 namespace assay {
 
 // One constant for every operation. When a correct kernel exceeds it, the models lack a rounding.
 inline constexpr double kBudgetLimit = 8;
+
+// One row or column of an output, by flat indices.
+struct Line {
+  int64_t first = 0;
+  int64_t count = 0;
+  int64_t stride = 0;
+  // These three are root mean squares.
+  double error = 0;
+  double budget = 0;
+  double signal = 0;
+};
 
 class Budgets {
  public:
@@ -21,6 +32,7 @@ class Budgets {
     double relative_error = 0;  // Of the blocks that are conclusive, or fail.
     // The element that is furthest off in the first row, or else column, over the limit.
     std::optional<int64_t> first_failure{};
+    Line worst_line{};
     bool any_conclusive = false;
     bool is_gross = false;  // A large block is off by so much that no other model would explain it.
     // The first element of the first block in which staying within the limit proves too little.
@@ -65,6 +77,7 @@ class Budgets {
     double worst = 0;
     std::array<std::optional<int64_t>, 2> first_failure{};  // A row, and a column.
     double error = 0;                                       // RMS.
+    Line worst_line{};
     bool conclusive = false;
     bool is_gross = false;
   };
@@ -78,6 +91,7 @@ class Budgets {
   // Each row's or column's error in budgets, or nothing where it is not judged.
   std::vector<std::optional<double>> ratios(const Entry& entry, size_t axis,
                                             const Profile& error) const;
+  Line line_of(const Entry& entry, size_t axis, int64_t index, const Profile& error) const;
   BlockScore score_block(const Entry& entry, const Tensor& result) const;
   int64_t furthest_element(const Entry& entry, size_t axis, int64_t index,
                            const Tensor& result) const;

@@ -7,8 +7,8 @@
 #include "assay/core/error.h"
 #include "assay/core/random.h"
 #include "assay/core/size_limits.h"
+#include "assay/properties/engine/aliases.h"
 #include "assay/properties/engine/declaration.h"
-#include "assay/properties/engine/dialect.h"
 #include "assay/properties/engine/input_file.h"
 #include "assay/properties/engine/layout.h"
 #include "assay/report/escape.h"
@@ -46,10 +46,10 @@ Json contents_of(const TensorFile& file) {
 }
 
 // A few bytes of recipe can ask for any amount of memory, or for what the family cannot make.
-Calls regenerate(const Recipe& recipe, const Contract& contract, double memory_limit) {
-  const Settings& needs = contract.family(recipe.family)->needs;
+Calls regenerate(const Recipe& recipe, const Operation& operation, double memory_limit) {
+  const Settings& needs = operation.family(recipe.family)->needs;
   for (const auto& [name, value] : recipe.knobs) {
-    const Knob* knob = contract.knob(name);
+    const Knob* knob = operation.knob(name);
     const bool unknown_text = knob != nullptr && std::holds_alternative<std::string>(value) &&
                               std::ranges::find(knob->choices, value) == knob->choices.end();
     const bool needed_otherwise =
@@ -58,23 +58,23 @@ Calls regenerate(const Recipe& recipe, const Contract& contract, double memory_l
       reject("the family {} cannot have {}={}", recipe.family, name, to_string(value));
     }
   }
-  if (const auto& check_knobs = contract.outline().dialect.check_knobs) check_knobs(recipe.knobs);
-  require_memory("its recipe", contract.bytes(recipe.knobs), memory_limit);
-  return contract.generate(recipe);
+  if (const auto& check_knobs = operation.own.check_knobs) check_knobs(recipe.knobs);
+  require_memory("its recipe", operation.bytes(recipe.knobs), memory_limit);
+  return operation.generate(recipe);
 }
 
-Case stored_case(const TensorFile& file, const Contract& contract, double memory_limit) {
+Case stored_case(const TensorFile& file, const Operation& operation, double memory_limit) {
   const Json contents = contents_of(file);
   if (!contents.at("seed").is_number_unsigned()) reject("its seed is no whole number");
-  Case result{.recipe = {contract.name(), contents.at("family"), contents.at("seed"),
+  Case result{.recipe = {operation.name, contents.at("family"), contents.at("seed"),
                          contents.at("knobs").get<Settings>()},
               .calls = calls_of_file(file),
               .generated = contents.at("generated")};
   LayoutChoice::from(result.recipe.knobs);
   // The tensors are the case. A family that is gone only means that they cannot be drawn again.
-  result.generated &= contract.family(result.recipe.family) != nullptr;
+  result.generated &= operation.family(result.recipe.family) != nullptr;
   if (result.calls.empty() && result.generated) {
-    result.calls = regenerate(result.recipe, contract, memory_limit);
+    result.calls = regenerate(result.recipe, operation, memory_limit);
   }
   return result;
 }
@@ -83,8 +83,8 @@ bool is_plain(const TensorFile& file) {
   return !file.metadata.contains("format") || !file.metadata.at("format").starts_with("assay-");
 }
 
-const Contract& contract_for(const TensorFile& file, const Contract* wanted,
-                             const std::vector<const Contract*>& contracts) {
+const Operation& operation_for(const TensorFile& file, const Operation* wanted,
+                               const std::vector<const Operation*>& operations) {
   if (is_plain(file)) {
     if (wanted == nullptr) reject("it does not say which operation it is for: add --op");
     return *wanted;
@@ -94,40 +94,40 @@ const Contract& contract_for(const TensorFile& file, const Contract* wanted,
     reject("it is an {} file", format);
   }
   const std::string& op = metadata_field(file, "op");
-  if (wanted != nullptr && wanted->name() != op) reject("it is for {}, not {}", op, wanted->name());
-  return wanted != nullptr ? *wanted : find_contract(op, contracts);
+  if (wanted != nullptr && wanted->name != op) reject("it is for {}, not {}", op, wanted->name);
+  return wanted != nullptr ? *wanted : find_operation(op, operations);
 }
 
 // Leaves in `unused` what the metadata says beyond options.
-Call plain_call(const TensorFile& file, const Contract& contract, Metadata& unused) {
+Call plain_call(const TensorFile& file, const Operation& operation, Metadata& unused) {
   Call call{.inputs = file.tensors};
   if (file.metadata.contains("options")) {
     call.options = parse_json_object(file.metadata.at("options"), "its 'options'").get<Settings>();
   }
-  call = understand(contract, call);
+  call = understand(operation, call);
   unused = file.metadata;
   for (const char* field : {"format", "op", "options"}) unused.erase(field);
-  call.options = call.options.with(take_options(contract, call, unused));
+  call.options = call.options.with(take_options(operation, call, unused));
   return call;
 }
 
-std::vector<Case> cases_in(const TensorFile& file, const Contract& contract, double memory_limit,
+std::vector<Case> cases_in(const TensorFile& file, const Operation& operation, double memory_limit,
                            Metadata& unused) try {
   const auto from_inputs = [&](const Calls& calls) {
-    return Case{.recipe = {contract.name(), "inputs"}, .calls = calls, .generated = false};
+    return Case{.recipe = {operation.name, "inputs"}, .calls = calls, .generated = false};
   };
-  if (is_plain(file)) return {from_inputs({plain_call(file, contract, unused)})};
+  if (is_plain(file)) return {from_inputs({plain_call(file, operation, unused)})};
   const std::string& format = metadata_field(file, "format");
   std::vector<Case> cases;
   if (format == kCaseFormat) {
-    cases = {stored_case(file, contract, memory_limit)};
+    cases = {stored_case(file, operation, memory_limit)};
   } else if (format == kGoldenFormat) {
     cases = {from_inputs(calls_of_file(file))};
   } else {
     for (const Call& call : calls_of_file(file)) cases.push_back(from_inputs({call}));
   }
   if (cases.empty() || cases.front().calls.empty()) reject("it holds no call");
-  require_no_options(contract, cases.front().calls.front(), file.metadata);
+  require_no_options(operation, cases.front().calls.front(), file.metadata);
   return cases;
 } catch (const Json::exception& error) {
   reject("its metadata is malformed: {}", error.what());
@@ -144,13 +144,13 @@ void mention_unused(const std::filesystem::path& path, const std::string& op,
 }
 
 // Small inputs can imply large outputs: no tokens at all, say, in enormous heads.
-void require_room(const std::vector<Case>& cases, const Contract& contract, double memory_limit) {
+void require_room(const std::vector<Case>& cases, const Operation& operation, double memory_limit) {
   for (const Case& test_case : cases) {
     double bytes = 0;
     for (const Call& call : test_case.calls) {
       for (const auto& [name, input] : call.inputs)
         bytes += static_cast<double>(input.bytes().size());
-      for (const auto& [name, output] : contract.outputs(call)) {
+      for (const auto& [name, output] : operation.outputs(call)) {
         bytes += static_cast<double>(element_count(output.shape) * size_of(output.dtype));
       }
     }
@@ -158,15 +158,14 @@ void require_room(const std::vector<Case>& cases, const Contract& contract, doub
   }
 }
 
-std::vector<Case> cases_for_kernels(const TensorFile& file, const Contract* contract,
-                                    const std::vector<const Contract*>& contracts,
+std::vector<Case> cases_for_kernels(const TensorFile& file, const Operation* operation,
+                                    const std::vector<const Operation*>& operations,
                                     double memory_limit, Metadata& unused) {
-  const Contract& chosen = contract_for(file, contract, contracts);
+  const Operation& chosen = operation_for(file, operation, operations);
   std::vector<Case> cases = cases_in(file, chosen, memory_limit, unused);
-  const auto& to_kernel_types = chosen.outline().dialect.to_kernel_types;
   for (Case& test_case : cases) {
     for (Call& call : test_case.calls) {
-      if (is_plain(file) && to_kernel_types) to_kernel_types(call);
+      if (is_plain(file)) chosen.to_kernel_types(call);
       chosen.describe(call);
     }
   }
@@ -201,20 +200,20 @@ std::string file_name(const Case& test_case) {
   return fmt::format("{}-{:08x}.safetensors", test_case.recipe.family, hash.bits() >> 32);
 }
 
-std::vector<Case> cases_of_file(const TensorFile& file, const Contract* contract,
-                                const std::vector<const Contract*>& contracts,
+std::vector<Case> cases_of_file(const TensorFile& file, const Operation* operation,
+                                const std::vector<const Operation*>& operations,
                                 double memory_limit) {
   Metadata unused;
-  return cases_for_kernels(file, contract, contracts, memory_limit, unused);
+  return cases_for_kernels(file, operation, operations, memory_limit, unused);
 }
 
-std::vector<Case> read_cases(const std::filesystem::path& path, const Contract* contract,
-                             const std::vector<const Contract*>& contracts) {
+std::vector<Case> read_cases(const std::filesystem::path& path, const Operation* operation,
+                             const std::vector<const Operation*>& operations) {
   const TensorFile file = read_input_file(path);
   try {
     Metadata unused;
     std::vector<Case> cases =
-        cases_for_kernels(file, contract, contracts, case_memory_limit(), unused);
+        cases_for_kernels(file, operation, operations, case_memory_limit(), unused);
     mention_unused(path, cases.front().recipe.op, unused);
     return cases;
   } catch (const InputError& error) {
@@ -222,37 +221,36 @@ std::vector<Case> read_cases(const std::filesystem::path& path, const Contract* 
   }
 }
 
-std::vector<Case> read_unrounded_cases(const std::filesystem::path& path, const Contract& contract,
-                                       const Settings& options) {
+std::vector<Case> read_unrounded_cases(const std::filesystem::path& path,
+                                       const Operation& operation, const Settings& options) {
   const TensorFile file = read_input_file(path);
   try {
     Metadata unused;
     std::vector<Case> cases =
-        cases_in(file, contract_for(file, &contract, {}), case_memory_limit(), unused);
-    mention_unused(path, contract.name(), unused);
+        cases_in(file, operation_for(file, &operation, {}), case_memory_limit(), unused);
+    mention_unused(path, operation.name, unused);
     for (Case& test_case : cases) {
       for (Call& call : test_case.calls) call.options = call.options.with(options);
     }
-    const auto& to_kernel_types = contract.outline().dialect.to_kernel_types;
-    if (is_plain(file) && to_kernel_types) {
+    if (is_plain(file)) {
       Call& call = cases.front().calls.front();
       Call converted = call;
-      to_kernel_types(converted);
+      operation.to_kernel_types(converted);
       for (auto& [name, tensor] : call.inputs) {
         if (!is_floating(tensor.dtype())) tensor = converted.inputs.at(name);
       }
     }
-    require_room(cases, contract, case_memory_limit());
+    require_room(cases, operation, case_memory_limit());
     return cases;
   } catch (const InputError& error) {
     reject("{}: {}", path.string(), error.what());
   }
 }
 
-void write_capture(const std::filesystem::path& path, const Contract& contract,
+void write_capture(const std::filesystem::path& path, const Operation& operation,
                    const Calls& calls) {
-  for (const Call& call : calls) contract.describe(call);
-  write_safetensors(path, file_of_calls(kCaptureFormat, contract.name(), calls));
+  for (const Call& call : calls) operation.describe(call);
+  write_safetensors(path, file_of_calls(kCaptureFormat, operation.name, calls));
 }
 
 TensorFile file_of_calls(const char* format, const std::string& op, const Calls& calls) {

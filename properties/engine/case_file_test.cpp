@@ -2,7 +2,7 @@
 
 #include "assay/core/scratch_folder.h"
 #include "assay/core/testing.h"
-#include "assay/properties/engine/toy_contracts.h"
+#include "assay/properties/engine/toy_operations.h"
 
 namespace assay {
 namespace {
@@ -12,12 +12,12 @@ class CaseFile : public testing::Test {
   static Case three_calls() {
     const Recipe recipe{
         "toy.accumulate", "plain", 5, {{"calls", int64_t{3}}, {"width", int64_t{2}}}};
-    return {.recipe = recipe, .calls = toy::contracts()[0]->generate(recipe)};
+    return {.recipe = recipe, .calls = toy::operations()[0]->generate(recipe)};
   }
 
-  std::vector<Case> read(const TensorFile& file, const Contract* contract = nullptr) const {
+  std::vector<Case> read(const TensorFile& file, const Operation* operation = nullptr) const {
     write_safetensors(folder_ / "case", file);
-    return read_cases(folder_ / "case", contract, toy::contracts());
+    return read_cases(folder_ / "case", operation, toy::operations());
   }
 
  private:
@@ -44,7 +44,7 @@ TEST_F(CaseFile, SaysWhatIsWrongWithAFile) {
   EXPECT_REJECTED(read_with("op", "other"), "unknown operation 'other'");
   EXPECT_REJECTED(read_with("contents", "{}"), "metadata is malformed");
   EXPECT_REJECTED(read_with("format", "pt"), "add --op");
-  EXPECT_REJECTED(read(to_file(three_calls()), toy::contracts()[1]), "not toy.argmin");
+  EXPECT_REJECTED(read(to_file(three_calls()), toy::operations()[1]), "not toy.argmin");
 }
 
 }  // namespace

@@ -3,13 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "assay/core/interruption.h"
 #include "assay/properties/engine/failure.h"
 #include "assay/properties/engine/heat_map.h"
-#include "assay/properties/engine/horizon.h"
 #include "assay/properties/engine/known_failures.h"
+#include "assay/properties/engine/length_sweep.h"
 #include "assay/properties/engine/tally.h"
 #include "assay/properties/engine/warm_up.h"
 
@@ -24,9 +25,9 @@ class Checker {
   Checker(const Target& target, Runner& runner, const CheckOptions& options)
       : target_(target),
         options_(options),
-        families_(select_families(target.contract(), options.families)),
-        known_(target.contract(), options.known),
-        examiner_(target, runner),
+        families_(select_families(target.operation(), options.families)),
+        known_(target.operation(), options.known),
+        tester_(target, runner),
         tally_(target, options.seed),
         variants_(count_variants()),
         source_(target.declaration, {options.seed, variants_, options.huge}) {}
@@ -38,25 +39,31 @@ class Checker {
       run_inputs();
     }
     warm_ups_.reset();
-    if (!ran_a_round_ && !interrupted() && failing_.empty()) tally_.run_out_of_time();
-    for (const FailingCase& failing : failing_) {
-      show(0, 1, fmt::format("shrinking a failure in {}", failing.test_case.recipe.family));
-      const FailingCase smallest =
-          options_.shrink ? shrink(examiner_, source_, failing, seconds_to_shrink(failing.finding))
-                          : failing;
-      Failure failure = write_up(examiner_, source_, smallest, options_.failure_folder, &failing);
-      if (options_.heat_maps && failing.finding.check == "verdict") {
-        failure.heat_maps = heat_maps_of(examiner_, failing.test_case);
-      }
-      tally_.add(std::move(failure));
-    }
+    if (!ran_a_round_ && !interrupted() && failures_ == 0) tally_.run_out_of_time();
     return finish();
   }
 
  private:
+  // At once, so that the user can start on it while the other families run.
+  void report_failure(const FailingCase& failing) {
+    ++failures_;
+    show(0, 1, fmt::format("shrinking a failure in {}", failing.test_case.recipe.family));
+    const Stopwatch watch;
+    const double seconds = std::min(seconds_to_shrink(failing.finding),
+                                    std::max(options_.seconds.value_or(INFINITY), 8.0));
+    const FailingCase smallest =
+        options_.shrink ? shrink(tester_, source_, failing, seconds) : failing;
+    Failure failure = write_up(tester_, source_, smallest, options_.failure_folder, &failing);
+    if (options_.heat_maps && failing.finding.check == "verdict")
+      failure.heat_maps = heat_maps_of(tester_, failing.test_case);
+    if (options_.on_failure) options_.on_failure(failure);
+    tally_.add(std::move(failure));
+    seconds_on_failures_ += watch.seconds();
+  }
+
   Report finish() {
-    auto maps = worst_passed_ ? heat_maps_of(examiner_, *worst_passed_) : std::vector<HeatMap>{};
-    Report report = tally_.finish(examiner_.runner().kernel_seconds());
+    auto maps = worst_passed_ ? heat_maps_of(tester_, *worst_passed_) : std::vector<HeatMap>{};
+    Report report = tally_.finish(tester_.runner().kernel_seconds());
     report.heat_maps = std::move(maps);
     if (report.complete && ran_a_round_ && options_.inputs.empty()) {
       known_.add_with_those_gone(report, options_.families.empty());
@@ -70,24 +77,26 @@ class Checker {
     const int64_t declared = target_.declaration.variants;
     if (declared > 0 || !options_.inputs.empty() || is_out_of_time()) return declared;
     show(0, 1, "first calls");
-    return compiles_slowly(examiner_) ? kDefaultVariants : 0;
+    return compiles_slowly(tester_) ? kDefaultVariants : 0;
   }
 
   void show(int64_t done, int64_t total, std::string_view activity) const {
     if (options_.progress) options_.progress(done, total, activity);
   }
 
-  bool is_out_of_time() const { return options_.seconds && tally_.seconds() >= *options_.seconds; }
+  bool is_out_of_time() const {
+    return options_.seconds && tally_.seconds() - seconds_on_failures_ >= *options_.seconds;
+  }
 
   bool is_over() const {
-    return interrupted() || (options_.stop_at_failure && !failing_.empty()) || is_out_of_time();
+    return interrupted() || (options_.stop_at_failure && failures_ > 0) || is_out_of_time();
   }
 
   void run_inputs() {
     for (size_t i = 0; i < options_.inputs.size(); ++i) {
       if (is_over()) return;
       show(static_cast<int64_t>(i), std::ssize(options_.inputs), options_.inputs[i].recipe.family);
-      examine(options_.inputs[i], !joins_cases(target_.contract(), options_.inputs[i]));
+      examine(options_.inputs[i], !joins_cases(target_.operation(), options_.inputs[i]));
     }
     ran_a_round_ = true;
   }
@@ -101,7 +110,7 @@ class Checker {
     }
     if (source_.keeps_variants()) warm(plan);
     bool ran = run_plan(plan);
-    follow_words(plan);
+    sweep_long_inputs(plan);
     for (int64_t round = 1; ran && options_.seconds && !options_.one_round && !is_over(); ++round) {
       ran = run_plan(make_plan(source_, families_, round));
     }
@@ -116,7 +125,7 @@ class Checker {
     // A preset's variants are declared for a GPU's compiler. On the host, other processes would
     // only take the cores of a kernel that has nothing to compile.
     const bool was_timed = target_.declaration.variants == 0;
-    if (!was_timed && target_.device.is_host() && !compiles_slowly(examiner_)) return;
+    if (!was_timed && target_.device.is_host() && !compiles_slowly(tester_)) return;
     std::vector<std::string> command = options_.launcher;
     command.insert(command.end(),
                    {"check", target_.kernel.address, "--seed", std::to_string(options_.seed),
@@ -124,7 +133,7 @@ class Checker {
     command.insert(command.end(), target_.flags.begin(), target_.flags.end());
     for (const std::string& name : options_.families)
       command.insert(command.end(), {"--family", name});
-    warm_ups_.emplace(command, warm_up_groups(target_.contract(), plan).size(),
+    warm_ups_.emplace(command, warm_up_groups(target_.operation(), plan).size(),
                       options_.seconds_to_compile);
   }
 
@@ -142,29 +151,29 @@ class Checker {
       const auto& [recipe, with_properties] = plan.cases[i];
       if (has_failed(recipe.family)) continue;
       show(static_cast<int64_t>(i), std::ssize(plan.cases), recipe.family);
-      examine({.recipe = recipe, .calls = target_.contract().generate(recipe)}, with_properties);
+      examine({.recipe = recipe, .calls = target_.operation().generate(recipe)}, with_properties);
       ran = true;
     }
     ran_a_round_ = true;
     return ran;
   }
 
-  void follow_words(const Plan& plan) {
+  void sweep_long_inputs(const Plan& plan) {
     // On a CPU the longest would take a plain loop minutes.
-    const int64_t most_tokens = options_.huge || !target_.device.is_host() ? 65536 : 1024;
+    const int64_t longest = options_.huge || !target_.device.is_host() ? 65536 : 1024;
     std::set<std::string> followed;
     for (const auto& [recipe, with_properties] : plan.cases) {
-      if (!failing_.empty() || is_over()) return;
-      if (!target_.contract().family(recipe.family)->follow || has_failed(recipe.family) ||
+      if (failures_ > 0 || is_over()) return;
+      if (!target_.operation().family(recipe.family)->try_length || has_failed(recipe.family) ||
           !followed.insert(recipe.family).second)
         continue;
       show(0, 1, "following " + recipe.family);
-      const auto [horizon, failing] = seek_horizon(examiner_, recipe, most_tokens);
-      tally_.family(recipe.family).longest_word = horizon.longest_word;
-      tally_.family(recipe.family).first_wrong_length = horizon.first_wrong;
+      const auto [lengths, failing] = sweep_lengths(tester_, recipe, longest);
+      tally_.family(recipe.family).longest_word = lengths.longest;
+      tally_.family(recipe.family).first_wrong_length = lengths.first_wrong;
       if (!failing || is_known(recipe.family, failing->finding)) continue;
       tally_.add(recipe.family, {.outcome = Outcome::failed, .finding = failing->finding});
-      failing_.push_back(*failing);
+      report_failure(*failing);
     }
   }
 
@@ -176,9 +185,9 @@ class Checker {
 
   void examine(const Case& test_case, bool with_properties) {
     Scope scope{.all_properties = with_properties};
-    if (failing_.empty()) scope.strictest_from = tally_.strictest();
+    if (failures_ == 0) scope.strictest_from = tally_.strictest();
     const Stopwatch watch;
-    const Verdict verdict = examiner_.examine(test_case, scope);
+    const Verdict verdict = tester_.test(test_case, scope);
     if (is_cut_short(verdict)) return;
     const std::string& family = test_case.recipe.family;
     const Finding& finding = verdict.finding;
@@ -190,9 +199,9 @@ class Checker {
       worst_passed_ = test_case;
       worst_budgets_ = verdict.budgets;
     }
-    if (verdict.outcome == Outcome::failed && failing_.size() < kMostShrunkFailures &&
+    if (verdict.outcome == Outcome::failed && failures_ < kMostShrunkFailures &&
         kinds_.emplace(finding.check, finding.budgets > 0).second) {
-      failing_.push_back({test_case, finding});
+      report_failure({test_case, finding});
     }
   }
 
@@ -200,11 +209,12 @@ class Checker {
   const CheckOptions& options_;
   std::vector<const Family*> families_;
   KnownFailures known_;
-  Examiner examiner_;
+  Tester tester_;
   Tally tally_;
   int64_t variants_;
   RecipeSource source_;
-  std::vector<FailingCase> failing_;
+  size_t failures_ = 0;
+  double seconds_on_failures_ = 0;  // They are not taken from the time for the families.
   std::set<std::pair<std::string, bool>> kinds_;
   bool ran_a_round_ = false;
   std::optional<WarmUpProcesses> warm_ups_;
@@ -214,10 +224,10 @@ class Checker {
 
 }  // namespace
 
-bool joins_cases(const Contract& contract, const Case& test_case) {
+bool joins_cases(const Operation& operation, const Case& test_case) {
   const auto carries_state = [](const TensorSpec& spec) { return spec.role == Role::in_out; };
   return !test_case.generated && test_case.calls.size() > 1 &&
-         std::ranges::none_of(contract.outline().tensors, carries_state);
+         std::ranges::none_of(operation.tensors, carries_state);
 }
 
 double seconds_to_shrink(const Finding& finding) {
@@ -239,9 +249,9 @@ Report check(const Target& target, const CheckOptions& options) {
 void warm_up_for_check(const Target& target, const CheckOptions& options, size_t group) {
   const RecipeSource source(target.declaration,
                             {options.seed, target.declaration.variants, options.huge});
-  const Plan plan = make_plan(source, select_families(target.contract(), options.families));
+  const Plan plan = make_plan(source, select_families(target.operation(), options.families));
   LocalRunner runner(target);
-  warm_up(Examiner(target, runner), warm_up_groups(target.contract(), plan).at(group));
+  warm_up(Tester(target, runner), warm_up_groups(target.operation(), plan).at(group));
 }
 
 }  // namespace assay

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "assay/properties/engine/examiner.h"
+#include "assay/properties/engine/tester.h"
 #include "assay/report/report.h"
 
 namespace assay {
@@ -36,11 +36,13 @@ struct CheckOptions {
   std::map<std::string, std::string> known{};
   bool heat_maps = false;
   bool one_round = false;  // Then `seconds` is only a limit.
+  // Gets each failure as soon as it has been shrunk and saved.
+  std::function<void(const Failure&)> on_failure{};
 };
 
 // True for calls that a campaign strung together from several cases of one call each. Properties
 // are written for one such case, so they do not apply.
-bool joins_cases(const Contract& contract, const Case& test_case);
+bool joins_cases(const Operation& operation, const Case& test_case);
 
 double seconds_to_shrink(const Finding& finding);
 

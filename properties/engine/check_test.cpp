@@ -8,7 +8,7 @@
 #include "assay/core/strided_view.h"
 #include "assay/core/testing.h"
 #include "assay/properties/engine/case_file.h"
-#include "assay/properties/engine/toy_contracts.h"
+#include "assay/properties/engine/toy_operations.h"
 #include "assay/report/text.h"
 
 namespace assay {
@@ -94,12 +94,12 @@ TEST(Check, ShrinksASequenceOfCallsAndSavesItForReplay) {
   EXPECT_THAT(failure.hints.at(0), HasSubstr("in call 2"));
   EXPECT_EQ(failure.command, "assay replay " + failure.file + " toy");
 
-  const std::vector<Case> saved = read_cases(failure.file, nullptr, toy::contracts());
+  const std::vector<Case> saved = read_cases(failure.file, nullptr, toy::operations());
   EXPECT_EQ(check(with_own_state(2), {.inputs = saved}).status(), Status::failed);
   EXPECT_EQ(check(with_own_state(3), {.inputs = saved}).status(), Status::passed);
 }
 
-TEST(Check, LetsAContractJudgeADiscreteOutput) {
+TEST(Check, LetsAOperationJudgeADiscreteOutput) {
   EXPECT_EQ(check(argmin_over(100)).status(true), Status::passed);
   const Failure failure = only_failure(argmin_over(8));
   EXPECT_THAT(failure.summary, HasSubstr("is not a least score"));

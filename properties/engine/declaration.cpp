@@ -37,7 +37,9 @@ Names list_of_names(const Json& json, const char* key) {
 
 // The fields that hold one value each.
 Settings plain_fields(const Json& json) {
-  const Names nested{"domain", "conventions", "promises", "rounds"};
+  // Only the loader of Python functions reads those from "reference" on.
+  const Names nested{"domain",  "conventions", "promises", "rounds", "reference",
+                     "example", "sizes",       "kinds",    "forms"};
   Names known{"op",    "like", "device", "precision", "chunk_rows", "variants", "allocates_outputs",
               "arrays"};
   known.insert(known.end(), nested.begin(), nested.end());
@@ -51,28 +53,29 @@ Settings plain_fields(const Json& json) {
   return fields;
 }
 
-const Contract& contract_of(const Settings& fields, const std::vector<const Contract*>& contracts) {
-  if (fields.has("op")) return find_contract(fields.text("op"), contracts);
+const Operation& operation_of(const Settings& fields,
+                              const std::vector<const Operation*>& operations) {
+  if (fields.has("op")) return find_operation(fields.text("op"), operations);
   if (!fields.has("like")) reject("name the kernel's operation (--op) or a preset (--like)");
   Names presets;
-  for (const Contract* contract : contracts) {
-    for (const Preset& preset : contract->outline().presets) {
-      if (preset.name == fields.text("like")) return *contract;
+  for (const Operation* operation : operations) {
+    for (const Preset& preset : operation->presets) {
+      if (preset.name == fields.text("like")) return *operation;
       if (std::ranges::find(presets, preset.name) == presets.end()) presets.push_back(preset.name);
     }
   }
   reject("unknown preset '{}': use one of {}", fields.text("like"), fmt::join(presets, ", "));
 }
 
-Json preset_of(const Contract& contract, const Settings& fields) {
+Json preset_of(const Operation& operation, const Settings& fields) {
   if (!fields.has("like")) return Json::object();
-  const auto& presets = contract.outline().presets;
-  if (presets.empty()) reject("{} has no presets, so leave out --like", contract.name());
+  const auto& presets = operation.presets;
+  if (presets.empty()) reject("{} has no presets, so leave out --like", operation.name);
   require_known(fields.text("like"), names_of(presets), "preset");
   return Json::parse(std::ranges::find(presets, fields.text("like"), &Preset::name)->declaration);
 }
 
-Precision precision_of(const Json& json, const Settings& fields) {
+Precision precision_of(const Operation& operation, const Json& json, const Settings& fields) {
   Precision precision;
   if (fields.has("precision")) precision.level = parse_precision_class(fields.text("precision"));
   if (fields.has("chunk_rows")) {
@@ -80,20 +83,23 @@ Precision precision_of(const Json& json, const Settings& fields) {
     if (rows < 1 || rows > 1024) reject("chunk_rows must be from 1 to 1024, not {}", rows);
     precision.chunk_rows = std::max(precision.chunk_rows, rows);
   }
+  Names known;
+  for (const auto& [name, words] : operation.roundings) known.push_back(name);
   for (const std::string& name : list_of_names(json, "rounds")) {
-    require_known(name, {"beta", "normalised"}, "rounding");
-    (name == "beta" ? precision.rounds_beta : precision.rounds_normalised) = true;
+    if (known.empty()) reject("{} has nothing to list under rounds", operation.name);
+    require_known(name, known, "rounding");
+    precision.rounds.insert(name);
   }
   return precision;
 }
 
 // A misspelt name or value would otherwise change what is tested, and say nothing.
-void require_sensible(const Domain& domain, const Contract& contract) {
-  Names known = names_of(contract.outline().knobs);
-  known.insert(known.end(), contract.outline().traits.begin(), contract.outline().traits.end());
+void require_sensible(const Domain& domain, const Operation& operation) {
+  Names known = names_of(operation.knobs);
+  known.insert(known.end(), operation.traits.begin(), operation.traits.end());
   for (const std::string& name : domain.names()) {
     require_known(name, known, "name in the domain");
-    const Knob* knob = contract.knob(name);
+    const Knob* knob = operation.knob(name);
     if (knob == nullptr) continue;
     for (const Value& value : domain.named_values(name)) {
       const auto fits = [&](const Value& choice) {
@@ -115,12 +121,27 @@ void require_sensible(const Domain& domain, const Contract& contract) {
   }
 }
 
+void read_domain(const Json& json, Declaration& declaration) {
+  const Operation& operation = *declaration.operation;
+  Json limits = json.value("domain", Json::object());
+  require_sensible(Domain::parse(limits), operation);
+  for (const Knob& knob : operation.knobs) {
+    if (!knob.on_request) continue;
+    if (!limits.contains(knob.name)) {
+      limits[knob.name] = value_to_json(knob.choices.front());
+    } else if (operation.option(knob.name) != nullptr) {
+      declaration.requested.set(knob.name, knob.choices.front());
+    }
+  }
+  declaration.domain = Domain::parse(limits);
+}
+
 }  // namespace
 
 Precision Declaration::precision_for(const Calls& calls) const {
   Precision result = precision;
   const auto has_narrow_inputs = [&](const Call& call) {
-    const Settings traits = contract->describe(call);
+    const Settings traits = operation->describe(call);
     return traits.has("dtype") && size_of(parse_dtype(traits.text("dtype"))) == 2;
   };
   if (class_follows_type && std::ranges::none_of(calls, has_narrow_inputs)) {
@@ -129,18 +150,18 @@ Precision Declaration::precision_for(const Calls& calls) const {
   return result;
 }
 
-const Contract& find_contract(const std::string& op,
-                              const std::vector<const Contract*>& contracts) {
+const Operation& find_operation(const std::string& op,
+                                const std::vector<const Operation*>& operations) {
   Names known;
-  for (const Contract* contract : contracts) {
-    if (contract->name() == op) return *contract;
-    known.push_back(contract->name());
+  for (const Operation* operation : operations) {
+    if (operation->name == op) return *operation;
+    known.push_back(operation->name);
   }
   reject("unknown operation '{}': use one of {}", op, fmt::join(known, ", "));
 }
 
 Declaration parse_declaration(const std::vector<std::string>& layers,
-                              const std::vector<const Contract*>& contracts) {
+                              const std::vector<const Operation*>& operations) {
   const auto stacked_on = [&](Json json) {
     for (const std::string& layer : layers) {
       json.merge_patch(parse_json_object(layer, "the declaration"));
@@ -148,12 +169,12 @@ Declaration parse_declaration(const std::vector<std::string>& layers,
     return json;
   };
   const Settings stated = plain_fields(stacked_on(Json::object()));
-  const Contract& contract = contract_of(stated, contracts);
-  const Json json = stacked_on(preset_of(contract, stated));
+  const Operation& operation = operation_of(stated, operations);
+  const Json json = stacked_on(preset_of(operation, stated));
   const Settings fields = plain_fields(json);
 
-  Declaration result{.contract = &contract, .precision = precision_of(json, fields)};
-  result.class_follows_type = !fields.has("precision") && contract.outline().uses_tensor_cores;
+  Declaration result{.operation = &operation, .precision = precision_of(operation, json, fields)};
+  result.class_follows_type = !fields.has("precision") && operation.uses_tensor_cores;
   if (result.class_follows_type) result.precision.level = PrecisionClass::tensor_core;
   if (fields.has("like")) result.like = fields.text("like");
   if (fields.has("device")) result.device = fields.text("device");
@@ -165,13 +186,12 @@ Declaration parse_declaration(const std::vector<std::string>& layers,
   if (fields.has("variants")) result.variants = fields.integer("variants");
   if (result.variants < 0) reject("variants must not be negative");
   result.allocates_outputs = fields.has("allocates_outputs") && fields.flag("allocates_outputs");
-  result.domain = Domain::parse(json.value("domain", Json::object()));
-  require_sensible(result.domain, contract);
+  read_domain(json, result);
   result.conventions = json.value("conventions", Json::object()).get<Settings>();
-  contract.check_conventions(result.conventions);
+  operation.check_conventions(result.conventions);
 
   Names promisable;
-  for (const Property& property : contract.outline().properties) {
+  for (const Property& property : operation.properties) {
     if (property.needs_promise) promisable.push_back(property.name);
   }
   for (const std::string& promise : list_of_names(json, "promises")) {

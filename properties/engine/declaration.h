@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "assay/properties/engine/contract.h"
 #include "assay/properties/engine/domain.h"
+#include "assay/properties/engine/operation.h"
 
 namespace assay {
 
@@ -15,12 +15,14 @@ struct Declaration {
   // `precision`, or class fp32 where `precision` is only the default for 16-bit inputs.
   Precision precision_for(const Calls& calls) const;
 
-  const Contract* contract = nullptr;
+  const Operation* operation = nullptr;
   std::string like{};  // The preset, if any.
   std::string device = "cpu";
   Precision precision{};
   bool class_follows_type = false;
   Domain domain{};
+  Settings
+      requested{};  // The options that it gets because its domain names them, at their defaults.
   Settings conventions{};
   std::set<std::string> promises{};
   // How many combinations of type, head size and head count to try. 0: find out by timing.
@@ -31,9 +33,10 @@ struct Declaration {
 // Each layer is a JSON object that overrides the ones before; the preset that they name underlies
 // them all. Throws InputError.
 Declaration parse_declaration(const std::vector<std::string>& layers,
-                              const std::vector<const Contract*>& contracts);
+                              const std::vector<const Operation*>& operations);
 
 // Throws InputError, listing the operations, if there is none of this name.
-const Contract& find_contract(const std::string& op, const std::vector<const Contract*>& contracts);
+const Operation& find_operation(const std::string& op,
+                                const std::vector<const Operation*>& operations);
 
 }  // namespace assay

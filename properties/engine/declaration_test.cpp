@@ -7,15 +7,15 @@ namespace assay {
 namespace {
 
 Declaration like_fla(const std::string& overrides) {
-  return parse_declaration({R"({"like": "fla"})", overrides}, contracts());
+  return parse_declaration({R"({"like": "fla"})", overrides}, operations());
 }
 
 TEST(Declaration, LaterLayersOverrideThePreset) {
   const Declaration declared =
       like_fla(R"({"device": "cpu", "domain": {"dtype": null, "key_dim": {"multiple_of": 16}}})");
-  EXPECT_EQ(declared.contract->name(), "delta.prefill");
+  EXPECT_EQ(declared.operation->name, "delta.prefill");
   EXPECT_EQ(declared.device, "cpu");
-  EXPECT_TRUE(declared.precision.rounds_normalised);
+  EXPECT_TRUE(declared.precision.rounds.contains("normalised"));
   EXPECT_TRUE(declared.domain.allows("dtype", std::string("fp32")));
   EXPECT_TRUE(declared.domain.allows("key_dim", int64_t{48}));
   EXPECT_FALSE(declared.domain.allows("key_dim", int64_t{40}));
@@ -35,7 +35,7 @@ TEST(Declaration, AMisspellingIsAnError) {
   EXPECT_REJECTED(like_fla(R"({"conventions": {"state": "transposed"}})"), "kv or vk");
   EXPECT_REJECTED(like_fla(R"({"promises": ["fast"]})"), "'fast'");
   EXPECT_REJECTED(like_fla("[1]"), "not a JSON object");
-  EXPECT_REJECTED(parse_declaration({"{}"}, contracts()), "--op");
+  EXPECT_REJECTED(parse_declaration({"{}"}, operations()), "--op");
 }
 
 }  // namespace

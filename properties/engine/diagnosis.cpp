@@ -7,6 +7,7 @@
 #include "assay/core/error.h"
 #include "assay/core/stopwatch.h"
 #include "assay/properties/engine/probing.h"
+#include "assay/properties/engine/slips.h"
 #include "assay/report/text.h"
 
 namespace assay {
@@ -32,10 +33,10 @@ bool same_inputs(const Calls& a, const Calls& b) {
 
 class Diagnosis {
  public:
-  Diagnosis(const Examiner& examiner, const RecipeSource& source, const FailingCase& failing,
+  Diagnosis(const Tester& tester, const RecipeSource& source, const FailingCase& failing,
             double seconds)
-      : examiner_(examiner),
-        contract_(examiner.target().contract()),
+      : tester_(tester),
+        operation_(tester.target().operation()),
         source_(source),
         failing_(failing),
         recipe_(failing.test_case.recipe),
@@ -50,13 +51,15 @@ class Diagnosis {
     // With a transposed state a kernel may also raise an error, or write out of place.
     if (check == "verdict" || check == "error" || check == "guard") add(other_conventions());
     watch_ = {};  // The probes are few, and must not take the time of the rest.
-    if (check == "verdict" && hints.empty()) add(rival());
+    if (check == "verdict" && hints.empty()) add(slip());
     // A cut case no longer follows from its recipe, and the user's own inputs have none.
     const auto whole = variation(recipe_);
     if (whole && (failing_.test_case.generated || outcome_of(*whole) == Outcome::failed)) {
       add(options_needed());
       add(families_needed(*whole));
     }
+    if (operation_.own.advice)
+      std::ranges::for_each(operation_.own.advice(failing_.test_case.calls), add);
     if (!has_time()) add(fmt::format("the diagnosis stopped after {:.0f} s", seconds_));
     return hints;
   }
@@ -66,67 +69,67 @@ class Diagnosis {
 
   // Nothing if the kernel must not get such a case, or there is no time for it.
   std::optional<Case> variation(const Recipe& recipe) const {
-    if (!has_time() || contract_.family(recipe.family) == nullptr) return std::nullopt;
+    if (!has_time() || operation_.family(recipe.family) == nullptr) return std::nullopt;
     try {
       const auto costly = [&](const Recipe& of) {
-        return knobs_costing(contract_, of.knobs, KnobCost::recompiles);
+        return knobs_costing(operation_, of.knobs, KnobCost::recompiles);
       };
       if (source_.objection(recipe.knobs)) return std::nullopt;
       if (source_.keeps_variants() && costly(recipe) != costly(recipe_)) return std::nullopt;
-      return Case{.recipe = recipe, .calls = contract_.generate(recipe)};
+      return Case{.recipe = recipe, .calls = operation_.generate(recipe)};
     } catch (const InputError&) {
       return std::nullopt;
     }
   }
 
   Outcome outcome_of(const Case& test_case) const {
-    return examiner_.examine(test_case, {.property = failing_.finding.check}).outcome;
+    return tester_.test(test_case, {.property = failing_.finding.check}).outcome;
   }
 
   std::string other_conventions() const {
-    const Settings found = probe_conventions(examiner_, source_).conventions;
+    const Settings found = probe_conventions(tester_, source_).conventions;
     if (found.empty()) return "";
     const std::string flags = shell_command(convention_flags(found));
-    if (examine_with(examiner_, found, failing_.test_case).holds()) {
+    if (test_with(tester_, found, failing_.test_case).holds()) {
       return fmt::format("another convention explains it: the kernel passes with {}", flags);
     }
     return fmt::format("the kernel follows {}, but that does not explain this case", flags);
   }
 
-  // The rivals that the kernel's results fit.
-  std::vector<Rival> fitting_rivals(const Case& test_case) const {
-    const Job job = examiner_.job_for(test_case);
+  // The slips that the kernel's results fit.
+  std::vector<Slip> fitting_slips(const Case& test_case) const {
+    const Job job = tester_.job_for(test_case);
     Results results;
     try {
-      results = examiner_.runner().run(job);
+      results = tester_.runner().run(job);
     } catch (const Declined&) {
       return {};
     } catch (const KernelFault&) {
       return {};
     }
-    std::vector<Rival> rivals = contract_.rivals(job.calls, results);
-    const Precision precision = examiner_.target().declaration.precision_for(job.calls);
-    std::erase_if(rivals, [&](const Rival& rival) {
+    std::vector<Slip> slips = slips_of(operation_, job.calls, results);
+    const Precision precision = tester_.target().declaration.precision_for(job.calls);
+    std::erase_if(slips, [&](const Slip& slip) {
       if (!has_time()) return true;
-      const Judgement judgement = Judge(contract_, rival.calls).judge(results, precision);
+      const Judgement judgement = Judge(operation_, slip.calls).judge(results, precision);
       return judgement.finding || !judgement.any_conclusive;
     });
-    return rivals;
+    return slips;
   }
 
-  std::string rival() const {
-    std::vector<Rival> rivals = fitting_rivals(failing_.test_case);
+  std::string slip() const {
+    std::vector<Slip> slips = fitting_slips(failing_.test_case);
     Recipe reseeded = recipe_;
     ++reseeded.seed;
     // On a tiny case a fitted constant explains almost anything, so it must hold on other values.
-    if (const auto other = rivals.empty() ? std::nullopt : variation(reseeded)) {
-      const std::vector<Rival> confirmed = fitting_rivals(*other);
-      std::erase_if(rivals, [&](const Rival& rival) {
-        return std::ranges::find(confirmed, rival.summary, &Rival::summary) == confirmed.end();
+    if (const auto other = slips.empty() ? std::nullopt : variation(reseeded)) {
+      const std::vector<Slip> confirmed = fitting_slips(*other);
+      std::erase_if(slips, [&](const Slip& slip) {
+        return std::ranges::find(confirmed, slip.summary, &Slip::summary) == confirmed.end();
       });
     }
-    if (rivals.empty()) return "";
-    const Rival& best = rivals.front();
+    if (slips.empty()) return "";
+    const Slip& best = slips.front();
     return fmt::format("here the output is that of a kernel that {}{}", best.summary,
                        best.flag.empty() ? "" : ": if that is meant, declare " + best.flag);
   }
@@ -138,16 +141,16 @@ class Diagnosis {
     if (std::holds_alternative<Integers>(current)) return std::nullopt;
     for (const Value& choice : knob.choices) {
       if (same_value(choice, current)) break;
-      if (examiner_.target().declaration.domain.allows(knob.name, choice)) return choice;
+      if (tester_.target().declaration.domain.allows(knob.name, choice)) return choice;
     }
     return std::nullopt;
   }
 
   std::string options_needed() const {
     // A cut may have gone past the recipe, to a size that would otherwise pass for a cure.
-    const Settings shown = contract_.describe(failing_.test_case.calls.front());
+    const Settings shown = operation_.describe(failing_.test_case.calls.front());
     Names cures;
-    for (const Knob& knob : contract_.outline().knobs) {
+    for (const Knob& knob : operation_.knobs) {
       const auto value = recipe_.knobs.has(knob.name) ? plainer_value(knob) : std::nullopt;
       if (!value || (shown.has(knob.name) && same_value(shown.at(knob.name), *value))) continue;
       Recipe recipe = recipe_;
@@ -165,7 +168,7 @@ class Diagnosis {
     Names failing{recipe_.family};
     Names passing;
     std::vector<Calls> seen{whole.calls};
-    for (const Family& family : contract_.outline().families) {
+    for (const Family& family : operation_.families) {
       Recipe recipe = recipe_;
       recipe.family = family.name;
       if (recipe.knobs.with(family.needs) != recipe.knobs) continue;
@@ -183,8 +186,8 @@ class Diagnosis {
                        listed(failing), listed(passing));
   }
 
-  const Examiner& examiner_;
-  const Contract& contract_;
+  const Tester& tester_;
+  const Operation& operation_;
   const RecipeSource& source_;
   const FailingCase& failing_;
   const Recipe& recipe_;
@@ -194,22 +197,22 @@ class Diagnosis {
 
 }  // namespace
 
-std::optional<std::string> looser_class_hint(const Examiner& examiner, const FailingCase& failing) {
+std::optional<std::string> looser_class_hint(const Tester& tester, const FailingCase& failing) {
   if (failing.finding.check != "verdict") return std::nullopt;
   std::optional<std::string> hint;
   verdict_of([&] {
-    const Target& target = examiner.target();
-    const Job job = examiner.job_for(failing.test_case);
-    hint = Judge(target.contract(), job.calls)
-               .looser_class(examiner.run(job), target.declaration.precision_for(job.calls));
+    const Target& target = tester.target();
+    const Job job = tester.job_for(failing.test_case);
+    hint = Judge(target.operation(), job.calls)
+               .looser_class(tester.run(job), target.declaration.precision_for(job.calls));
     return Verdict{};
   });
   return hint;
 }
 
-Names diagnose(const Examiner& examiner, const RecipeSource& source, const FailingCase& failing,
+Names diagnose(const Tester& tester, const RecipeSource& source, const FailingCase& failing,
                double seconds) {
-  return Diagnosis(examiner, source, failing, seconds).run();
+  return Diagnosis(tester, source, failing, seconds).run();
 }
 
 }  // namespace assay

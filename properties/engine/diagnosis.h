@@ -11,10 +11,10 @@ namespace assay {
 // Hints at the cause of a failure, from rerunning the kernel on cases like the failing one: another
 // convention or a common slip that explains it, and the options and families that it needs. What
 // follows the probes of conventions stops after `seconds`.
-std::vector<std::string> diagnose(const Examiner& examiner, const RecipeSource& source,
+std::vector<std::string> diagnose(const Tester& tester, const RecipeSource& source,
                                   const FailingCase& failing, double seconds);
 
 // Names a looser class in which the kernel passes this case, if there is one.
-std::optional<std::string> looser_class_hint(const Examiner& examiner, const FailingCase& failing);
+std::optional<std::string> looser_class_hint(const Tester& tester, const FailingCase& failing);
 
 }  // namespace assay

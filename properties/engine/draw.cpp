@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "assay/core/error.h"
-#include "assay/properties/engine/layout.h"
+#include "assay/properties/engine/smaller.h"
 
 namespace assay {
 namespace {
@@ -27,39 +27,27 @@ Family without_preferred_lists(const Family& family) {
   return relaxed;
 }
 
-bool agrees(const Settings& variant, const Settings& fixed) {
-  return std::ranges::all_of(fixed, [&](const auto& item) {
-    return !variant.has(item.first) || same_value(variant.at(item.first), item.second);
-  });
-}
-
 }  // namespace
 
-Settings knobs_costing(const Contract& contract, const Settings& knobs, KnobCost cost) {
-  Settings costly;
-  for (const auto& [name, value] : knobs) {
-    const Knob* knob = contract.knob(name);
-    if (knob != nullptr && knob->cost >= cost) costly.set(name, value);
-  }
-  return costly;
-}
-
 RecipeSource::RecipeSource(const Declaration& declaration, const Options& options)
-    : declaration_(declaration), contract_(*declaration.contract), options_(options) {
-  choose_variants();
+    : declaration_(declaration),
+      operation_(*declaration.operation),
+      options_(options),
+      variants_(declaration, options.variants) {
   find_pinned_axes();
 }
 
 void RecipeSource::find_pinned_axes() {
-  const Family& ordinary = contract_.outline().families.front();
-  for (const Axis& axis : contract_.outline().axes) {
-    if (contract_.knob(axis.name) != nullptr || declaration_.domain.named_values(axis.name).empty())
+  const Family& ordinary = operation_.families.front();
+  for (const Axis& axis : operation_.axes) {
+    if (!axis.set || operation_.knob(axis.name) != nullptr ||
+        declaration_.domain.named_values(axis.name).empty())
       continue;
     bool is_hit = false;
     for (int attempt = 0; attempt < kAttempts / 2 && !is_hit; ++attempt) {
       try {
         const Settings traits =
-            contract_.with_traits(attempt_knobs(ordinary, 0, attempt, Random(attempt)));
+            operation_.with_traits(attempt_knobs(ordinary, 0, attempt, Random(attempt)));
         is_hit =
             !traits.has(axis.name) || declaration_.domain.allows(axis.name, traits.at(axis.name));
       } catch (const InputError&) {
@@ -71,29 +59,9 @@ void RecipeSource::find_pinned_axes() {
 }
 
 int64_t RecipeSource::cases_of(const Family& family) const {
-  if (family.stretches == nullptr) return family.cases;
-  return std::max<int64_t>(std::ssize(family.stretches->sizes_within(declaration_.domain)), 1);
-}
-
-std::vector<Value> RecipeSource::usual_values(const Knob& knob) const {
-  const Domain& domain = declaration_.domain;
-  const auto allowed = [&](const Value& value) { return domain.allows(knob.name, value); };
-  const bool has_usual = std::ranges::any_of(knob.usual, allowed);
-  return domain.choose_from(knob.name, has_usual ? knob.usual : knob.choices);
-}
-
-void RecipeSource::choose_variants() {
-  for (Settings variant : contract_.outline().variants) {
-    if (std::ssize(variants_) >= options_.variants) return;
-    for (const Knob& knob : contract_.outline().knobs) {
-      if (!variant.has(knob.name) || declaration_.domain.allows(knob.name, variant.at(knob.name))) {
-        continue;
-      }
-      const std::vector<Value> values = usual_values(knob);
-      variant.set(knob.name, values[variants_.size() % values.size()]);
-    }
-    if (std::ranges::find(variants_, variant) == variants_.end()) variants_.push_back(variant);
-  }
+  if (family.stretches.empty()) return family.cases;
+  const Integers sizes = operation_.axis(family.stretches)->sizes_within(declaration_.domain);
+  return std::max<int64_t>(std::ssize(sizes), 1);
 }
 
 Settings RecipeSource::family_knobs(const Family& family, int64_t index) const {
@@ -119,31 +87,12 @@ Settings RecipeSource::family_knobs(const Family& family, int64_t index) const {
   return knobs.with(family.needs);
 }
 
-Settings RecipeSource::with_variant(const Settings& knobs, const Settings& fixed, int64_t turn,
-                                    bool lightest) const {
-  const auto as = [&](const Settings& variant) { return knobs.with(variant).with(fixed); };
-  if (variants_.empty()) return as({});
-  const auto seconds = [&](const Settings& variant) {
-    return contract_.seconds_to_judge(as(variant));
-  };
-  if (lightest) return as(*std::ranges::min_element(variants_, {}, seconds));
-  // A real model's shape is for the short cases.
-  constexpr double kQuickSeconds = 0.3;
-  const double most_seconds = std::max(kQuickSeconds, 4 * seconds(variants_.front()));
-  for (size_t i = 0; i < variants_.size(); ++i) {
-    const Settings& variant = variants_[(turn + i) % variants_.size()];
-    if (agrees(variant, fixed) && seconds(variant) <= most_seconds) return as(variant);
-  }
-  // Whatever must be compiled anew is then compiled for one variant only.
-  return as(variants_.front());
-}
-
 Settings RecipeSource::with_pinned_axes(Settings knobs, const Family& family) const {
   // Its sizes are its point.
   if (family.finish) return knobs;
   const Domain& domain = declaration_.domain;
   for (const Axis* axis : pinned_) {
-    const int64_t drawn = contract_.with_traits(knobs).integer(axis->name);
+    const int64_t drawn = operation_.with_traits(knobs).integer(axis->name);
     const Integers sizes = axis->sizes_within(domain);
     if (domain.allows(axis->name, drawn) || sizes.empty()) continue;
     axis->resize(knobs, domain.at_most(axis->name, drawn).value_or(sizes.front()), domain);
@@ -158,15 +107,15 @@ Settings RecipeSource::stretched(const Settings& knobs, const Axis& axis, int64_
   // No declared end is so far out that it would be slow to find that it does not fit.
   constexpr int64_t kFarthest = 1 << 20;
   std::optional<int64_t> size = sizes[index % std::ssize(sizes)];
-  if (size > kFarthest) size = domain.at_most(axis.name, axis.sizes.back()).value_or(*size);
+  if (size > kFarthest) size = domain.at_most(axis.name, axis.stretched->back()).value_or(*size);
   Settings result;
   for (; size; size = domain.at_most(axis.name, *size / 2)) {
     result = knobs;
     axis.resize(result, *size, domain);
-    if (contract_.seconds_to_judge(result) <= kStretchSeconds) break;
+    if (operation_.seconds_to_judge(result) <= kStretchSeconds) break;
   }
   const auto variant_of = [&](const Settings& of) {
-    return knobs_costing(contract_, of, KnobCost::variant);
+    return knobs_costing(operation_, of, KnobCost::variant);
   };
   if (keeps_variants() && variant_of(result) != variant_of(knobs)) {
     reject("the kernel keeps to a few variants, which fix {}", axis.name);
@@ -180,32 +129,34 @@ Settings RecipeSource::attempt_knobs(const Family& family, int64_t index, int at
   const bool early = attempt < kAttempts / 2;
   Settings fixed = family_knobs(family, early ? index : random["place"].below(1 << 20));
   if (keeps_variants()) {
-    for (const auto& [name, value] : knobs_costing(contract_, fixed, KnobCost::variant)) {
+    for (const auto& [name, value] : knobs_costing(operation_, fixed, KnobCost::variant)) {
       fixed.erase(name);
     }
   }
   Settings knobs;
-  for (const Knob& knob : contract_.outline().knobs) {
-    const std::vector<Value> values = usual_values(knob);
+  for (const Knob& knob : operation_.knobs) {
+    const std::vector<Value> values = usual_values(knob, declaration_.domain);
     knobs.set(knob.name, values[random[knob.name].below(std::ssize(values))]);
   }
-  knobs = with_variant(knobs, fixed, index + attempt, early && family.stretches != nullptr);
+  knobs = variants_.apply(knobs, fixed, index + attempt, early && !family.stretches.empty());
   if (family.finish) family.finish(knobs);
-  knobs = contract_.fitted(with_pinned_axes(knobs, family), declaration_.domain);
-  return family.stretches == nullptr ? knobs : stretched(knobs, *family.stretches, index);
+  knobs = with_pinned_axes(knobs, family);
+  if (!family.keeps_sizes)
+    knobs = lightened(operation_, knobs, declaration_.domain, operation_.seconds_per_case);
+  if (family.stretches.empty()) return knobs;
+  return stretched(knobs, *operation_.axis(family.stretches), index);
 }
 
 std::optional<std::string> RecipeSource::objection(const Settings& knobs) const {
   try {
-    if (const auto outside = declaration_.domain.first_outside(contract_.with_traits(knobs))) {
+    if (const auto outside = declaration_.domain.first_outside(operation_.with_traits(knobs))) {
       return *outside + kOutside;
     }
   } catch (const InputError& error) {
     // A huge family on a kernel of tiny heads, say.
     return fmt::format("cannot be made within the kernel's domain: {}", error.what());
   }
-  const bool far_on_device = LayoutChoice::from(knobs).is_far() && declaration_.device != "cpu";
-  if (!options_.huge && (far_on_device || contract_.bytes(knobs) > kHugeBytes)) {
+  if (!options_.huge && operation_.bytes(knobs) > kHugeBytes) {
     return "takes gigabytes: add --huge";
   }
   return std::nullopt;
@@ -228,7 +179,7 @@ Drawn RecipeSource::draw(const Family& family, int64_t index) const {
     }
     if (!objected) {
       // 53 bits survive any JSON reader.
-      return {.recipe = Recipe{contract_.name(), family.name, random.bits() >> 11, knobs}};
+      return {.recipe = Recipe{operation_.name, family.name, random.bits() >> 11, knobs}};
     }
     if (attempt == 0) reason = *objected;
   }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "assay/core/random.h"
-#include "assay/properties/engine/declaration.h"
+#include "assay/properties/engine/variants.h"
 
 namespace assay {
 
@@ -36,25 +36,17 @@ class RecipeSource {
 
  private:
   Settings family_knobs(const Family& family, int64_t index) const;
-  // `fixed` is what the family has set.
-  Settings with_variant(const Settings& knobs, const Settings& fixed, int64_t turn,
-                        bool lightest) const;
   Settings with_pinned_axes(Settings knobs, const Family& family) const;
   Settings stretched(const Settings& knobs, const Axis& axis, int64_t index) const;
   Settings attempt_knobs(const Family& family, int64_t index, int attempt, Random random) const;
-  std::vector<Value> usual_values(const Knob& knob) const;
-  void choose_variants();
   void find_pinned_axes();
 
   const Declaration& declaration_;
-  const Contract& contract_;
+  const Operation& operation_;
   Options options_;
-  std::vector<Settings> variants_;
-  std::vector<const Axis*>
-      pinned_;  // Traits that the domain fixes where chance would not hit them.
+  Variants variants_;
+  // Traits that the domain fixes where chance would not hit them.
+  std::vector<const Axis*> pinned_;
 };
-
-// The knobs that cost at least this much.
-Settings knobs_costing(const Contract& contract, const Settings& knobs, KnobCost cost);
 
 }  // namespace assay

@@ -68,12 +68,12 @@ GuardedBuffer& Execution::buffer_for(const std::string& name, DType dtype, const
   }
   buffers_.erase(name);
   const Layout layout =
-      target_.contract().tensor(name)->strided ? job_.layout.of(name) : Layout::contiguous;
+      target_.operation().tensor(name)->strided ? job_.layout.of(name) : Layout::contiguous;
   return buffers_.try_emplace(name, target_.device, dtype, shape, layout, shift_).first->second;
 }
 
 void Execution::prepare(const Call& call) {
-  const auto outputs = target_.contract().outputs(call);
+  const auto outputs = target_.operation().outputs(call);
   std::erase_if(buffers_, [&](const auto& item) {
     return !call.inputs.contains(item.first) && !outputs.contains(item.first) &&
            role_of(item.first) != Role::in_out;
@@ -84,7 +84,7 @@ void Execution::prepare(const Call& call) {
   // An operation may take its state in several forms, of which a call has one.
   const bool has_state = std::ranges::any_of(
       buffers_, [&](const auto& item) { return role_of(item.first) == Role::in_out; });
-  for (const TensorSpec& spec : target_.contract().outline().tensors) {
+  for (const TensorSpec& spec : target_.operation().tensors) {
     if (spec.role != Role::in_out || has_state) continue;
     reject("the input {} is missing: only later calls may leave it out", spec.name);
   }
@@ -93,9 +93,10 @@ void Execution::prepare(const Call& call) {
   tensors_.clear();
   for (const auto& [name, buffer] : buffers_) tensors_.push_back(buffer.view(name.c_str()));
   options_.clear();
-  for (const auto& [name, value] : call.options) {
-    options_.push_back({name.c_str(), target_.contract().option_number(call.options, name)});
-  }
+  given_options_ = target_.declaration.requested.with(call.options);
+  for (const auto& [name, value] : given_options_)
+    options_.push_back({name.c_str(), target_.operation().option_number(given_options_, name)});
+  if (job_.candidate != 0) options_.push_back({"candidate", static_cast<double>(job_.candidate)});
   arguments_ = {.tensors = tensors_.data(),
                 .tensor_count = tensors_.size(),
                 .options = options_.data(),
@@ -139,7 +140,9 @@ TensorMap Execution::collect(const Call& call) const {
   for (const auto& [name, buffer] : buffers_) {
     const Tensor tensor = read(name, buffer);
     if (role_of(name) != Role::input) {
-      results[name] = tensor;
+      const auto& returned_type = target_.kernel.returned_type;
+      const auto type = returned_type ? returned_type(name) : std::nullopt;
+      results[name] = type && *type != tensor.dtype() ? tensor.to(*type) : tensor;
     } else if (!same_bits(tensor, call.inputs.at(name))) {
       throw KernelFault("guard", name, fmt::format("the kernel changed its input {}", name));
     }

@@ -37,7 +37,7 @@ class Execution {
   using KernelFunction = assay_status (*)(void*, const assay_call*);
 
   TensorMap run_call(const Call& call, const Timer& timer);
-  Role role_of(const std::string& name) const { return target_.contract().tensor(name)->role; }
+  Role role_of(const std::string& name) const { return target_.operation().tensor(name)->role; }
   bool brings_state(const Call& call) const;
   GuardedBuffer& buffer_for(const std::string& name, DType dtype, const Shape& shape);
   void prepare(const Call& call);
@@ -52,6 +52,7 @@ class Execution {
   std::map<std::string, GuardedBuffer> buffers_;
   std::optional<GuardedBuffer> workspace_;
   std::vector<assay_tensor> tensors_;
+  Settings given_options_;  // They hold the names that `options_` points to.
   std::vector<assay_option> options_;
   std::array<char, 2048> message_{};
   assay_call arguments_{};

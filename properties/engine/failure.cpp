@@ -7,16 +7,16 @@
 
 namespace assay {
 
-Failure write_up(const Examiner& examiner, const RecipeSource& source, const FailingCase& failing,
+Failure write_up(const Tester& tester, const RecipeSource& source, const FailingCase& failing,
                  const std::filesystem::path& folder, const FailingCase* unshrunk) {
-  const Target& target = examiner.target();
+  const Target& target = tester.target();
   const auto& [test_case, finding] = failing;
   Failure failure{.family = test_case.recipe.family,
                   .check = finding.check,
                   .tensor = finding.tensor,
                   .summary = finding.summary,
                   .budgets = finding.budgets,
-                  .smallest_case = target.contract().phrase(test_case.calls)};
+                  .smallest_case = target.operation().phrase(test_case.calls)};
   if (LayoutChoice::from(test_case.recipe.knobs).layout != Layout::contiguous) {
     const Settings& knobs = test_case.recipe.knobs;
     const std::string subject = LayoutChoice::from(knobs).subject;
@@ -25,12 +25,12 @@ Failure write_up(const Examiner& examiner, const RecipeSource& source, const Fai
   }
   if (!finding.where.empty()) failure.hints.push_back(finding.where);
   constexpr double kSecondsToDiagnose = 4;
-  for (const std::string& hint : diagnose(examiner, source, failing, kSecondsToDiagnose)) {
+  for (const std::string& hint : diagnose(tester, source, failing, kSecondsToDiagnose)) {
     failure.hints.push_back(hint);
   }
   // Shrinking can leave so little of a gross fault that it would pass for rounding.
-  const auto looser = looser_class_hint(examiner, failing);
-  if (looser && (unshrunk == nullptr || looser == looser_class_hint(examiner, *unshrunk))) {
+  const auto looser = looser_class_hint(tester, failing);
+  if (looser && (unshrunk == nullptr || looser == looser_class_hint(tester, *unshrunk))) {
     failure.hints.push_back(*looser);
   }
   if (folder.empty()) return failure;

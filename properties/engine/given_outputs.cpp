@@ -5,30 +5,30 @@
 #include <algorithm>
 
 #include "assay/core/error.h"
-#include "assay/properties/engine/dialect.h"
+#include "assay/properties/engine/aliases.h"
 #include "assay/properties/engine/judge.h"
 
 namespace assay {
 namespace {
 
-using Types = std::map<std::string, TensorType>;
-
-Types result_types(const Contract& contract, const Call& call) {
-  Types types = contract.outputs(call);
+TensorTypes result_types(const Operation& operation, const Call& call) {
+  TensorTypes types = operation.outputs(call);
   for (const auto& [name, tensor] : call.inputs) {
-    if (contract.tensor(name)->role == Role::in_out) types[name] = {tensor.dtype(), tensor.shape()};
+    if (operation.tensor(name)->role == Role::in_out)
+      types[name] = {tensor.dtype(), tensor.shape()};
   }
   return types;
 }
 
-std::string own_name(const Contract& contract, const Types& types, const std::string& name) {
-  const auto& others = contract.outline().dialect.names;
+std::string own_name(const Operation& operation, const TensorTypes& types,
+                     const std::string& name) {
+  const auto& others = operation.aliases.names;
   std::string own = !types.contains(name) && others.contains(name) ? others.at(name) : name;
   if (types.contains(own)) return own;
   std::vector<std::string> known;
   known.reserve(types.size());
   for (const auto& item : types) known.push_back(item.first);
-  reject("{} has no output {} here: use {}", contract.name(), name, fmt::join(known, ", "));
+  reject("{} has no output {} here: use {}", operation.name, name, fmt::join(known, ", "));
 }
 
 // The types of arrays from NumPy or a list say nothing about the kernel. And in the loosest class a
@@ -63,34 +63,34 @@ Tensor as_type(const std::string& name, const Tensor& tensor, const TensorType& 
 
 std::string objection_to_outputs(const Declaration& declaration, const Call& given,
                                  const TensorMap& outputs) {
-  const Contract& contract = *declaration.contract;
+  const Operation& operation = *declaration.operation;
   if (outputs.empty()) reject("there is no output to judge");
   Call call = given;
   call.conventions = declaration.conventions;
-  call = understand(contract, call);
-  if (const auto& convert = contract.outline().dialect.to_kernel_types) convert(call);
-  contract.describe(call);
+  call = understand(operation, call);
+  operation.to_kernel_types(call);
+  operation.describe(call);
 
   const Calls calls{call};
-  const Types types = result_types(contract, call);
+  const TensorTypes types = result_types(operation, call);
   const Precision precision = declaration.precision_for(calls);
   const std::string subject =
-      fmt::format("{}, class {}: ", contract.name(), name_of(precision.level));
+      fmt::format("{}, class {}: ", operation.name, name_of(precision.level));
   TensorMap results;
   for (const auto& [name, tensor] : outputs) {
-    const std::string own = own_name(contract, types, name);
+    const std::string own = own_name(operation, types, name);
     if (!results.emplace(own, as_type(name, tensor, types.at(own))).second) {
       reject("the output {} is given twice", own);
     }
-    if (tensor.dtype() == DType::fp32 && contract.tensor(own)->may_be_fp32) continue;
+    if (tensor.dtype() == DType::fp32 && operation.tensor(own)->may_be_fp32) continue;
     if (has_wrong_type(tensor, types.at(own).dtype, given, precision.level)) {
       return subject + fmt::format("{} is {}, not {}", name, name_of(tensor.dtype()),
                                    name_of(types.at(own).dtype));
     }
   }
-  Judge judge(contract, calls);
+  Judge judge(operation, calls);
   judge.keep_to(results);
-  // The truth stands in for the others, which a contract's own judge may read.
+  // The truth stands in for the others, which an operation's own judge may read.
   for (const auto& [name, tensor] : judge.truth().front()) {
     if (types.contains(name)) results.try_emplace(name, tensor.to(types.at(name).dtype));
   }

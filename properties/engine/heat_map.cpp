@@ -37,7 +37,7 @@ void keep_worst(std::vector<Item>& items, size_t count, double (*worst_of)(const
   items = std::move(kept);
 }
 
-HeatMap map_of(const Contract& contract, Judge::OutputScores& output) {
+HeatMap map_of(const Operation& operation, Judge::OutputScores& output) {
   HeatMap map{.tensor = output.tensor, .lines_left_out = std::ssize(output.blocks)};
   keep_worst(output.blocks, kMostLines, worst_in_block);
   map.lines_left_out -= std::ssize(output.blocks);
@@ -47,8 +47,8 @@ HeatMap map_of(const Contract& contract, Judge::OutputScores& output) {
   for (const Budgets::RowScores& scores : output.blocks) {
     const Block& block = scores.block;
     const auto locate = [&](int64_t row) {
-      return contract.locate(output.call, output.tensor, output.shape,
-                             block.first + row * block.row_stride);
+      return operation.locate(output.call, output.tensor, output.shape,
+                              block.first + row * block.row_stride);
     };
     HeatMap::Line& line = map.lines.emplace_back(HeatMap::Line{.label = locate(0)});
     const auto rows = scores.budgets.begin();
@@ -63,19 +63,19 @@ HeatMap map_of(const Contract& contract, Judge::OutputScores& output) {
 
 }  // namespace
 
-std::vector<HeatMap> heat_maps_of(const Examiner& examiner, const Case& test_case) try {
-  const Contract& contract = examiner.target().contract();
-  const Job job = examiner.job_for(test_case);
-  const Results results = examiner.run(job);
-  auto outputs = Judge(contract, job.calls)
-                     .score_rows(results, examiner.target().declaration.precision_for(job.calls));
+std::vector<HeatMap> heat_maps_of(const Tester& tester, const Case& test_case) try {
+  const Operation& operation = tester.target().operation();
+  const Job job = tester.job_for(test_case);
+  const Results results = tester.run(job);
+  auto outputs = Judge(operation, job.calls)
+                     .score_rows(results, tester.target().declaration.precision_for(job.calls));
   std::erase_if(outputs, [](const auto& output) { return output.blocks.empty(); });
   keep_worst(outputs, kMostMaps, worst_in_output);
   std::vector<HeatMap> maps;
   for (Judge::OutputScores& output : outputs) {
-    HeatMap& map = maps.emplace_back(map_of(contract, output));
+    HeatMap& map = maps.emplace_back(map_of(operation, output));
     map.test_case =
-        fmt::format("{}, {}", test_case.recipe.family, contract.phrase(test_case.calls));
+        fmt::format("{}, {}", test_case.recipe.family, operation.phrase(test_case.calls));
     if (job.calls.size() > 1) map.tensor += fmt::format(" in call {}", output.call_index);
   }
   return maps;

@@ -62,15 +62,16 @@ double largest_finite_input(const Calls& calls) {
   return largest;
 }
 
-Judge::Judge(const Contract& contract, const Calls& calls)
-    : contract_(contract),
+Judge::Judge(const Operation& operation, const Calls& calls)
+    : operation_(operation),
       calls_(calls),
-      stepwise_(contract.outline().judged_stepwise && calls.size() > 1),
-      truth_(stepwise_ ? Results{} : contract.reference(calls)) {
+      stepwise_(operation.judged_stepwise && calls.size() > 1),
+      truth_(stepwise_ ? Results{} : operation.reference(calls)) {
   for (size_t call = 0; call < truth_.size(); ++call) {
-    for (const TensorSpec& spec : contract.outline().tensors) {
-      if (!truth_[call].contains(spec.name)) continue;
-      const JudgeKind kind = contract.judge_kind(calls[call], spec.name, truth_[call]);
+    for (const TensorSpec& spec : operation.tensors) {
+      // One output may be described once for each of its shapes.
+      if (!truth_[call].contains(spec.name) || operation.tensor(spec.name) != &spec) continue;
+      const JudgeKind kind = operation.judge_kind(spec.name, truth_[call].at(spec.name));
       (kind == JudgeKind::budget ? budgeted_ : others_).push_back({call, spec.name, kind});
     }
   }
@@ -99,14 +100,14 @@ Finding Judge::finding_at(const Output& output, int64_t index, const Results& re
           .summary = fmt::format("{} {}", output.tensor, summary),
           .where = fmt::format(
               "starts at {}{}: {}, not {}",
-              contract_.locate(calls_[output.call], output.tensor, result.shape(), index),
+              operation_.locate(calls_[output.call], output.tensor, result.shape(), index),
               calls_.size() > 1 ? fmt::format(" in call {}", output.call) : "", found, expected)};
 }
 
 Calls Judge::step_at(size_t index, const Results& results) const {
   Calls step{calls_[index]};
   for (const auto& [name, tensor] : index > 0 ? results.at(index - 1) : TensorMap{}) {
-    if (contract_.tensor(name)->role == Role::in_out) step[0].inputs.try_emplace(name, tensor);
+    if (operation_.tensor(name)->role == Role::in_out) step[0].inputs.try_emplace(name, tensor);
   }
   return step;
 }
@@ -115,14 +116,36 @@ Judgement Judge::judge_stepwise(const Results& results, const Precision& precisi
   Judgement all;
   for (size_t index = 0; index < calls_.size() && !all.finding; ++index) {
     const Calls step = step_at(index, results);
-    all.include(Judge(contract_, step).judge({results.at(index)}, precision));
+    all.include(Judge(operation_, step).judge({results.at(index)}, precision));
     if (all.finding) all.finding->summary += fmt::format(", in call {}", index);
   }
   return all;
 }
 
+std::optional<int64_t> Judge::first_beyond_models(const Output& output, const Tensor& result,
+                                                  const Precision& precision) const {
+  std::vector<double> least = truth_[output.call].at(output.tensor).values();
+  std::vector<double> most = least;
+  const std::vector<double> given = result.values();
+  int64_t at = 0;
+  for (int index = 0;; ++index) {
+    const auto is_explained = [&](int64_t i) {
+      return (output.kind == JudgeKind::index && least[i] < most[i]) ||
+             (given[i] >= least[i] && given[i] <= most[i]);
+    };
+    while (at < std::ssize(given) && is_explained(at)) ++at;
+    if (at == std::ssize(given)) return std::nullopt;
+    if (index == operation_.models) return at;
+    const std::vector<double> model =
+        operation_.model(calls_, precision, index).at(output.call).at(output.tensor).values();
+    std::ranges::transform(least, model, least.begin(), std::ranges::min);
+    std::ranges::transform(most, model, most.begin(), std::ranges::max);
+  }
+}
+
 Judgement Judge::judge_without_budgets(const Results& results, const Precision& precision) const {
-  if (const auto stray = contract_.stray_write(calls_, results)) {
+  const Extras& own = operation_.own;
+  if (const auto stray = own.stray_write ? own.stray_write(calls_, results) : std::nullopt) {
     return {.finding = finding_of("guard", *stray)};
   }
   Judgement judgement;
@@ -133,8 +156,12 @@ Judgement Judge::judge_without_budgets(const Results& results, const Precision& 
     judgement.any_conclusive |= truth.size() > 0;
     if (output.kind == JudgeKind::custom) {
       if (std::exchange(custom_call, output.call) == output.call) continue;
-      if (const auto fault = contract_.judge_custom(calls_[output.call], outputs, precision))
+      if (const auto fault = own.judge(calls_[output.call], outputs, precision))
         judgement.finding = finding_of("verdict", *fault);
+    } else if (output.kind != JudgeKind::exact) {
+      if (const auto index = first_beyond_models(output, outputs.at(output.tensor), precision))
+        judgement.finding =
+            finding_at(output, *index, results, "is wrong, and no near tie explains it");
     } else if (const auto index = first_difference(outputs.at(output.tensor), truth)) {
       judgement.finding = finding_at(output, *index, results, "is wrong where nothing is rounded");
     }
@@ -150,14 +177,14 @@ Judge::Panel& Judge::panel_for(const Results& results, PrecisionClass level) {
   for (const auto& [call, tensor, kind] : budgeted_) {
     const Tensor& truth = truth_[call].at(tensor);
     panel.budgets.emplace_back(truth, results.at(call).at(tensor).dtype(),
-                               contract_.blocks(calls_[call], tensor, truth.shape()),
+                               operation_.blocks(calls_[call], tensor, truth.shape()),
                                largest_input);
   }
   return panel;
 }
 
 void Judge::add_model(Panel& panel, const Precision& precision) const {
-  const Results model = contract_.model(calls_, precision, panel.models++);
+  const Results model = operation_.model(calls_, precision, panel.models++);
   for (size_t i = 0; i < budgeted_.size(); ++i) {
     panel.budgets[i].add_model(model.at(budgeted_[i].call).at(budgeted_[i].tensor));
   }
@@ -178,11 +205,13 @@ Judgement Judge::score(const Panel& panel, const Results& results) const {
           output, *score.first_failure, results,
           fmt::format("is {} budgets off (limit {})", format_budgets(score.worst), kBudgetLimit));
       one.finding->budgets = score.worst;
+      one.finding->line = score.worst_line;
+      one.finding->call = output.call;
     }
     if (const auto index = score.first_inconclusive) {
-      one.inconclusive =
-          fmt::format("{}, from {}", output.tensor,
-                      contract_.locate(calls_[output.call], output.tensor, result.shape(), *index));
+      one.inconclusive = fmt::format(
+          "{}, from {}", output.tensor,
+          operation_.locate(calls_[output.call], output.tensor, result.shape(), *index));
     }
     all.include(one);
   }
@@ -196,7 +225,7 @@ Judgement Judge::judge(const Results& results, const Precision& precision) {
 
   Panel& panel = panel_for(results, precision.level);
   // One model may be lucky, and would then call a hopeless case conclusive.
-  const int models = contract_.outline().models;
+  const int models = operation_.models;
   while (panel.models < std::min(2, models)) add_model(panel, precision);
   Judgement judgement = score(panel, results);
   while (!is_settled(judgement, panel.models) && panel.models < models) {
@@ -222,13 +251,23 @@ std::optional<std::string> Judge::looser_class(const Results& results, Precision
   return std::nullopt;
 }
 
+TensorMap Judge::row_budgets(const Results& results, const Precision& precision) {
+  judge(results, precision);
+  const std::vector<Budgets>& panel = panels_[precision.level].budgets;
+  TensorMap rows;
+  for (size_t i = 0; i < panel.size(); ++i) {
+    if (budgeted_[i].call == 0) rows[budgeted_[i].tensor] = panel[i].of_rows();
+  }
+  return rows;
+}
+
 std::vector<Judge::OutputScores> Judge::score_rows(const Results& results,
                                                    const Precision& precision) {
   std::vector<OutputScores> scores;
   if (stepwise_) {
     for (size_t index = 0; index < calls_.size(); ++index) {
       const Calls step = step_at(index, results);
-      for (OutputScores& one : Judge(contract_, step).score_rows({results.at(index)}, precision))
+      for (OutputScores& one : Judge(operation_, step).score_rows({results.at(index)}, precision))
         scores.emplace_back(std::move(one)).call_index = index;
     }
     return scores;

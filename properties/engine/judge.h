@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "assay/properties/engine/budget.h"
-#include "assay/properties/engine/contract.h"
+#include "assay/properties/engine/operation.h"
 
 namespace assay {
 
@@ -17,6 +17,9 @@ struct Finding {
   std::string summary{};
   double budgets = 0;  // 0 unless the error has a budget.
   std::string where{};
+  // Of an error with a budget: the row or column that is furthest off, and its call.
+  std::optional<Line> line{};
+  size_t call = 0;
 };
 
 struct Judgement {
@@ -46,7 +49,7 @@ class Judge {
     std::vector<Budgets::RowScores> blocks;
   };
 
-  Judge(const Contract& contract, const Calls& calls);
+  Judge(const Operation& operation, const Calls& calls);
 
   const Results& truth() const { return truth_; }
   // Leaves out the outputs that `outputs` lacks. It must come before any judging.
@@ -60,6 +63,8 @@ class Judge {
   std::optional<std::string> looser_class(const Results& results, Precision precision);
   // Row by row, what that verdict saw in the outputs that have budgets.
   std::vector<OutputScores> score_rows(const Results& results, const Precision& precision);
+  // Budgets::of_rows() of each output of the first call that has budgets.
+  TensorMap row_budgets(const Results& results, const Precision& precision);
 
  private:
   struct Output {
@@ -74,6 +79,8 @@ class Judge {
 
   Calls step_at(size_t index, const Results& results) const;
   Judgement judge_stepwise(const Results& results, const Precision& precision) const;
+  std::optional<int64_t> first_beyond_models(const Output& output, const Tensor& result,
+                                             const Precision& precision) const;
   Judgement judge_without_budgets(const Results& results, const Precision& precision) const;
   Panel& panel_for(const Results& results, PrecisionClass level);
   void add_model(Panel& panel, const Precision& precision) const;
@@ -81,7 +88,7 @@ class Judge {
   Finding finding_at(const Output& output, int64_t index, const Results& results,
                      const std::string& fault) const;
 
-  const Contract& contract_;
+  const Operation& operation_;
   const Calls& calls_;
   bool stepwise_;  // Then the truth depends on the results, and none is held.
   Results truth_;

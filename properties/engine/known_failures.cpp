@@ -5,13 +5,12 @@
 
 namespace assay {
 
-KnownFailures::KnownFailures(const Contract& contract,
+KnownFailures::KnownFailures(const Operation& operation,
                              const std::map<std::string, std::string>& reasons) {
   for (const auto& [name, reason] : reasons) {
-    if (contract.family(name) == nullptr &&
-        find_named(contract.outline().properties, name) == nullptr) {
+    if (operation.family(name) == nullptr && find_named(operation.properties, name) == nullptr) {
       reject("known failure '{}': {} has no such family or property. `assay list` shows them", name,
-             contract.name());
+             operation.name);
     }
     if (reason.empty()) reject("known failure '{}' needs a reason", name);
     known_.push_back({.name = name, .reason = reason});

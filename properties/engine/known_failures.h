@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "assay/properties/engine/examiner.h"
+#include "assay/properties/engine/tester.h"
 #include "assay/report/report.h"
 
 namespace assay {
@@ -14,7 +14,7 @@ namespace assay {
 class KnownFailures {
  public:
   // From the name of a family or a property to the reason. Throws InputError for any other name.
-  KnownFailures(const Contract& contract, const std::map<std::string, std::string>& reasons);
+  KnownFailures(const Operation& operation, const std::map<std::string, std::string>& reasons);
 
   bool names(const std::string& name) const;
   // Counts a failing case, if it is one of these.

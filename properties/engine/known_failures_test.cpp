@@ -1,6 +1,6 @@
 #include "assay/core/testing.h"
 #include "assay/properties/engine/check.h"
-#include "assay/properties/engine/toy_contracts.h"
+#include "assay/properties/engine/toy_operations.h"
 #include "assay/report/text.h"
 
 namespace assay {

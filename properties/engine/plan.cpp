@@ -6,15 +6,15 @@
 
 namespace assay {
 
-std::vector<const Family*> select_families(const Contract& contract,
+std::vector<const Family*> select_families(const Operation& operation,
                                            const std::vector<std::string>& names) {
   for (const std::string& name : names) {
-    if (contract.family(name) == nullptr) {
-      reject("{} has no family '{}': `assay list` shows them", contract.name(), name);
+    if (operation.family(name) == nullptr) {
+      reject("{} has no family '{}': `assay list` shows them", operation.name, name);
     }
   }
   std::vector<const Family*> families;
-  for (const Family& family : contract.outline().families) {
+  for (const Family& family : operation.families) {
     if (names.empty() || std::ranges::find(names, family.name) != names.end()) {
       families.push_back(&family);
     }
@@ -34,7 +34,7 @@ Plan make_plan(const RecipeSource& source, const std::vector<const Family*>& fam
     for (const Family* family : families) {
       const int64_t cases = source.cases_of(*family);
       // One size that does not fit says nothing of an axis's others.
-      const bool is_hopeless = plan.left_out.contains(family->name) && family->stretches == nullptr;
+      const bool is_hopeless = plan.left_out.contains(family->name) && family->stretches.empty();
       if (turn >= cases || is_hopeless) continue;
       const Drawn drawn = source.draw(*family, round * cases + turn);
       if (drawn.recipe) {
@@ -47,8 +47,8 @@ Plan make_plan(const RecipeSource& source, const std::vector<const Family*>& fam
     }
   }
   // They take the longest, and a fault that other families show is found and shrunk sooner there.
-  std::ranges::stable_partition(plan.cases, [](const PlannedCase& planned) {
-    return !is_stretch_family(planned.recipe.family);
+  std::ranges::stable_partition(plan.cases, [&](const PlannedCase& planned) {
+    return (*std::ranges::find(families, planned.recipe.family, &Family::name))->stretches.empty();
   });
   return plan;
 }

@@ -21,7 +21,7 @@ struct Plan {
 };
 
 // All of them if `names` is empty. Throws InputError for an unknown one.
-std::vector<const Family*> select_families(const Contract& contract,
+std::vector<const Family*> select_families(const Operation& operation,
                                            const std::vector<std::string>& names);
 
 // Round 0 is the default check. Each later round has as many cases again, all new.

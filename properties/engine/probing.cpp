@@ -5,22 +5,22 @@
 namespace assay {
 namespace {
 
-std::optional<Case> case_for(const Probe& probe, const Contract& contract,
+std::optional<Case> case_for(const Probe& probe, const Operation& operation,
                              const RecipeSource& source) {
-  const Family& family = *contract.family(probe.family);
+  const Family& family = *operation.family(probe.family);
   Family small{.name = family.name, .summary = {}, .needs = family.needs, .prefers = probe.knobs};
   for (const auto& [name, value] : probe.knobs) {
-    if (contract.knob(name) == nullptr) small.prefers.erase(name);
+    if (operation.knob(name) == nullptr) small.prefers.erase(name);
   }
   if (source.keeps_variants()) {
-    for (const auto& [name, value] : knobs_costing(contract, probe.knobs, KnobCost::recompiles)) {
+    for (const auto& [name, value] : knobs_costing(operation, probe.knobs, KnobCost::recompiles)) {
       small.prefers.erase(name);
     }
   }
   auto recipe = source.draw(small, 0).recipe;
   if (!recipe) recipe = source.draw(family, 0).recipe;
   if (!recipe) return std::nullopt;
-  return Case{.recipe = *recipe, .calls = contract.generate(*recipe)};
+  return Case{.recipe = *recipe, .calls = operation.generate(*recipe)};
 }
 
 bool differs(const Settings& settings, const std::string& name, const Value& value) {
@@ -40,28 +40,27 @@ std::optional<Settings> change_to(const Settings& choice, const Settings& curren
 
 }  // namespace
 
-Verdict examine_with(const Examiner& examiner, const Settings& conventions, const Case& test_case) {
-  Target target = examiner.target();
+Verdict test_with(const Tester& tester, const Settings& conventions, const Case& test_case) {
+  Target target = tester.target();
   target.declaration.conventions = target.declaration.conventions.with(conventions);
-  return Examiner(target, examiner.runner()).examine(test_case);
+  return Tester(target, tester.runner()).test(test_case);
 }
 
-Probing probe_conventions(const Examiner& examiner, const RecipeSource& source,
-                          const Settings& fixed) {
+Probing probe_conventions(const Tester& tester, const RecipeSource& source, const Settings& fixed) {
   // A wrong convention is a gross error. Judged finely, a probe could fail on the small effect of a
   // convention that only a later probe finds.
-  Target target = examiner.target();
+  Target target = tester.target();
   PrecisionClass& level = target.declaration.precision.level;
   level = std::max(level, PrecisionClass::tensor_core);
   target.declaration.class_follows_type = false;
-  const Examiner lenient(target, examiner.runner());
+  const Tester lenient(target, tester.runner());
 
   Probing found;
-  for (const Probe& probe : target.contract().outline().probes) {
-    const auto test_case = case_for(probe, target.contract(), source);
+  for (const Probe& probe : target.operation().probes) {
+    const auto test_case = case_for(probe, target.operation(), source);
     if (!test_case) continue;
     const auto verdict_with = [&](const Settings& change) {
-      return examine_with(lenient, found.conventions.with(change), *test_case);
+      return test_with(lenient, found.conventions.with(change), *test_case);
     };
     if (verdict_with({}).outcome != Outcome::failed) continue;
     const Settings current = probe.choices.front().with(target.declaration.conventions);

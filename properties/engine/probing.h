@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "assay/properties/engine/draw.h"
-#include "assay/properties/engine/examiner.h"
+#include "assay/properties/engine/tester.h"
 
 namespace assay {
 
@@ -15,12 +15,12 @@ struct Probing {
   std::vector<std::string> unsettled{};  // The conventions of probes that no choice passed.
 };
 
-// Runs the contract's probes. A convention in `fixed` is not varied.
-Probing probe_conventions(const Examiner& examiner, const RecipeSource& source,
+// Runs the operation's probes. A convention in `fixed` is not varied.
+Probing probe_conventions(const Tester& tester, const RecipeSource& source,
                           const Settings& fixed = {});
 
 // The verdict if the kernel had declared these conventions too.
-Verdict examine_with(const Examiner& examiner, const Settings& conventions, const Case& test_case);
+Verdict test_with(const Tester& tester, const Settings& conventions, const Case& test_case);
 
 // {"--convention", "state=vk", …}
 std::vector<std::string> convention_flags(const Settings& conventions);

@@ -18,6 +18,8 @@ struct PropertyOutcome {
   std::string where{};
 };
 
+struct Operation;
+
 // A case on which the kernel has passed the verdict, and the means to ask the kernel more.
 class Trial {
  public:
@@ -26,6 +28,7 @@ class Trial {
   Trial& operator=(const Trial&) = delete;
   virtual ~Trial() = default;
 
+  virtual const Operation& operation() const = 0;
   // In the kernel's conventions.
   virtual const Calls& calls() const = 0;
   virtual const Results& results() const = 0;

@@ -43,6 +43,8 @@ struct Job {
   Calls calls;  // In the kernel's conventions.
   LayoutChoice layout{};
   bool as_graph = false;
+  // Of a kernel that tunes itself, the configuration that it must use, from 1. 0: its own choice.
+  int64_t candidate = 0;
 };
 
 class Runner {

@@ -5,16 +5,16 @@
 #include <utility>
 
 #include "assay/core/stopwatch.h"
+#include "assay/properties/engine/smaller.h"
 
 namespace assay {
 namespace {
 
 class Shrinker {
  public:
-  Shrinker(const Examiner& examiner, const RecipeSource& source, FailingCase failing,
-           double seconds)
-      : examiner_(examiner),
-        contract_(examiner.target().contract()),
+  Shrinker(const Tester& tester, const RecipeSource& source, FailingCase failing, double seconds)
+      : tester_(tester),
+        operation_(tester.target().operation()),
         source_(source),
         best_(std::move(failing)),
         seconds_(seconds),
@@ -34,12 +34,12 @@ class Shrinker {
   const Settings& knobs() const { return best_.test_case.recipe.knobs; }
 
   bool changes_variant(const Settings& from, const Settings& to) const {
-    return source_.keeps_variants() && knobs_costing(contract_, from, KnobCost::recompiles) !=
-                                           knobs_costing(contract_, to, KnobCost::recompiles);
+    return source_.keeps_variants() && knobs_costing(operation_, from, KnobCost::recompiles) !=
+                                           knobs_costing(operation_, to, KnobCost::recompiles);
   }
 
   bool adopt_if_failing(Case candidate) {
-    const Verdict verdict = examiner_.examine(candidate, {.property = best_.finding.check});
+    const Verdict verdict = tester_.test(candidate, {.property = best_.finding.check});
     const Finding& finding = verdict.finding;
     if (verdict.outcome != Outcome::failed || finding.check != best_.finding.check ||
         (finding.budgets > 0 && finding.budgets < clear_margin_)) {
@@ -56,24 +56,25 @@ class Shrinker {
     }
     Recipe recipe = best_.test_case.recipe;
     recipe.knobs = candidate;
-    return adopt_if_failing({.recipe = recipe, .calls = contract_.generate(recipe)});
+    return adopt_if_failing({.recipe = recipe, .calls = operation_.generate(recipe)});
   }
 
   bool shrink_sizes() {
-    std::vector<Settings> candidates = contract_.smaller(knobs());
+    std::vector<Settings> candidates = smaller_knobs(operation_, knobs());
     // A stretched size lies far above the knob's choices.
-    const Axis* axis = contract_.family(best_.test_case.recipe.family)->stretches;
-    if (axis != nullptr && !axis->set) {
-      candidates.push_back(knobs().with({{axis->name, knobs().integer(axis->name) / 2 + 1}}));
+    const std::string& name = operation_.family(best_.test_case.recipe.family)->stretches;
+    if (!name.empty() && !operation_.axis(name)->set) {
+      const int64_t step = operation_.axis(name)->multiple_of;
+      candidates.push_back(knobs().with({{name, (knobs().integer(name) / 2 / step + 1) * step}}));
     }
     return std::ranges::any_of(candidates,
                                [&](const Settings& candidate) { return try_knobs(candidate); });
   }
 
   bool simplify_knobs() {
-    const Family* family = contract_.family(best_.test_case.recipe.family);
+    const Family* family = operation_.family(best_.test_case.recipe.family);
     bool simplified = false;
-    for (const Knob& knob : contract_.outline().knobs) {
+    for (const Knob& knob : operation_.knobs) {
       const Value current = knobs().at(knob.name);
       if (family->needs.has(knob.name) || std::holds_alternative<Integers>(current)) continue;
       for (const Value& choice : knob.choices) {
@@ -90,11 +91,11 @@ class Shrinker {
 
   bool cut() {
     const Calls calls = best_.test_case.calls;
-    for (const auto& make_calls : contract_.cuts(calls)) {
+    for (const auto& make_calls : cuts_of(operation_, calls)) {
       if (!has_time()) return false;
       Case candidate{.recipe = best_.test_case.recipe, .calls = make_calls(), .generated = false};
-      if (changes_variant(contract_.describe(calls.front()),
-                          contract_.describe(candidate.calls.front()))) {
+      if (changes_variant(operation_.describe(calls.front()),
+                          operation_.describe(candidate.calls.front()))) {
         continue;
       }
       if (adopt_if_failing(std::move(candidate))) return true;
@@ -102,8 +103,8 @@ class Shrinker {
     return false;
   }
 
-  const Examiner& examiner_;
-  const Contract& contract_;
+  const Tester& tester_;
+  const Operation& operation_;
   const RecipeSource& source_;
   FailingCase best_;
   double seconds_;
@@ -114,9 +115,9 @@ class Shrinker {
 
 }  // namespace
 
-FailingCase shrink(const Examiner& examiner, const RecipeSource& source, FailingCase failing,
+FailingCase shrink(const Tester& tester, const RecipeSource& source, FailingCase failing,
                    double seconds) {
-  return Shrinker(examiner, source, std::move(failing), seconds).run();
+  return Shrinker(tester, source, std::move(failing), seconds).run();
 }
 
 }  // namespace assay

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "assay/properties/engine/draw.h"
-#include "assay/properties/engine/examiner.h"
+#include "assay/properties/engine/tester.h"
 
 namespace assay {
 
@@ -12,7 +12,7 @@ struct FailingCase {
 
 // Reruns the kernel on ever simpler cases, and returns the last that fails the same check. Cases
 // stay within what `source` allows.
-FailingCase shrink(const Examiner& examiner, const RecipeSource& source, FailingCase failing,
+FailingCase shrink(const Tester& tester, const RecipeSource& source, FailingCase failing,
                    double seconds);
 
 }  // namespace assay

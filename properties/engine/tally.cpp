@@ -23,23 +23,22 @@ bool is_cut_short(const Verdict& verdict) {
 }
 
 Tally::Tally(const Target& target, uint64_t seed)
-    : report_{.op = target.contract().name(),
+    : report_{.op = target.operation().name,
               .target = target.name(),
               .device = target.device.model(),
               .precision = std::string(name_of(target.declaration.precision.level)),
               .seed = seed,
               .limit = kBudgetLimit} {
   const Declaration& declared = target.declaration;
-  for (const Property& property : target.contract().outline().properties) {
+  for (const Property& property : target.operation().properties) {
     const bool required = !property.needs_promise || declared.promises.contains(property.name);
     report_.properties.push_back({.name = property.name, .required = required});
   }
   if (declared.class_follows_type)
     note("no class is declared, so fp32 inputs are judged in class fp32");
-  if (declared.precision.rounds_beta) note("the kernel may round beta to the input type");
-  if (declared.precision.rounds_normalised) {
-    note("the kernel may round the normalised q and k to the input type");
-  }
+  for (const std::string& text : target.operation().notes) note(text);
+  for (const std::string& name : declared.precision.rounds)
+    note("the kernel may round " + target.operation().roundings.at(name) + " to the input type");
   if (!declared.conventions.empty()) note("conventions: " + to_string(declared.conventions));
   if (declared.allocates_outputs) {
     note("the kernel allocates its own outputs, so they had no guard bands");

@@ -5,7 +5,7 @@
 
 #include "assay/core/stopwatch.h"
 #include "assay/properties/engine/declines.h"
-#include "assay/properties/engine/examiner.h"
+#include "assay/properties/engine/tester.h"
 #include "assay/report/report.h"
 
 namespace assay {

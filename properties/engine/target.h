@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
@@ -11,6 +12,8 @@
 
 namespace assay {
 
+struct TensorFile;
+
 // A kernel as a plugin or a language binding offers it.
 struct Kernel {
   assay_kernel functions{};
@@ -19,11 +22,18 @@ struct Kernel {
   std::shared_ptr<void> owner{};  // Keeps the strings and the context in `functions` alive.
   // For a binding that watches the kernel from one call to the next. May be empty.
   std::function<void()> start_job{};
+  // The type in which the last call returned an output, where that may be narrower than the
+  // operation's. May be empty.
+  std::function<std::optional<DType>(const std::string& output)> returned_type{};
+  // Writes a script beside a saved case, from the call and what it should give. Returns its path,
+  // or "". May be empty.
+  std::function<std::string(const std::filesystem::path& saved, const TensorFile& judged)>
+      write_script{};
 };
 
 // A kernel that is ready to be checked.
 struct Target {
-  const Contract& contract() const { return *declaration.contract; }
+  const Operation& operation() const { return *declaration.operation; }
   std::string name() const { return kernel.functions.name; }
 
   Kernel kernel;

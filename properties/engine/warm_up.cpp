@@ -9,32 +9,32 @@ namespace assay {
 namespace {
 
 // The kernel's own time on one recipe.
-double time_of(const Examiner& examiner, const Recipe& recipe) {
-  const double before = examiner.runner().kernel_seconds();
-  warm_up(examiner, {recipe});
-  return examiner.runner().kernel_seconds() - before;
+double time_of(const Tester& tester, const Recipe& recipe) {
+  const double before = tester.runner().kernel_seconds();
+  warm_up(tester, {recipe});
+  return tester.runner().kernel_seconds() - before;
 }
 
 }  // namespace
 
-bool compiles_slowly(const Examiner& examiner) {
+bool compiles_slowly(const Tester& tester) {
   constexpr double kSlowSeconds = 0.5;
   constexpr double kSlowerThanSecondCall = 10;
   constexpr int64_t kProbes = 2;
-  const Target& target = examiner.target();
+  const Target& target = tester.target();
   const RecipeSource source(target.declaration, {.variants = kProbes});
   for (int64_t index = 0; index < kProbes; ++index) {
-    const Drawn drawn = source.draw(target.contract().outline().families.front(), index);
+    const Drawn drawn = source.draw(target.operation().families.front(), index);
     if (!drawn.recipe) return false;
-    const double first = time_of(examiner, *drawn.recipe);
-    if (first < kSlowSeconds || first < kSlowerThanSecondCall * time_of(examiner, *drawn.recipe)) {
+    const double first = time_of(tester, *drawn.recipe);
+    if (first < kSlowSeconds || first < kSlowerThanSecondCall * time_of(tester, *drawn.recipe)) {
       return false;
     }
   }
   return true;
 }
 
-std::vector<std::vector<Recipe>> warm_up_groups(const Contract& contract, const Plan& plan) {
+std::vector<std::vector<Recipe>> warm_up_groups(const Operation& operation, const Plan& plan) {
   // Enough to keep the cores of a usual GPU machine busy without tuning anything many times over.
   constexpr size_t kLargestGroup = 3;
   std::vector<std::vector<Recipe>> groups;
@@ -42,7 +42,7 @@ std::vector<std::vector<Recipe>> warm_up_groups(const Contract& contract, const 
   std::set<std::string> seen;
   for (const auto& [recipe, with_properties] : plan.cases) {
     const auto costing = [&, &knobs = recipe.knobs](KnobCost cost) {
-      return to_string(knobs_costing(contract, knobs, cost));
+      return to_string(knobs_costing(operation, knobs, cost));
     };
     if (!seen.insert(costing(KnobCost::recompiles)).second) continue;
     const auto [open, is_new] = open_groups.try_emplace(costing(KnobCost::variant), groups.size());
@@ -55,12 +55,11 @@ std::vector<std::vector<Recipe>> warm_up_groups(const Contract& contract, const 
   return groups;
 }
 
-void warm_up(const Examiner& examiner, const std::vector<Recipe>& recipes) {
+void warm_up(const Tester& tester, const std::vector<Recipe>& recipes) {
   for (const Recipe& recipe : recipes) {
     try {
-      const Case test_case{.recipe = recipe,
-                           .calls = examiner.target().contract().generate(recipe)};
-      examiner.runner().run(examiner.job_for(test_case));
+      const Case test_case{.recipe = recipe, .calls = tester.target().operation().generate(recipe)};
+      tester.runner().run(tester.job_for(test_case));
     } catch (const Declined&) {
       continue;
     } catch (const KernelFault&) {

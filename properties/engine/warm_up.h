@@ -6,22 +6,22 @@
 #include <vector>
 
 #include "assay/core/process.h"
-#include "assay/properties/engine/examiner.h"
 #include "assay/properties/engine/plan.h"
+#include "assay/properties/engine/tester.h"
 
 namespace assay {
 
 inline constexpr int64_t kDefaultVariants = 4;
 
 // Times first and second calls on two variants. One slow first call could be mere start-up.
-bool compiles_slowly(const Examiner& examiner);
+bool compiles_slowly(const Tester& tester);
 
 // One recipe for each thing that the plan makes the kernel compile, grouped by variant. The groups
 // are in the order in which the plan first needs them.
-std::vector<std::vector<Recipe>> warm_up_groups(const Contract& contract, const Plan& plan);
+std::vector<std::vector<Recipe>> warm_up_groups(const Operation& operation, const Plan& plan);
 
 // Runs the kernel and judges nothing.
-void warm_up(const Examiner& examiner, const std::vector<Recipe>& recipes);
+void warm_up(const Tester& tester, const std::vector<Recipe>& recipes);
 
 // Runs `command --warm-up N` for N from 1 to `groups` − 1, side by side, while the check goes on.
 // The processes fill the kernel's cache on disk. One that fails, or outlasts `seconds`, only leaves

@@ -79,16 +79,18 @@ class Segment {
 
 }  // namespace
 
-std::optional<Complaint> judge_assignment(const Problem& problem, const Tensor& index,
+std::optional<Complaint> judge_assignment(const Call& call, const TensorMap& outputs,
                                           const Precision& precision) {
-  const Tensor& concepts = problem.call.inputs.at("concepts");
-  std::vector<double> point(problem['w']);
-  for (int64_t s = 0; s < problem['S']; ++s) {
-    const Segment segment(problem.call.inputs.at("codebook").slice(0, s, s + 1),
+  const Tensor& index = outputs.at("index");
+  const Tensor& codebook = call.inputs.at("codebook");
+  const Tensor& concepts = call.inputs.at("concepts");
+  std::vector<double> point(codebook.extent(2));
+  for (int64_t s = 0; s < codebook.extent(0); ++s) {
+    const Segment segment(codebook.slice(0, s, s + 1),
                           operand_roundoff(precision.level, concepts.dtype()));
-    for (int64_t m = 0; m < problem['M']; ++m) {
-      const int64_t place = m * problem['S'] + s;
-      concepts.read(place * problem['w'], point);
+    for (int64_t m = 0; m < concepts.extent(0); ++m) {
+      const int64_t place = m * codebook.extent(0) + s;
+      concepts.read(place * codebook.extent(2), point);
       if (const auto fault = segment.fault_in(point, index.get(place))) {
         return Complaint{"index", "index " + *fault,
                          fmt::format("at concept {}, segment {}", m, s)};

@@ -4,24 +4,28 @@
 
 #include <algorithm>
 
+#include "assay/properties/engine/problem.h"
+#include "assay/reference/ncp/documents.h"
+
 namespace assay::ncp {
 
-PropertyOutcome ignores_the_future(const Operation& operation, Trial& trial) {
+PropertyOutcome ignores_the_future(Trial& trial) {
+  const Operation& operation = trial.operation();
   const Problem problem = parse(operation, trial.calls().front());
-  const int64_t kept = problem['T'] / 2;
+  const int64_t kept = problem["T"] / 2;
   if (kept == 0) return PropertyOutcome::not_applicable();
   Call call = problem.call;
-  for (const Input& input : operation.inputs) {
-    if (input.axes.front() != 'T' && input.axes.front() != 'M') continue;
+  for (auto& [name, tensor] : call.inputs) {
+    const TensorSpec& spec = *operation.tensor(name);
+    if (spec.kind != Kind::activation) continue;
     int64_t first = kept;
-    if (input.axes.front() == 'M') {
-      Integers seen = problem.documents.latest_concepts(call.options.integer("span"));
+    if (spec.axes.front() == "M") {
+      Integers seen = Documents(problem.lengths).latest_concepts(call.options.integer("span"));
       seen.resize(kept);
       first = std::ranges::max(seen) + 1;
     }
-    Tensor& tensor = call.inputs[input.name];
     tensor = tensor.clone();
-    const int64_t width = element_count(problem.shape_of(input.axes.substr(1)));
+    const int64_t width = contiguous_strides(tensor.shape()).front();
     for (int64_t i = first * width; i < tensor.size(); ++i) tensor.set(i, 1 - 4 * tensor.get(i));
   }
   const Tensor before = trial.results().front().at("out").slice(0, 0, kept);

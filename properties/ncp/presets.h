@@ -1,7 +1,7 @@
 // Other projects' functions for NCP's operations. python/assay/_ncp_adapters.py calls them.
 #pragma once
 
-#include "assay/properties/ncp/operation.h"
+#include "assay/properties/engine/operation.h"
 
 namespace assay::ncp {
 

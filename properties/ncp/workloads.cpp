@@ -4,20 +4,20 @@
 
 #include <algorithm>
 
-#include "assay/properties/ncp/cases.h"
+#include "assay/properties/engine/engine_families.h"
 
 namespace assay::ncp {
 namespace {
 
-using Sizes = std::map<char, int64_t>;
+using Sizes = std::map<std::string, int64_t>;
 
 Sizes full_sizes(const Operation& operation) {
-  Sizes sizes{{'T', 8192}, {'M', 16384},  {'d', 4096}, {'S', 32},  {'N', 128},  {'w', 128},
-              {'J', 17},   {'V', 100278}, {'H', 32},   {'c', 128}, {'R', 4096}, {'C', 11008}};
+  Sizes sizes{{"T", 8192}, {"M", 16384},  {"d", 4096}, {"S", 32},  {"N", 128},  {"w", 128},
+              {"J", 17},   {"V", 100278}, {"H", 32},   {"c", 128}, {"R", 4096}, {"C", 11008}};
   // The concept path is timed on a batch of eight contexts, which makes those 16,384 concepts.
-  if (std::ranges::count(operation.options, "span", &Option::name) > 0) sizes['T'] *= 8;
+  if (operation.option("span") != nullptr) sizes["T"] *= 8;
   // A decoder layer reads the encoder's 16 layers, where IRC also has the module's input.
-  if (operation.name.starts_with("ncp.crc")) sizes['J'] = 16;
+  if (operation.name.starts_with("ncp.crc")) sizes["J"] = 16;
   return sizes;
 }
 
@@ -29,6 +29,7 @@ Settings options_of(const Operation& operation) {
                        {"step", int64_t{3000}}};
   Settings options;
   for (const Option& option : operation.options) {
+    if (option.on_request) continue;
     options.set(option.name, paper.has(option.name) || !option.fallback ? paper.at(option.name)
                                                                         : *option.fallback);
   }
@@ -39,23 +40,25 @@ Workload workload_at(const Operation& operation, const std::string& name, const 
   Workload workload{
       .name = name, .summary = "", .family = "ordinary", .knobs = options_of(operation)};
   workload.knobs.set("dtype", std::string("bf16"));
-  std::string axes = free_axes(operation);
-  for (const char axis : axes) workload.knobs.set(size_name(axis), sizes.at(axis));
-  if (operation.packing != Packing::none) {
+  std::vector<std::string> parts;
+  for (const Axis& axis : operation.axes) {
+    const bool is_knob =
+        is_open(operation, axis) && !axis.on_request && operation.option(axis.name) == nullptr;
+    if (is_knob) workload.knobs.set(axis.name, sizes.at(axis.symbol));
+    if (is_knob || axis.symbol == "T")
+      parts.push_back(fmt::format("{}={}", axis.name, sizes.at(axis.symbol)));
+  }
+  if (operation.packing) {
     constexpr int64_t kContext = 8192;
-    const int64_t tokens = sizes.at('T');
+    const int64_t tokens = sizes.at("T");
     const int64_t length = std::min(tokens, kContext);
     workload.knobs.set("lengths", Integers(tokens / length, length));
-    axes.insert(0, "T");
   }
-  if (operation.packing == Packing::optional) {
+  if (operation.packing && !operation.packing->is_required) {
     const bool is_batch = workload.knobs.integers("lengths").size() > 1;
     workload.knobs.set("packed", is_batch);
     workload.equivalents.push_back({{"packed", !is_batch}});
   }
-  std::vector<std::string> parts;
-  for (const char axis : axes)
-    parts.push_back(fmt::format("{}={}", size_name(axis), sizes.at(axis)));
   workload.summary = fmt::format("{}", fmt::join(parts, ", "));
   return workload;
 }
@@ -68,9 +71,9 @@ std::vector<Workload> workloads_of(const Operation& operation) {
   const auto own = named.find(operation.name);
   Sizes sizes = full_sizes(operation);
   const Workload full = workload_at(operation, own == named.end() ? "full" : own->second, sizes);
-  for (const char axis : {'T', 'M', 'R'}) sizes[axis] = 16;
-  sizes['d'] = sizes['C'] = 1024;
-  sizes['V'] = 1003;
+  for (const char* axis : {"T", "M", "R"}) sizes[axis] = 16;
+  sizes["d"] = sizes["C"] = 1024;
+  sizes["V"] = 1003;
   Workload small = workload_at(operation, "small", sizes);
   small.by_default = false;
   return {full, small};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "assay/properties/ncp/operation.h"
+#include "assay/properties/engine/operation.h"
 
 namespace assay::ncp {
 

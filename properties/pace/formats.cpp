@@ -27,9 +27,6 @@ NamedFormat from_scheme(const char* name, const char* scheme, const char* summar
 
 }  // namespace
 
-Values sizes(const Integers& values) { return {values.begin(), values.end()}; }
-Values names(const std::vector<std::string>& values) { return {values.begin(), values.end()}; }
-
 const std::vector<NamedFormat>& named_formats() {
   static const std::vector<NamedFormat> all{
       from_scheme("pace-4", "pace-4", "int4 in groups of 64 along the key axis"),

@@ -1,21 +1,18 @@
-// What the contracts of the four operations share: formats as knobs, and the named ones.
+// What the operations of the four operations share: formats as knobs, and the named ones.
 #pragma once
 
 #include <functional>
 #include <string>
 #include <vector>
 
-#include "assay/properties/engine/contract.h"
+#include "assay/properties/engine/operation.h"
 #include "assay/reference/pace/storage.h"
 
 namespace assay::pace {
 
 using Values = std::vector<Value>;
 
-Values sizes(const Integers& values);
-Values names(const std::vector<std::string>& values);
-
-// A scheme as knobs. A contract takes those of them that it has.
+// A scheme as knobs. An operation takes those of them that it has.
 struct NamedFormat {
   std::string name;
   std::string summary;

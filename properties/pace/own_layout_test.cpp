@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <memory>
 
+#include "assay/cpu/pace/kernels.h"
+#include "assay/cpu/pace/pool_kernel.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/check.h"
-#include "assay/properties/pace/cpu/kernels.h"
-#include "assay/properties/pace/cpu/pool_kernel.h"
 #include "assay/report/text.h"
 
 namespace assay::pace {

@@ -36,7 +36,7 @@ std::vector<Family> borrowed_families() {
 }
 
 std::vector<Family> format_families(Phase phase) {
-  const Family::Sweep grids{"grid", names({"symmetric", "affine"})};
+  const Family::Sweep grids{"grid", as_words({"symmetric", "affine"})};
   std::vector<Family> families;
   for (const NamedFormat& format : named_formats()) {
     if (!format.has_pool) continue;
@@ -49,55 +49,55 @@ std::vector<Family> format_families(Phase phase) {
                      {"value_dim", int64_t{128}},
                      {"key_heads", int64_t{2}},
                      {"group", int64_t{2}}},
-         .follows = {{"dtype", names({"bf16", "fp16"})}, {"l2norm", {true, false}}}});
+         .follows = {{"dtype", as_words({"bf16", "fp16"})}, {"l2norm", {true, false}}}});
   }
-  families.insert(
-      families.end(),
-      {{.name = "widths",
-        .summary = "states, keys and values of other widths",
-        .cases = 7,
-        .prefers = small_heads(),
-        .sweeps = {{"bits", sizes({8, 4, 2, 3, 5, 6, 7})}},
-        .follows = {{"key_bits", sizes({4, 16, 8, 3, 6})}, {"value_bits", sizes({4, 8, 16, 5})}},
-        .has_properties = false},
-       {.name = "mixed-heads",
-        .summary = "wide heads among many narrow ones",
-        .cases = 2,
-        .needs = {{"wide", "heads"s}},
-        .prefers = small_heads().with({{"key_heads", int64_t{12}},
-                                       {"group", int64_t{3}},
-                                       {"bits", int64_t{4}},
-                                       {"sequences", int64_t{2}},
-                                       {"lengths", Integers{9}},
-                                       {"calls", int64_t{1}}}),
-        .sweeps = {grids},
-        .has_properties = false},
-       {.name = "empty-state",
-        .summary = "a pool of zeros, and tokens whose k or v is zero",
-        .sweeps = {grids},
-        .follows = {{"key_bits", sizes({8, 8, 4})}}},
-       {.name = "one-sided",
-        .summary = "states whose affine groups are all positive",
-        .cases = 1,
-        .needs = {{"grid", "affine"s}},
-        .prefers = small_heads().with({{"lengths", Integers{3}}, {"fresh", false}}),
-        .has_properties = false},
-       {.name = "tiny-values",
-        .summary = "scales among fp16's subnormal numbers",
-        .cases = 2,
-        .sweeps = {grids}},
-       {.name = "huge-values",
-        .summary = "scales past fp16's largest number",
-        .cases = 2,
-        .needs = {{"dtype", "bf16"s}},
-        .sweeps = {grids}}});
+  families.insert(families.end(),
+                  {{.name = "widths",
+                    .summary = "states, keys and values of other widths",
+                    .cases = 7,
+                    .prefers = small_heads(),
+                    .sweeps = {{"bits", as_values({8, 4, 2, 3, 5, 6, 7})}},
+                    .follows = {{"key_bits", as_values({4, 16, 8, 3, 6})},
+                                {"value_bits", as_values({4, 8, 16, 5})}},
+                    .has_properties = false},
+                   {.name = "mixed-heads",
+                    .summary = "wide heads among many narrow ones",
+                    .cases = 2,
+                    .needs = {{"wide", "heads"s}},
+                    .prefers = small_heads().with({{"key_heads", int64_t{12}},
+                                                   {"group", int64_t{3}},
+                                                   {"bits", int64_t{4}},
+                                                   {"sequences", int64_t{2}},
+                                                   {"lengths", Integers{9}},
+                                                   {"calls", int64_t{1}}}),
+                    .sweeps = {grids},
+                    .has_properties = false},
+                   {.name = "empty-state",
+                    .summary = "a pool of zeros, and tokens whose k or v is zero",
+                    .sweeps = {grids},
+                    .follows = {{"key_bits", as_values({8, 8, 4})}}},
+                   {.name = "one-sided",
+                    .summary = "states whose affine groups are all positive",
+                    .cases = 1,
+                    .needs = {{"grid", "affine"s}},
+                    .prefers = small_heads().with({{"lengths", Integers{3}}, {"fresh", false}}),
+                    .has_properties = false},
+                   {.name = "tiny-values",
+                    .summary = "scales among fp16's subnormal numbers",
+                    .cases = 2,
+                    .sweeps = {grids}},
+                   {.name = "huge-values",
+                    .summary = "scales past fp16's largest number",
+                    .cases = 2,
+                    .needs = {{"dtype", "bf16"s}},
+                    .sweeps = {grids}}});
   return families;
 }
 
 std::vector<Family> batch_families() {
   const Settings three{
       {"sequences", int64_t{3}}, {"lengths", Integers{35, 2, 33}}, {"packed", true}};
-  const Values tensors = names({"q", "k", "v", "beta", "g", "o", "pool", "codes"});
+  const Values tensors = as_words({"q", "k", "v", "beta", "g", "o", "pool", "codes"});
   const Settings small =
       three.with({{"key_heads", int64_t{2}}, {"group", int64_t{1}}, {"gate", true}});
   return {{.name = "ordinary", .summary = "random tokens, in any format", .cases = 8},
@@ -105,26 +105,26 @@ std::vector<Family> batch_families() {
            .summary = "large, small and unequal K and V",
            .cases = 5,
            .prefers = {{"key_heads", int64_t{1}}},
-           .sweeps = {{"key_dim", sizes({128, 256, 64, 96, 32})}},
-           .follows = {{"value_dim", sizes({256, 128, 192, 32, 96})},
-                       {"group_size", sizes({128, 64, 32, 32, 32})}},
+           .sweeps = {{"key_dim", as_values({128, 256, 64, 96, 32})}},
+           .follows = {{"value_dim", as_values({256, 128, 192, 32, 96})},
+                       {"group_size", as_values({128, 64, 32, 32, 32})}},
            .has_properties = false},
           {.name = "head-groups",
            .summary = "each ratio of value heads to key heads that models use",
            .prefers = small_heads().with({{"key_heads", int64_t{2}}}),
-           .sweeps = {{"group", sizes({2, 3, 4, 1})}},
+           .sweeps = {{"group", as_values({2, 3, 4, 1})}},
            .has_properties = false},
           {.name = "options",
            .summary = "with and without l2norm and the gate, and other scales",
            .sweeps = {{"l2norm", {true, false}}, {"gate", {true, false}}},
-           .follows = {{"scale", {0.37, 1.0, "default"s}}, {"key_bits", sizes({4, 4, 8})}}},
+           .follows = {{"scale", {0.37, 1.0, "default"s}}, {"key_bits", as_values({4, 4, 8})}}},
           {.name = "slots",
            .summary = "permuted slots in a larger, dirty pool",
            .cases = 2,
            .needs = {{"scattered", true}},
            .prefers = three,
            // The properties of equal bits see most in fp32.
-           .follows = {{"dtype", names({"fp32", "bf16"})}}},
+           .follows = {{"dtype", as_words({"fp32", "bf16"})}}},
           {.name = "padding",
            .summary = "some or all sequences have no slot",
            .cases = 2,
@@ -139,7 +139,7 @@ std::vector<Family> batch_families() {
            .cases = 8,
            .prefers = small,
            .sweeps = {{"layout_of", tensors}},
-           .follows = {{"layout", names({"padded", "permuted", "interleaved"})}},
+           .follows = {{"layout", as_words({"padded", "permuted", "interleaved"})}},
            .has_properties = false},
           {.name = "far-strides",
            .summary = "one stride takes offsets past 32 bits",
@@ -152,7 +152,7 @@ std::vector<Family> batch_families() {
 }
 
 std::vector<Family> decode_families() {
-  const Values least = sizes({4, 16, 32, 64, 128});
+  const Values least = as_values({4, 16, 32, 64, 128});
   return {{.name = "periods",
            .summary = "periods from 1 to 32, with sequences at different points of them",
            .cases = 7,
@@ -160,7 +160,7 @@ std::vector<Family> decode_families() {
                        {"calls", int64_t{5}},
                        {"phases", "staggered"s},
                        {"key_heads", int64_t{1}}},
-           .sweeps = {{"period", sizes({1, 2, 32, 3, 16, 7, 8})}},
+           .sweeps = {{"period", as_values({1, 2, 32, 3, 16, 7, 8})}},
            .has_properties = false},
           {.name = "weak-writes",
            .summary = "a whole period of updates that are each less than one step",
@@ -198,16 +198,16 @@ std::vector<Family> prefill_families() {
        .summary = "several roundings in one call",
        .prefers = packed.with({{"key_heads", int64_t{1}}, {"padding", "none"s}}),
        .sweeps = {batches({{300, 70}, {130, 520}})},
-       .follows = {{"interval", sizes({64, 128, 256})},
-                   {"key_dim", sizes({128, 64, 128, 256})},
-                   {"wide", names({"heads", "none"})},
-                   {"grid", names({"affine", "symmetric", "symmetric"})}}},
+       .follows = {{"interval", as_values({64, 128, 256})},
+                   {"key_dim", as_values({128, 64, 128, 256})},
+                   {"wide", as_words({"heads", "none"})},
+                   {"grid", as_words({"affine", "symmetric", "symmetric"})}}},
       {.name = "exact-rounding",
        .summary = "small integers in single rows, so that each rounding shows in any precision",
        .needs = {{"l2norm", false}, {"axis", "key"s}, {"fresh", false}},
        .prefers = packed.with({{"scale", 1.0}, {"padding", "none"s}, {"key_heads", int64_t{1}}}),
        .sweeps = {batches({{600}, {3, 321, 270}})},
-       .follows = {{"interval", sizes({256, 256, 64})}}},
+       .follows = {{"interval", as_values({256, 256, 64})}}},
       {.name = "empty",
        .summary = "empty sequences, whose buffers are only flushed",
        .cases = 3,
@@ -230,28 +230,29 @@ std::vector<Knob> pool_knobs(Phase phase) {
   std::erase_if(knobs, [&](const Knob& knob) { return dropped.contains(knob.name); });
   for (Knob& knob : knobs) {
     if (knob.name.ends_with("_dim"))
-      knob = {knob.name, sizes({16, 32, 64, 128, 256}), sizes({64, 128}), knob.cost};
+      knob = {knob.name, as_values({16, 32, 64, 128, 256}), as_values({64, 128}), knob.cost};
   }
   constexpr KnobCost kCost = KnobCost::recompiles;
-  knobs.insert(knobs.end(),
-               {{"bits", sizes({4, 8, 2, 3, 5, 6, 7}), sizes({4, 4, 8}), kCost},
-                {"group_size", sizes({16, 32, 64, 128}), sizes({32, 64}), kCost},
-                {"axis", names(kAxisNames), names({"key", "key", "key", "value"}), kCost},
-                {"grid", names({"symmetric", "affine"}), {}, kCost},
-                {"wide", names({"none", "heads"}), names({"none", "none", "heads"}), kCost},
-                {"wide_bits", sizes({8}), {}, kCost},
-                {"key_bits", sizes({8, 4, 16}), sizes({8, 8, 4}), kCost},
-                {"value_bits", sizes({8, 16, 4}), sizes({8, 8, 16}), kCost},
-                {"period", sizes({1, 2, 4, 8, 16, 32}), sizes({8, 8, 4}), kCost},
-                {"phases", names({"empty", "staggered"}), names({"staggered"})},
-                {"scattered", {false, true}, {false, true, true}},
-                {"padding", names({"none", "some", "all"}), names({"none", "none", "some"})},
-                {"calls", sizes({1, 2, 4}), decodes ? sizes({2, 4}) : sizes({1, 1, 2})}});
+  knobs.insert(
+      knobs.end(),
+      {{"bits", as_values({4, 8, 2, 3, 5, 6, 7}), as_values({4, 4, 8}), kCost},
+       {"group_size", as_values({16, 32, 64, 128}), as_values({32, 64}), kCost},
+       {"axis", as_words(kAxisNames), as_words({"key", "key", "key", "value"}), kCost},
+       {"grid", as_words({"symmetric", "affine"}), {}, kCost},
+       {"wide", as_words({"none", "heads"}), as_words({"none", "none", "heads"}), kCost},
+       {"wide_bits", as_values({8}), {}, kCost},
+       {"key_bits", as_values({8, 4, 16}), as_values({8, 8, 4}), kCost},
+       {"value_bits", as_values({8, 16, 4}), as_values({8, 8, 16}), kCost},
+       {"period", as_values({1, 2, 4, 8, 16, 32}), as_values({8, 8, 4}), kCost},
+       {"phases", as_words({"empty", "staggered"}), as_words({"staggered"})},
+       {"scattered", {false, true}, {false, true, true}},
+       {"padding", as_words({"none", "some", "all"}), as_words({"none", "none", "some"})},
+       {"calls", as_values({1, 2, 4}), decodes ? as_values({2, 4}) : as_values({1, 1, 2})}});
   if (decodes) {
-    knobs.push_back({"sequences", sizes({1, 2, 3, 5}), sizes({1, 2, 3})});
+    knobs.push_back({"sequences", as_values({1, 2, 3, 5}), as_values({1, 2, 3})});
   } else {
     knobs.push_back({"fresh", {false, true}, {false, false, true}, kCost});
-    knobs.push_back({"interval", sizes({256, 64, 128}), sizes({256}), kCost});
+    knobs.push_back({"interval", as_values({256, 64, 128}), as_values({256}), kCost});
   }
   return knobs;
 }

@@ -1,7 +1,7 @@
 // Judges what one call left in a pool, from what the pool held before it.
 #pragma once
 
-#include "assay/properties/engine/contract.h"
+#include "assay/properties/engine/operation.h"
 #include "assay/reference/pace/pool_problem.h"
 
 namespace assay::pace {

@@ -57,8 +57,8 @@ int64_t size_knob(const Settings& knobs, const char* name) {
 }
 
 std::vector<Family> value_families() {
-  const Family::Sweep grids{"grid", names({"symmetric", "affine"})};
-  const Family::Sweep axes{"axis", names(kAxisNames)};
+  const Family::Sweep grids{"grid", as_words({"symmetric", "affine"})};
+  const Family::Sweep axes{"axis", as_words(kAxisNames)};
   const Settings plain{{"rotate", false}, {"free_range", false}, {"fp32_scales", false}};
   std::vector<Family> families;
   for (const auto& [name, summary] : std::vector<std::pair<const char*, const char*>>{
@@ -80,41 +80,43 @@ std::vector<Family> value_families() {
 
 std::vector<Knob> state_knobs() {
   const Values seldom{false, false, false, true};
-  const Values head_sizes = sizes({8, 32, 64, 128, 256});
-  const Values usual_sizes = sizes({64, 128});
-  return {{"sequences", sizes({1, 2, 3}), sizes({1, 2})},
-          {"heads", sizes({1, 2, 5}), sizes({1, 2}), KnobCost::variant},
-          {"key_dim", head_sizes, usual_sizes, KnobCost::variant},
-          {"value_dim", head_sizes, usual_sizes, KnobCost::variant},
-          {"bits", sizes({4, 8, 2, 3, 5, 6, 7}), sizes({4, 4, 8}), KnobCost::recompiles},
-          {"group_size", sizes({8, 16, 32, 64, 128}), sizes({32, 64}), KnobCost::recompiles},
-          {"axis", names(kAxisNames), {}, KnobCost::recompiles},
-          {"grid", names(kGridNames), names({"symmetric", "affine"}), KnobCost::recompiles},
-          {"wide", names({"none", "heads", "rows"}), names({"none", "none", "heads"}),
-           KnobCost::recompiles},
-          {"wide_bits", sizes({8, 16}), sizes({8}), KnobCost::recompiles},
-          {"rotate", {false, true}, seldom, KnobCost::recompiles},
-          {"fp32_scales", {false, true}, seldom, KnobCost::recompiles},
-          {"free_range", {false, true}, {false}, KnobCost::recompiles}};
+  const Values head_sizes = as_values({8, 32, 64, 128, 256});
+  const Values usual_sizes = as_values({64, 128});
+  return {
+      {"sequences", as_values({1, 2, 3}), as_values({1, 2})},
+      {"heads", as_values({1, 2, 5}), as_values({1, 2}), KnobCost::variant},
+      {"key_dim", head_sizes, usual_sizes, KnobCost::variant},
+      {"value_dim", head_sizes, usual_sizes, KnobCost::variant},
+      {"bits", as_values({4, 8, 2, 3, 5, 6, 7}), as_values({4, 4, 8}), KnobCost::recompiles},
+      {"group_size", as_values({8, 16, 32, 64, 128}), as_values({32, 64}), KnobCost::recompiles},
+      {"axis", as_words(kAxisNames), {}, KnobCost::recompiles},
+      {"grid", as_words(kGridNames), as_words({"symmetric", "affine"}), KnobCost::recompiles},
+      {"wide", as_words({"none", "heads", "rows"}), as_words({"none", "none", "heads"}),
+       KnobCost::recompiles},
+      {"wide_bits", as_values({8, 16}), as_values({8}), KnobCost::recompiles},
+      {"rotate", {false, true}, seldom, KnobCost::recompiles},
+      {"fp32_scales", {false, true}, seldom, KnobCost::recompiles},
+      {"free_range", {false, true}, {false}, KnobCost::recompiles}};
 }
 
 std::vector<Family> state_families(const std::string& tensor) {
-  const Family::Sweep axes{"axis", names(kAxisNames)};
+  const Family::Sweep axes{"axis", as_words(kAxisNames)};
   std::vector<Family> families{
       {.name = "ordinary", .summary = "random states, in any format", .cases = 6},
       {.name = "widths",
        .summary = "2 to 8 bits, on both grids",
        .cases = 14,
        .prefers = {{"key_dim", int64_t{64}}, {"value_dim", int64_t{64}}},
-       .sweeps = {{"bits", sizes({4, 8, 2, 3, 5, 6, 7})}, {"grid", names({"symmetric", "affine"})}},
+       .sweeps = {{"bits", as_values({4, 8, 2, 3, 5, 6, 7})},
+                  {"grid", as_words({"symmetric", "affine"})}},
        .has_properties = false},
       {.name = "shapes",
        .summary = "large, small and unequal K and V, with groups up to a whole line",
        .cases = 10,
        .prefers = {{"rotate", false}},
-       .sweeps = {{"key_dim", sizes({128, 256, 96, 32, 24})}, axes},
-       .follows = {{"value_dim", sizes({256, 128, 32, 96, 40})},
-                   {"group_size", sizes({128, 64, 32, 32, 8})}},
+       .sweeps = {{"key_dim", as_values({128, 256, 96, 32, 24})}, axes},
+       .follows = {{"value_dim", as_values({256, 128, 32, 96, 40})},
+                   {"group_size", as_values({128, 64, 32, 32, 8})}},
        .has_properties = false},
       {.name = "rotation",
        .summary = "each line is rotated first",
@@ -127,12 +129,12 @@ std::vector<Family> state_families(const std::string& tensor) {
       {.name = "strides",
        .summary = "the states as a view with poison in its gaps",
        .prefers = {{"layout_of", tensor}, {"sequences", int64_t{2}}},
-       .sweeps = {{"layout", names({"padded", "unaligned", "interleaved", "permuted"})}}},
+       .sweeps = {{"layout", as_words({"padded", "unaligned", "interleaved", "permuted"})}}},
       {.name = "far-strides",
        .summary = "one stride takes offsets past 32 bits",
        .prefers = {{"sequences", int64_t{3}}, {"heads", int64_t{2}}},
-       .sweeps = {{"layout", names({"far", "far-inner"})},
-                  {"layout_of", names({tensor, "packed"})}},
+       .sweeps = {{"layout", as_words({"far", "far-inner"})},
+                  {"layout_of", as_words({tensor, "packed"})}},
        .has_properties = false}};
   for (const NamedFormat& format : named_formats()) {
     families.push_back({.name = format.name,

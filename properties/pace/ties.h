@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "assay/properties/engine/contract.h"
+#include "assay/properties/engine/operation.h"
 #include "assay/reference/pace/storage.h"
 
 namespace assay::pace {

@@ -125,7 +125,7 @@ class Reader {
 
 // The fields are listed once, for both directions.
 void job_fields(auto visit, auto& job) {
-  visit(job.calls, job.layout.layout, job.layout.subject, job.as_graph);
+  visit(job.calls, job.layout.layout, job.layout.subject, job.as_graph, job.candidate);
 }
 
 void reply_fields(auto visit, auto& reply) {

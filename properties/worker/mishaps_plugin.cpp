@@ -10,7 +10,7 @@
 #include <set>
 #include <stdexcept>
 
-#include "assay/properties/delta/cpu/kernels.h"
+#include "assay/cpu/delta/kernels.h"
 
 namespace {
 

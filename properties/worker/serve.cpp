@@ -15,8 +15,6 @@
 namespace assay {
 namespace {
 
-using Kind = Reply::Kind;
-
 // A plugin's functions have no room for state but the plugin's own context.
 struct Serving {
   const Channel* channel = nullptr;
@@ -26,7 +24,7 @@ struct Serving {
 // Once the function has returned, the compiling is over, and only the device can keep us waiting.
 assay_status run_and_tell(void* context, const assay_call* call) {
   const assay_status status = serving.run(context, call);
-  send_reply(*serving.channel, {.kind = Kind::launched});
+  send_reply(*serving.channel, {.kind = Reply::Kind::launched});
   return status;
 }
 
@@ -44,20 +42,21 @@ Reply answer(const Target& target, Runner& runner, const Job& job) {
   try {
     return {.results = runner.run(job)};
   } catch (const Declined& declined) {
-    return {.kind = Kind::declined, .text = declined.what(), .spent = !is_usable(target.device)};
+    return {
+        .kind = Reply::Kind::declined, .text = declined.what(), .spent = !is_usable(target.device)};
   } catch (const KernelFault& fault) {
     const bool from_device = std::string_view(fault.what()).starts_with("the device");
-    return {.kind = Kind::fault,
+    return {.kind = Reply::Kind::fault,
             .text = fault.what(),
             .check = fault.check(),
             .tensor = fault.tensor(),
             .spent = from_device || job.as_graph || !is_usable(target.device)};
   } catch (const InputError& error) {
-    return {.kind = Kind::bad_input, .text = error.what()};
+    return {.kind = Reply::Kind::bad_input, .text = error.what()};
   } catch (const std::bad_alloc&) {
-    return {.kind = Kind::out_of_memory, .spent = true};
+    return {.kind = Reply::Kind::out_of_memory, .spent = true};
   } catch (const std::exception& error) {
-    return {.kind = Kind::fault,
+    return {.kind = Reply::Kind::fault,
             .text = fmt::format("the kernel threw: {:.2000}", error.what()),
             .check = "error",
             .spent = true};
@@ -85,7 +84,7 @@ void serve_jobs(const Channel& channel, Target target) {
   serving = {.channel = &channel, .run = target.kernel.functions.run};
   target.kernel.functions.run = run_and_tell;
   LocalRunner runner(target);
-  send_reply(channel, {.kind = Kind::ready});
+  send_reply(channel, {.kind = Reply::Kind::ready});
   for (bool spent = false; !spent;) {
     const double before = runner.kernel_seconds();
     Reply reply = answer(target, runner, receive_job(channel));
@@ -103,9 +102,9 @@ void serve(const std::function<Target()>& load) {
   try {
     serve_jobs(channel, load());
   } catch (const InputError& error) {
-    send_reply(channel, {.kind = Kind::bad_input, .text = error.what()});
+    send_reply(channel, {.kind = Reply::Kind::bad_input, .text = error.what()});
   } catch (const std::bad_alloc&) {
-    send_reply(channel, {.kind = Kind::out_of_memory, .spent = true});
+    send_reply(channel, {.kind = Reply::Kind::out_of_memory, .spent = true});
   } catch (const ChannelBroken&) {
     return;  // The run is over.
   }

@@ -17,8 +17,6 @@
 namespace assay {
 namespace {
 
-using Kind = Reply::Kind;
-
 struct TimedOut : std::exception {};
 
 std::string describe_status(int status) {
@@ -60,12 +58,12 @@ double input_bytes(const Job& job) {
 
 // What a compiler may specialise the call on. Triton also asks whether each size is 1 or a multiple
 // of 16, and some compilers take the whole shape.
-std::string variant_of(const Contract& contract, const Job& job, const Call& call) {
-  std::string variant =
-      fmt::format("{} {} {} {} {}",
-                  to_string(knobs_costing(contract, contract.describe(call), KnobCost::recompiles)),
-                  to_string(call.options), static_cast<int>(job.layout.layout), job.layout.subject,
-                  job.as_graph);
+std::string variant_of(const Operation& operation, const Job& job, const Call& call) {
+  std::string variant = fmt::format(
+      "{} {} {} {} {}",
+      to_string(knobs_costing(operation, operation.describe(call), KnobCost::recompiles)),
+      to_string(call.options), static_cast<int>(job.layout.layout), job.layout.subject,
+      job.as_graph);
   for (const auto& [name, tensor] : call.inputs) variant += name + to_string(tensor.shape());
   return variant;
 }
@@ -74,7 +72,7 @@ std::string variant_of(const Contract& contract, const Job& job, const Call& cal
 
 WorkerRunner::WorkerRunner(const Target& target, std::vector<std::string> launcher,
                            const TimeLimits& limits)
-    : target_(target), command_(std::move(launcher)), limits_(limits), patience_(limits) {
+    : target_(target), command_(std::move(launcher)), limits_(limits), timeout_(limits) {
   command_.insert(command_.end(), {"worker", target.kernel.address});
   command_.insert(command_.end(), target.flags.begin(), target.flags.end());
 }
@@ -132,8 +130,8 @@ void WorkerRunner::start() {
   const std::string& address = target_.kernel.address;
   try {
     const Reply reply = receive_reply(*channel_);
-    if (reply.kind == Kind::out_of_memory) throw std::bad_alloc();
-    if (reply.kind != Kind::ready) {
+    if (reply.kind == Reply::Kind::out_of_memory) throw std::bad_alloc();
+    if (reply.kind != Reply::Kind::ready) {
       reject("a worker cannot load {}: {}. Try --in-process", address, reply.text);
     }
   } catch (const ChannelBroken&) {
@@ -152,27 +150,28 @@ Reply WorkerRunner::exchange(const Job& job) {
   std::vector<std::string> variants;
   size_t first_calls_until = 0;
   for (const Call& call : job.calls) {
-    variants.push_back(variant_of(target_.contract(), job, call));
+    variants.push_back(variant_of(target_.operation(), job, call));
     if (!variants_run_.contains(variants.back())) first_calls_until = variants.size();
   }
   const double bytes = input_bytes(job);
   try {
-    allow(patience_.seconds(true, bytes));
+    allow(timeout_.seconds(true, bytes));
     send_job(*channel_, job);
     for (size_t launched = 0;; ++launched) {
       const bool is_first = launched < first_calls_until;
-      allow(patience_.seconds(is_first, bytes));
+      allow(timeout_.seconds(is_first, bytes));
       Reply reply = receive_reply(*channel_);
-      patience_.saw_return(is_first, bytes, idle_seconds_);
-      if (reply.kind == Kind::launched) continue;
-      if (reply.kind == Kind::results) variants_run_.insert(variants.begin(), variants.end());
+      timeout_.saw_return(is_first, bytes, idle_seconds_);
+      if (reply.kind == Reply::Kind::launched) continue;
+      if (reply.kind == Reply::Kind::results)
+        variants_run_.insert(variants.begin(), variants.end());
       return reply;
     }
   } catch (const ChannelBroken&) {
     if (interrupted()) throw Declined("interrupted");
     throw KernelFault("crash", "", "the kernel's process ended with " + cause_of_end());
   } catch (const TimedOut&) {
-    patience_.saw_hang();
+    timeout_.saw_hang();
     throw KernelFault("hang", "",
                       fmt::format("the kernel did not finish within {:.3g} s", allowed_seconds_));
   }
@@ -191,13 +190,13 @@ Results WorkerRunner::run(const Job& job) {
   kernel_seconds_ += reply.kernel_seconds;
   if (reply.spent) dismiss();
   switch (reply.kind) {
-    case Kind::declined:
+    case Reply::Kind::declined:
       throw Declined(reply.text);
-    case Kind::fault:
+    case Reply::Kind::fault:
       throw KernelFault(reply.check, reply.tensor, reply.text);
-    case Kind::bad_input:
+    case Reply::Kind::bad_input:
       throw InputError(reply.text);
-    case Kind::out_of_memory:
+    case Reply::Kind::out_of_memory:
       throw std::bad_alloc();
     default:
       return std::move(reply.results);

@@ -8,7 +8,7 @@
 
 #include "assay/core/process.h"
 #include "assay/properties/worker/messages.h"
-#include "assay/properties/worker/patience.h"
+#include "assay/properties/worker/timeout.h"
 
 namespace assay {
 
@@ -36,7 +36,7 @@ class WorkerRunner : public Runner {
   const Target& target_;
   std::vector<std::string> command_;
   TimeLimits limits_;
-  Patience patience_;
+  Timeout timeout_;
   std::optional<Process> process_;
   std::optional<Channel> channel_;
   std::set<std::string> variants_run_;  // By this worker.

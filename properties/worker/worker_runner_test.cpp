@@ -24,9 +24,9 @@ Target mishap(const std::string& name) {
 
 Job job_of(const Target& target, int64_t tokens) {
   Recipe recipe =
-      *RecipeSource(target.declaration, {}).draw(*target.contract().family("ordinary"), 0).recipe;
+      *RecipeSource(target.declaration, {}).draw(*target.operation().family("ordinary"), 0).recipe;
   recipe.knobs.set("lengths", Integers{tokens});
-  return {.calls = target.contract().generate(recipe)};
+  return {.calls = target.operation().generate(recipe)};
 }
 
 TEST(Worker, GivesTheBitsOfThisProcessThoughTheKernelPrints) {

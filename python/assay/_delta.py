@@ -52,7 +52,10 @@ def _call_fla(function: Function, arguments: Arguments, **extra: Any) -> tuple[A
 
 
 def fla(function: Function, arguments: Arguments) -> tuple[Any, Any]:
-    return _call_fla(function, arguments)
+    if "A_log" not in arguments:
+        return _call_fla(function, arguments)
+    raw = {name: arguments[name] for name in ("A_log", "dt_bias")}
+    return _call_fla(function, arguments, use_gate_in_kernel=True, **raw)
 
 
 def fla_product(function: Function, arguments: Arguments) -> tuple[Any, Any]:
@@ -120,4 +123,4 @@ ADAPTERS = {
     "sglang": sglang,
     "transformers": transformers,
 }
-FLAGS = {"l2norm", "dense", "double_beta"}
+FLAGS = {"l2norm", "dense", "double_beta", "spare_rows"}

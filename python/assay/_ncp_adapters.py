@@ -24,22 +24,29 @@ def _targets(a: Arguments) -> Any:
     return targets
 
 
+def _asked(a: Arguments) -> Arguments:
+    """The options that a domain has asked for, which the libraries spell as we do."""
+    asked = {name: a[name] for name in ("reduction", "label_smoothing") if name in a}
+    return asked | ({"softcap": a["softcap"]} if a.get("softcap") else {})
+
+
 def pytorch(function: Function, a: Arguments) -> tuple[Any]:
     targets = _targets(a)
-    if not a["logits"].requires_grad and (targets == _IGNORED).all():
+    is_mean = a.get("reduction", "mean") == "mean"
+    if is_mean and not a["logits"].requires_grad and (targets == _IGNORED).all():
         raise NotImplementedError("PyTorch's mean over no labels is NaN, and the operation's is 0")
-    return (function(a["logits"], targets).float(),)
+    return (function(a["logits"], targets, **_asked(a)).float(),)
 
 
 def liger(function: Function, a: Arguments) -> tuple[Any]:
     logits = a["logits"]
     if logits.requires_grad:  # Liger then writes the gradient over them.
         logits = logits.new_empty_strided(logits.shape, logits.stride()).copy_(logits)
-    return (function(logits, _targets(a)).float(),)
+    return (function(logits, _targets(a), **_asked(a)).float(),)
 
 
 def liger_fused(function: Function, a: Arguments) -> tuple[Any]:
-    return (function(a["hidden"], a["weight"], _targets(a)).float(),)
+    return (function(a["hidden"], a["weight"], _targets(a), **_asked(a)).float(),)
 
 
 def _quantizer(kind: Function, codebook: Any, **settings: Any) -> Any:

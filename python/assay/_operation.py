@@ -71,11 +71,12 @@ def _listed(values: Any) -> Any:
 def register(
     name: str,
     *,
-    sizes: Mapping[str, Sequence[int]],
+    sizes: Mapping[str, Sequence[int] | str],
     inputs: Mapping[str, str],
     outputs: Mapping[str, str],
-    families: Mapping[str, Function],
     reference: Function | Sequence[Function],
+    families: Mapping[str, Function] | None = None,
+    kinds: Mapping[str, str] | None = None,
     options: Mapping[str, Sequence[bool | float | str]] | None = None,
     independent: Sequence[str] = (),
     dtypes: Sequence[str] = ("bf16", "fp16", "fp32"),
@@ -84,12 +85,16 @@ def register(
 
     A tensor is "[tokens, heads]", in the type that a case draws from `dtypes`, or "fp32[heads]".
     `sizes` lists each axis's lengths, and `independent` the axes that count separate problems.
-    A family is `generate(rng, **sizes)`, and returns the inputs. The reference is
+    In place of a list, a role ("independent", "summed", "sequential" or "channel") lets assay
+    choose the lengths. A family is `generate(rng, **sizes)`, and returns the inputs. `kinds` says
+    what each input holds, from which assay makes its hard values, and with no family all of them.
+    The reference is
     `solve(round, **inputs, **options)` on NumPy arrays, and returns the outputs. Of several
     references the first gives the truth, and all serve as honest models.
 
     Raises InputError.
     """
+    families = families or {}
     forms = list(reference) if isinstance(reference, Sequence) else [reference]
     if not forms or not all(map(callable, [*forms, *families.values()])):
         raise InputError(f"{name}: the reference and each family must be a function")
@@ -100,6 +105,7 @@ def register(
         "outputs": outputs.items(),
         "options": (options or {}).items(),
         "families": families.keys(),
+        "kinds": (kinds or {}).items(),
         "independent": [independent] if isinstance(independent, str) else independent,
         "dtypes": [dtypes] if isinstance(dtypes, str) else dtypes,
     }

@@ -37,6 +37,10 @@ class PythonKernel:
             own["domain"] = _decode.domain_of(resolved["like"], function)
         elif resolved["like"] == "transformers" and "cu_seqlens" in parameters_of(function):
             own["domain"] = {"packed": [False, True]}
+        elif not resolved["like"]:
+            asked = resolved["on_request"].keys() & parameters_of(function)
+            knobs = [resolved["on_request"][parameter] for parameter in asked]
+            own["domain"] = {knob: resolved["choices"][knob] for knob in knobs}
         self.declaration = json.dumps(own)
         self.families: list[str] = resolved["families"]
         self._resolved = resolved
@@ -88,8 +92,9 @@ class PythonKernel:
 
 def _call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     # `dense` only says that the lengths are equal, so a function need not know of it.
-    if "dense" not in parameters_of(function):
-        arguments.pop("dense", None)
+    # And cu_seqlens itself shows whether there are spare rows.
+    for hint in {"dense", "spare_rows"} - parameters_of(function).keys():
+        arguments.pop(hint, None)
     return function(**arguments)
 
 

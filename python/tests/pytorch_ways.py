@@ -3,6 +3,7 @@
 These are correct kernels that we did not write, so a failure on one is a false alarm.
 """
 
+import itertools
 import sys
 from functools import partial
 from pathlib import Path
@@ -10,9 +11,10 @@ from pathlib import Path
 import torch
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers.models.llama.modeling_llama import LlamaRMSNorm
+from transformers.models.llama.modeling_llama import LlamaRMSNorm, apply_rotary_pos_emb
+from transformers.models.qwen3_5.modeling_qwen3_5 import Qwen3_5RMSNormGated
 
-sys.path.insert(0, str(Path(__file__).parents[2] / "docs/examples"))
+sys.path.insert(0, str(Path(__file__).parents[2] / "examples"))
 import ncp_operations as plain
 
 LOSSES = ("concept_loss", "vq_loss", "cross_entropy", "head_loss")
@@ -35,7 +37,7 @@ def in_fp32(function, op):
 
 def gradients(function):
     def kernel(**call):
-        upstream = call.pop(next(name for name in call if name.startswith("d_")))
+        upstream = [call.pop(name) for name in sorted(call, reverse=True) if name.startswith("d_")]
         leaves = {name: x.requires_grad_() for name, x in call.items() if is_real(x)}
         found = torch.autograd.grad(
             function(**call), list(leaves.values()), upstream, materialize_grads=True
@@ -72,9 +74,50 @@ def attention_by(backend):
         mask = plain.visible(q, window, cu_seqlens)
         heads = [x.transpose(0, 1)[None].contiguous() for x in (q, k, v)]
         with sdpa_kernel(backend if len(q) else SDPBackend.MATH):
-            return functional.scaled_dot_product_attention(*heads, mask)[0].transpose(0, 1)
+            return functional.scaled_dot_product_attention(*heads, mask, enable_gqa=True)[
+                0
+            ].transpose(0, 1)
 
     return kernel
+
+
+def loss_with_options(logits, labels, ahead, reduction, label_smoothing, softcap, cu_seqlens=None):
+    targets = torch.full_like(labels, -100)
+    ends = [0, len(labels)] if cu_seqlens is None else cu_seqlens.tolist()
+    for begin, end in itertools.pairwise(ends):
+        targets[begin : max(end - ahead, begin)] = labels[begin + ahead : end]
+    capped = softcap * torch.tanh(logits / softcap) if softcap else logits
+    if (targets < 0).all() and reduction == "mean":
+        reduction = "sum"  # PyTorch's mean of nothing is NaN.
+    return functional.cross_entropy(
+        capped, targets, reduction=reduction, label_smoothing=label_smoothing
+    )
+
+
+def llama_rope(x, weight, cos, sin, per_head, base, cu_seqlens=None):
+    normed = functional.rms_norm(x, x.shape[2:] if per_head else x.shape[1:], eps=plain.EPSILON)
+    tables = [table.repeat(1, 2) for table in (cos, sin)]
+    return apply_rotary_pos_emb(normed * weight, x, *tables)[0]
+
+
+def conv1d(x, weight, silu, output_final_state, bias=None, initial_state=None, cu_seqlens=None):
+    width, past = len(weight), weight.shape[1] - 1
+    sequences = [x] if cu_seqlens is None else x.split(cu_seqlens.diff().tolist())
+    states = x.new_zeros(len(sequences), past, width) if initial_state is None else initial_state
+    padded = [torch.cat(pair) for pair in zip(states, sequences, strict=True)]
+    parts = [
+        functional.conv1d(rows.T, weight[:, None], bias, groups=width).T
+        for rows in padded
+        if len(rows) > past
+    ]
+    y = torch.cat([x[:0], *parts])
+    out = functional.silu(y) if silu else y
+    return (out, torch.stack([rows[-past:] for rows in padded])) if output_final_state else out
+
+
+def qwen_gated_norm(x, gate, weight):
+    norm = Qwen3_5RMSNormGated(len(weight), eps=plain.EPSILON)
+    return torch.func.functional_call(norm, {"weight": weight}, (x, gate))
 
 
 def adamw(weight, gradient, mean, square, rate, decay, step, beta1, beta2, epsilon, **way):
@@ -128,6 +171,23 @@ def ncp_ways():
     for (op, way), function in differentiable.items():
         ways[f"{op}-{way}"] = function, {"op": f"ncp.{op}"}
         ways[f"{op}_backward-{way}"] = gradients(function), {"op": f"ncp.{op}_backward"}
+    options = {"reduction": ["mean", "sum", "none"], "label_smoothing": [0.0, 0.1]}
+    for op, way, function, domain in [
+        (
+            "ncp.cross_entropy",
+            "options",
+            in_fp32(loss_with_options, "cross_entropy"),
+            options | {"softcap": [0.0, 2.0, 30.0]},
+        ),
+        ("ncp.norm_rope", "llama", llama_rope, {"tables": True}),
+        ("ncp.attention", "grouped", attention_by(SDPBackend.MATH), {"group": [2, 3, 4, 8]}),
+        ("delta.conv", "conv1d", conv1d, {}),
+        ("delta.gated_norm", "qwen", qwen_gated_norm, {}),
+    ]:
+        name = op.partition(".")[2]
+        ways[f"{name}-{way}"] = function, {"op": op, "domain": domain}
+        backward = {"op": f"{op}_backward", "domain": domain}
+        ways[f"{name}_backward-{way}"] = gradients(function), backward
     # On a CPU it saves the mean and 1/σ in the type of its input, which is a fault in 16 bits.
     ways["layer_norm_backward-functional"][1]["domain"] = {"dtype": "fp32"}
     ways["assign-differences"] = plain.assign, {"op": "ncp.assign"}

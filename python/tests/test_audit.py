@@ -139,7 +139,7 @@ def test_vector_quantizes_loss_passes(quantizer, op):
 def test_the_findings_hold_without_assay(project, request):
     if project == "vector_quantize":
         request.getfixturevalue("quantizer")
-    runpy.run_path(str(DOCS / f"examples/{project}_findings.py"))
+    runpy.run_path(str(DOCS.parent / f"audit/{project}_findings.py"))
 
 
 def cells_of(report):

@@ -14,7 +14,7 @@ def test_passes_autograd_through_transformers():
         qwen.torch_chunk_gated_delta_rule,
         op="delta.backward",
         like="transformers",
-        # Batches that pass a GPU's grid limit would take most of the time. ci/audit has them.
+        # Batches that pass a GPU's grid limit would take most of the time. audit/run has them.
         domain={"sequences": {"max": 1000}},
         strict=True,
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-EXAMPLES = Path(__file__).parents[2] / "docs/examples/campaign"
+EXAMPLES = Path(__file__).parents[2] / "examples/campaign"
 CASES = 12
 
 

@@ -68,7 +68,7 @@ def test_writes_nothing_without_a_call(model):
 
 
 def test_the_built_in_kernels_pass_on_a_trained_layers_inputs(command):
-    runs = Path(__file__).parents[2] / "docs/examples/word_problem_runs"
+    runs = Path(__file__).parents[2] / "examples/word_problem_runs"
     result = command("check", "--device", "cpu", "--inputs", runs / "S4-n2.safetensors")
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("PASSED delta-prefill") == 2

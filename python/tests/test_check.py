@@ -15,7 +15,7 @@ OP = {"op": "delta.prefill", "precision": "fp32"}
     "name", ["torch_chunk_gated_delta_rule", "torch_recurrent_gated_delta_rule"]
 )
 def test_passes_transformers(command, name):
-    # Batches that pass a GPU's grid limit would take most of the time. ci/audit has them.
+    # Batches that pass a GPU's grid limit would take most of the time. audit/run has them.
     flags = ["--like", "transformers", "--domain", "sequences=1..1000", "--strict"]
     run = command("check", f"{qwen.__name__}:{name}", *flags)
     assert run.returncode == 0, run.stdout + run.stderr

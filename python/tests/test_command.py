@@ -70,7 +70,7 @@ def test_computes_the_reference_of_a_file(command):
 
 
 def test_judges_the_example_plugin_and_fails_a_slip_in_it(command):
-    source = (ROOT / "docs/examples/plugin.c").read_text()
+    source = (ROOT / "examples/plugin.c").read_text()
     slipped = source.replace("expf(g[t * heads + h])", "expf(g[t * heads])")
     assert slipped != source
     for name, text in {"right": source, "wrong": slipped}.items():

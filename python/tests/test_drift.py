@@ -146,7 +146,7 @@ def test_a_single_token_of_zeros_can_be_drawn(command):
 
 def test_the_example_trains_a_model_and_captures_it(command, monkeypatch):
     pytest.importorskip("torch")
-    monkeypatch.syspath_prepend(ROOT / "docs/examples")
+    monkeypatch.syspath_prepend(ROOT / "examples")
     example = importlib.import_module("small_language_model")
     Path("text.xz").write_bytes(lzma.compress(b"the quick brown fox. " * 2000))
     sizes = "--layers 2 --width 16 --key-heads 1 --value-heads 2 --head-size 32"

@@ -44,7 +44,7 @@ WAYS = pytorch_ways.ncp_ways() | {
 def share_of(families, seed):
     """Values decide a false alarm, so those families run on every seed. The rest take turns."""
     of_values = {"amplitudes", "overflow", "outliers", "offset", "negative", "masked", "ties"}
-    of_values |= {"strong-decay", "resets"}
+    of_values |= {"strong-decay", "resets", "parameters"}
     others = [name for name in families if name not in of_values]
     turn = others[seed :: len(SEEDS)] or ["ordinary"]
     return [name for name in families if name in of_values] + turn

@@ -19,7 +19,7 @@ DOCS = ROOT / "docs"
 def _as_in_a_checkout(_in_scratch_folder, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p assay.pytest_plugin")
-    for folder in ("core", "docs"):
+    for folder in ("core", "include", "examples"):
         Path(folder).symlink_to(ROOT / folder)
 
 

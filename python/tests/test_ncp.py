@@ -8,7 +8,7 @@ import torch
 from assay import ncp
 from test_ops import on_each_device
 
-sys.path.insert(0, str(Path(__file__).parents[2] / "docs/examples"))
+sys.path.insert(0, str(Path(__file__).parents[2] / "examples"))
 import ncp_model
 import ncp_operations
 

@@ -138,19 +138,20 @@ def test_takes_batches_with_no_concept_or_no_token(lengths, device):
 @on_each_device
 def test_the_head_finds_its_gradients_early_and_gives_them_away(device, monkeypatch):
     launched = []
-    launch = assay._native.launch
+    operator = assay.ops._ncp_operators._Operator
+    compute = operator.compute
 
-    def recording(kernel, views, *rest):
-        launched.append((kernel.removesuffix("-cpu"), views))
-        launch(kernel, views, *rest)
+    def recording(self, arguments, tensors, options):
+        launched.append((self.kernel, {name: x.data_ptr() for name, x in tensors.items()}))
+        compute(self, arguments, tensors, options)
 
-    monkeypatch.setattr(assay._native, "launch", recording)
+    monkeypatch.setattr(operator, "compute", recording)
     arguments = arguments_of("head_loss", device, torch.bfloat16)
     loss = ncp.head_loss(**arguments)
     (0.3 * loss).backward(retain_graph=True)
     ((kernel, views),) = launched
     assert kernel == "ncp-head-loss-backward"
-    assert arguments["weight"].grad.data_ptr() == views["d_weight"][0]
+    assert arguments["weight"].grad.data_ptr() == views["d_weight"]
 
     found = [loss, *(x.grad for x in leaves_of(arguments))]
     again = torch.autograd.grad(0.3 * loss, leaves_of(arguments))

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
-KDA = ROOT / "docs/examples/kda.py"
+KDA = ROOT / "examples/kda.py"
 
 
 def generate(rng, rows, inner, columns):
@@ -72,6 +72,31 @@ def test_shrinks_a_lost_tail_and_saves_it():
     assert check(in_sequence, inputs=failure.file)
 
 
+def test_roles_and_kinds_bring_the_engines_sizes_and_values():
+    def softmax(x, most_columns=None, takes_off_maximum=True):
+        kept = x[:, :most_columns]
+        with np.errstate(all="ignore"):
+            top = kept.max(1, keepdims=True) * takes_off_maximum
+            return np.exp(x - top) / np.exp(kept - top).sum(1, keepdims=True)
+
+    assay.register(
+        "softmax",
+        sizes={"rows": "summed", "classes": "channel"},
+        inputs={"x": "fp32[rows, classes]"},
+        outputs={"y": "fp32[rows, classes]"},
+        kinds={"x": "logit"},
+        reference=lambda round, x: (e := round.exp(x - x.max(1)[:, None])) / e.sum(1)[:, None],
+    )
+
+    def failed(**fault):
+        report = check(lambda x: softmax(x, **fault), op="softmax", failures=None)
+        return {family["name"] for family in report.details["families"] if family["failed"]}
+
+    assert failed() == set()
+    assert failed(most_columns=65535) == {"stretch-classes"}
+    assert {"overflow", "offset", "negative"} <= failed(takes_off_maximum=False)
+
+
 def test_serves_the_reference_and_assert_close():
     register()
     a, b = np.float32([[1, 2]]), np.float32([[3], [4]])
@@ -79,7 +104,7 @@ def test_serves_the_reference_and_assert_close():
     assay.assert_close("matmul", {"a": a, "b": b, "sign": "plus"}, a @ b)
     with pytest.raises(AssertionError, match="c is"):
         assay.assert_close("matmul", {"a": a, "b": b, "sign": "minus"}, a @ b)
-    with pytest.raises(assay.InputError, match=r"b the shape \[1, 2\], but \[inner, columns\]"):
+    with pytest.raises(assay.InputError, match=r"b has shape \[1, 2\], but must be \[inner, col"):
         assay.reference.run("matmul", a=a, b=a, sign="plus")
 
 
@@ -100,7 +125,8 @@ def test_an_integer_output_must_be_exact():
     [
         ({"name": "delta.prefill"}, "is built in"),
         ({"families": {"../up": generate}}, "'../up' is no name"),
-        ({"families": {}}, "families is empty"),
+        ({"kinds": {"a": "loud"}}, '"loud" is no kind'),
+        ({"kinds": {"z": "gain"}}, "kinds names z"),
         ({"outputs": {"c": "[rows, cols]"}}, "c has the axis cols, which is no size"),
         ({"outputs": {"c": "rows, columns"}}, "write it as"),
         ({"outputs": {"a": "[rows]"}}, "the name a is taken"),

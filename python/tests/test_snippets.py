@@ -152,7 +152,7 @@ def test_drifts_small_model(run, monkeypatch):
 
 def run_example(monkeypatch, line):
     monkeypatch.setattr(sys, "argv", line.split())
-    runpy.run_path(str(ROOT / "docs/examples" / sys.argv[0]), run_name="__main__")
+    runpy.run_path(str(ROOT / "examples" / sys.argv[0]), run_name="__main__")
 
 
 def test_formats(run):
@@ -171,7 +171,7 @@ def test_formats(run):
 
 @pytest.mark.usefixtures("_kernel_like_fla")
 def test_fuzzing(run):
-    source = [f"-iquote{ROOT / 'core'}", ROOT / "docs/examples/plugin.c"]
+    source = [f"-iquote{ROOT / 'core'}", ROOT / "examples/plugin.c"]
     subprocess.run(
         ["cc", "-O2", "-shared", "-fPIC", *source, "-o", "libmine.so", "-lm"], check=True
     )
@@ -206,18 +206,16 @@ def test_theory(run, monkeypatch):
     *training, _ = re.findall(r"^python (.*)", blocks("theory", "sh")[0], re.MULTILINE)
     for line in training:
         run_example(monkeypatch, f"{line} --steps 2 --batch 1")
-    kept = ROOT / "docs/examples/word_problem_runs"
+    kept = ROOT / "examples/word_problem_runs"
     assert {x.name for x in Path("runs").glob("*.json")} == {x.name for x in kept.glob("*.json")}
-    Path("docs").symlink_to(ROOT / "docs")
+    Path("examples").symlink_to(ROOT / "examples")
     (line,) = commands("theory")
     assert "PASSED" in run(f"{line} --device cpu")
 
 
 def test_theorys_plot(monkeypatch):
     pytest.importorskip("matplotlib")
-    shutil.copytree(
-        ROOT / "docs/examples/word_problem_runs", "runs", ignore=lambda *_: ["accuracy.png"]
-    )
+    shutil.copytree(ROOT / "examples/word_problem_runs", "runs", ignore=lambda *_: ["accuracy.png"])
     run_example(monkeypatch, blocks("theory", "sh")[0].splitlines()[-1].removeprefix("python "))
     assert Path("runs/accuracy.png").read_bytes().startswith(b"\x89PNG")
 

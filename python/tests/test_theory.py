@@ -86,7 +86,7 @@ def test_the_layer_is_what_pytorch_builds_around_our_operator():
 
 
 def test_the_example_trains_and_leaves_inputs_for_the_checker(command):
-    example = ROOT / "docs/examples/word_problem.py"
+    example = ROOT / "examples/word_problem.py"
     subprocess.run(
         [sys.executable, example, "train", "S3", "--steps", "4", "--batch", "1"], check=True
     )

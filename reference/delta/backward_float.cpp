@@ -7,20 +7,21 @@ namespace assay::delta {
 
 TensorMap backward_model(const BackwardProblem& problem, const Precision& precision, int model) {
   const PrefillProblem& p = problem.forward;
-  const ModelArithmetic arithmetic{Rounding(precision.level, p.v.dtype(), model)};
+  const Arithmetic<float> arithmetic(precision, p.v.dtype(), model);
   return differentiate_heads(problem, false, [&](int64_t index) {
-    const Head<float> head = read_model_head(p, index, precision, model, arithmetic);
+    const Head<float> head = read_model_head(p, index, model, arithmetic);
     HeadGradients<float> d =
         differentiate(head, read_upstream<float>(problem, index),
                       model_schedule(precision, model, head.k.rows()), arithmetic);
     // The norm's gradient, and the sum over a key head's value heads, are often kernels of their
     // own, or autograd's. What they read has been stored.
     const auto store = [&] {
-      arithmetic.rounding.to_input_type(ModelArithmetic::elements(d.q));
-      arithmetic.rounding.to_input_type(ModelArithmetic::elements(d.k));
+      arithmetic.to_input_type(d.q);
+      arithmetic.to_input_type(d.k);
     };
     if (p.l2norm) {
-      if (precision.level >= PrecisionClass::tensor_core || precision.rounds_normalised) store();
+      if (precision.level >= PrecisionClass::tensor_core || precision.rounds.contains("normalised"))
+        store();
       undo_l2norm(head, p.conventions, d);
     }
     if (p.value_heads > p.key_heads) store();

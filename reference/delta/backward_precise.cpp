@@ -8,7 +8,7 @@ namespace assay::delta {
 namespace {
 
 Precise loss_of(const BackwardProblem& problem) {
-  const ExactArithmetic<Precise> exact;
+  const Arithmetic<Precise> exact;
   const PrefillProblem& p = problem.forward;
   Precise loss = 0;
   for (int64_t index = 0; index < p.sequences() * p.value_heads; ++index) {
@@ -22,7 +22,7 @@ Precise loss_of(const BackwardProblem& problem) {
 }  // namespace
 
 TensorMap backward_precise(const BackwardProblem& problem) {
-  return differentiate_exactly<Precise>(problem, recurrent_backward<ExactArithmetic<Precise>>);
+  return differentiate_exactly<Precise>(problem, recurrent_backward<Precise>);
 }
 
 TensorMap backward_by_differences(const BackwardProblem& problem) {

@@ -26,10 +26,11 @@ Matrix<Real> invert_by_rows(const Matrix<Real>& a) {
 }
 
 // The same by merging pairs of inverted diagonal blocks, as tensor cores do it.
-template <class Arithmetic, class Real = typename Arithmetic::Real>
-Matrix<Real> invert_by_blocks(const Matrix<Real>& a, const Arithmetic& arithmetic) {
+template <class Real>
+Matrix<Real> invert_by_blocks(const Matrix<Real>& a, const Arithmetic<Real>& arithmetic) {
   const auto times = [&](const Matrix<Real>& x, const Matrix<Real>& y) {
-    return product(arithmetic.inverse_operand(x), arithmetic.inverse_operand(y));
+    return product(arithmetic.template inverse_operand<Matrix<Real>>(x),
+                   arithmetic.template inverse_operand<Matrix<Real>>(y));
   };
   Matrix<Real> t = Matrix<Real>::Identity(a.rows(), a.rows());
   for (int64_t size = 1; size < a.rows(); size *= 2) {
@@ -44,12 +45,12 @@ Matrix<Real> invert_by_blocks(const Matrix<Real>& a, const Arithmetic& arithmeti
 }
 
 // Rows [begin, end) of a head's stream, and what follows from them without the state.
-template <class Arithmetic, class Real = typename Arithmetic::Real>
+template <class Real>
 struct Chunk {
   using Mat = Matrix<Real>;
 
   Chunk(const Head<Real>& of_head, RowRange range, const Schedule& by_schedule,
-        const Arithmetic& in_arithmetic)
+        const Arithmetic<Real>& in_arithmetic)
       : head(of_head),
         schedule(by_schedule),
         arithmetic(in_arithmetic),
@@ -84,7 +85,8 @@ struct Chunk {
   }
 
   Mat operand(Mat x) const { return arithmetic.operand(std::move(x)); }
-  Mat times(const Mat& a, const Mat& b) const { return arithmetic.times(a, b); }
+  Mat plus(const Mat& a, const Mat& b) const { return sum(a, b, arithmetic); }
+  Mat times(const Mat& a, const Mat& b) const { return product(a, b, arithmetic); }
   int64_t last_row_of(int64_t token) const {
     return (first_token + token + 1) * head.updates - 1 - begin;
   }
@@ -105,12 +107,12 @@ struct Chunk {
   // U. The state is an operand already.
   Mat corrections(const Mat& t, const Mat& state) const {
     if (schedule.form == Form::direct) {
-      const Mat missing = arithmetic.sum(v(), -scale_rows(from_start, times(operand(k), state)));
+      const Mat missing = plus(v(), -scale_rows(from_start, times(operand(k), state)));
       return times(operand(t * beta.asDiagonal()), operand(missing));
     }
     const Mat w = times(operand(t), erasing_keys());
-    return arithmetic.sum(operand(times(operand(t), operand(scale_rows(beta, v())))),
-                          -times(operand(w), state));
+    return plus(operand(times(operand(t), operand(scale_rows(beta, v())))),
+                -times(operand(w), state));
   }
 
   // Of the tokens that end in this chunk.
@@ -122,7 +124,7 @@ struct Chunk {
                              ? times(operand(scale_rows(token_from_start, queries)), state)
                              : scale_rows(token_from_start, times(queries, state));
     const Mat scores = operand(times(queries, k_transposed).cwiseProduct(token_decay));
-    return scale_after * arithmetic.sum(recalled, times(scores, operand(u)));
+    return scale_after * plus(recalled, times(scores, operand(u)));
   }
 
   // Moves the state past the chunk.
@@ -131,13 +133,13 @@ struct Chunk {
         schedule.other_operand ? operand(Mat(scale_rows(to_end, k).transpose())) : k_transposed;
     const Mat written = operand(schedule.other_operand ? u : scale_rows(to_end, u));
     state *= from_start(rows - 1);
-    arithmetic.accumulate(keys, written, state);
-    arithmetic.carry(state);
+    add_product(keys, written, state, arithmetic);
+    arithmetic.store(state);
   }
 
   const Head<Real>& head;
   const Schedule& schedule;
-  const Arithmetic& arithmetic;
+  const Arithmetic<Real>& arithmetic;
   int64_t begin;
   int64_t rows;
   int64_t first_token;
@@ -153,13 +155,13 @@ struct Chunk {
   Vector<Real> to_end{};  // e^{G_last − G}
 };
 
-template <class Arithmetic, class Real = typename Arithmetic::Real>
+template <class Real>
 HeadResult<Real> solve(const Head<Real>& head, const Schedule& schedule,
-                       const Arithmetic& arithmetic) {
+                       const Arithmetic<Real>& arithmetic) {
   if (schedule.form == Form::recurrent) return recurrent(head, arithmetic);
   HeadResult<Real> result{Matrix<Real>(head.tokens(), head.v.cols()), head.state};
   for (const RowRange range : schedule.chunks_of(head.k.rows())) {
-    const Chunk<Arithmetic> chunk(head, range, schedule, arithmetic);
+    const Chunk<Real> chunk(head, range, schedule, arithmetic);
     const Matrix<Real>& state = arithmetic.operand_view(result.state);
     const Matrix<Real> u = chunk.corrections(chunk.inverse(), state);
     result.o.middleRows(chunk.first_token, chunk.tokens) = chunk.outputs(state, u);
@@ -170,7 +172,7 @@ HeadResult<Real> solve(const Head<Real>& head, const Schedule& schedule,
 
 template <class Real>
 TensorMap solve_exactly(const PrefillProblem& problem, const Schedule& schedule) {
-  const ExactArithmetic<Real> exact;
+  const Arithmetic<Real> exact;
   return solve_heads(problem, DType::fp64, DType::fp64, [&](int64_t index) {
     return solve(read_head(problem, index, exact), schedule, exact);
   });

@@ -28,12 +28,12 @@ struct ChunkRecord {
   Matrix<Real> u;
 };
 
-template <class Arithmetic, class Real = typename Arithmetic::Real>
+template <class Real>
 class ChunkGradients {
  public:
   using Mat = Matrix<Real>;
 
-  ChunkGradients(const Chunk<Arithmetic>& chunk, const ChunkRecord<Real>& record, const Mat& d_o,
+  ChunkGradients(const Chunk<Real>& chunk, const ChunkRecord<Real>& record, const Mat& d_o,
                  const Mat& d_leaving)
       : c_(chunk),
         record_(record),
@@ -87,7 +87,7 @@ class ChunkGradients {
     d_state -= is_direct() ? times(c_.k_transposed,
                                    scale_rows<Real>(c_.beta.cwiseProduct(c_.from_start), x_))
                            : times(times(record_.t, c_.erasing_keys()).transpose(), d_u_);
-    c_.arithmetic.carry(d_state);
+    c_.arithmetic.store(d_state);
   }
 
  private:
@@ -95,7 +95,7 @@ class ChunkGradients {
   Mat times(Mat a, Mat b) const {
     return c_.times(c_.operand(std::move(a)), c_.operand(std::move(b)));
   }
-  Vector<Real> dots(const Mat& a, const Mat& b) const { return c_.arithmetic.dots(a, b); }
+  Vector<Real> dots(const Mat& a, const Mat& b) const { return row_dots(a, b, c_.arithmetic); }
   Mat scores() const { return times(c_.q(), c_.k_transposed).cwiseProduct(c_.token_decay); }
 
   // X Uᵀ again, as the WY form has it: Tᵀ dT Tᵀ, where dT comes from both of T's products.
@@ -106,7 +106,7 @@ class ChunkGradients {
     return times(t_transposed_, times(d_t, t_transposed_));
   }
 
-  const Chunk<Arithmetic>& c_;
+  const Chunk<Real>& c_;
   const ChunkRecord<Real>& record_;
   Mat state_transposed_;
   Mat t_transposed_;
@@ -116,11 +116,11 @@ class ChunkGradients {
   Mat x_;
 };
 
-template <class Arithmetic, class Real = typename Arithmetic::Real>
+template <class Real>
 HeadGradients<Real> differentiate(const Head<Real>& head, const HeadResult<Real>& upstream,
-                                  const Schedule& schedule, const Arithmetic& arithmetic) {
+                                  const Schedule& schedule, const Arithmetic<Real>& arithmetic) {
   if (schedule.form == Form::recurrent) return recurrent_backward(head, upstream, arithmetic);
-  std::vector<Chunk<Arithmetic>> chunks;
+  std::vector<Chunk<Real>> chunks;
   std::vector<ChunkRecord<Real>> records;
   Matrix<Real> leaving = head.state;
   for (const RowRange range : schedule.chunks_of(head.k.rows())) {
@@ -135,9 +135,9 @@ HeadGradients<Real> differentiate(const Head<Real>& head, const HeadResult<Real>
   Real d_gate = 0;
   for (int64_t c = std::ssize(chunks) - 1; c >= 0; --c) {
     if (schedule.gate_sum != GateSum::values || c + 1 == std::ssize(chunks)) {
-      d_gate = arithmetic.dots(chunks[c].operand(leaving), chunks[c].operand(d.state)).sum();
+      d_gate = row_dots(chunks[c].operand(leaving), chunks[c].operand(d.state), arithmetic).sum();
     }
-    const ChunkGradients<Arithmetic> gradients(chunks[c], records[c], upstream.o, d.state);
+    const ChunkGradients<Real> gradients(chunks[c], records[c], upstream.o, d.state);
     const Vector<Real> d_sums = gradients.write_rows(d);
     gradients.retreat(d.state);
     for (int64_t i = d_sums.size() - 1; i >= 0; --i) {

@@ -103,14 +103,8 @@ TensorMap decode_model(const DecodeProblem& problem, const Precision& precision,
   const auto approximate_sigmoid = [&](double b) {
     return 1 / (1 + rounding.exp(static_cast<float>(-b)));
   };
-  // Kernels write log(1 + eˣ), which loses a small eˣ, and pass a large x through.
-  const auto approximate_gate = [&](double a, double a_log, double dt_bias) {
-    const float x = static_cast<float>(a) + static_cast<float>(dt_bias);
-    const float softplus = x > 20 ? x : rounding.log(1 + rounding.exp(x));
-    return -rounding.exp(static_cast<float>(a_log)) * softplus;
-  };
   return decode(
-      problem, {approximate_sigmoid, approximate_gate,
+      problem, {approximate_sigmoid, std::bind_front(modelled_log_gate, rounding),
                 [&](const PrefillProblem& batch) { return prefill_model(batch, precision, model); },
                 problem.tokens.v.dtype(), problem.pool.dtype()});
 }

@@ -3,6 +3,8 @@
 
 #include <cmath>
 
+#include "assay/reference/precision.h"
+
 namespace assay::delta {
 
 template <class Real>
@@ -23,6 +25,14 @@ template <class Real>
 Real raw_log_gate(const Real& a, const Real& a_log, const Real& dt_bias) {
   using std::exp;
   return -Real(exp(a_log)) * softplus<Real>(a + dt_bias);
+}
+
+// The same in an honest model. Kernels write log(1 + eˣ), which loses a small eˣ, and pass a large
+// x through.
+inline double modelled_log_gate(const Rounding& rounding, double a, double a_log, double dt_bias) {
+  const float x = static_cast<float>(a) + static_cast<float>(dt_bias);
+  const float positive = x > 20 ? x : rounding.log(1 + rounding.exp(x));
+  return -rounding.exp(static_cast<float>(a_log)) * positive;
 }
 
 }  // namespace assay::delta

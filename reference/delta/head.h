@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "assay/core/parallel.h"
-#include "assay/reference/arithmetic.h"
 #include "assay/reference/delta/prefill_problem.h"
+#include "assay/reference/matrix.h"
 
 namespace assay::delta {
 
@@ -36,11 +36,11 @@ struct HeadResult {
 };
 
 // What `l2norm` multiplies each row by.
-template <class Arithmetic, class Real = typename Arithmetic::Real>
+template <class Real>
 Vector<Real> norm_factors(const Matrix<Real>& x, const Conventions& conventions,
-                          const Arithmetic& arithmetic) {
+                          const Arithmetic<Real>& arithmetic) {
   const auto epsilon = static_cast<Real>(conventions.epsilon);
-  Vector<Real> factors = arithmetic.dots(x, x);
+  Vector<Real> factors = row_dots(x, x, arithmetic);
   for (Real& squares : factors) {
     squares = arithmetic.rsqrt(conventions.clamped_norm ? std::max<Real>(squares, epsilon * epsilon)
                                                         : Real(squares + epsilon));
@@ -48,8 +48,9 @@ Vector<Real> norm_factors(const Matrix<Real>& x, const Conventions& conventions,
   return factors;
 }
 
-template <class Arithmetic, class Real = typename Arithmetic::Real>
-void apply_l2norm(Head<Real>& head, const Conventions& conventions, const Arithmetic& arithmetic) {
+template <class Real>
+void apply_l2norm(Head<Real>& head, const Conventions& conventions,
+                  const Arithmetic<Real>& arithmetic) {
   head.q_factors = norm_factors(head.q, conventions, arithmetic);
   head.k_factors = norm_factors(head.k, conventions, arithmetic);
   head.q = scale_rows(head.q_factors, head.q);
@@ -103,8 +104,8 @@ void write_rows(const Matrix<Real>& rows, const PrefillProblem& p, Tensor& tenso
 }
 
 // `index` counts value heads, sequence by sequence. Finite log gates stop at `lowest_gate`.
-template <class Arithmetic, class Real = typename Arithmetic::Real>
-Head<Real> read_head(const PrefillProblem& p, int64_t index, const Arithmetic& arithmetic,
+template <class Real>
+Head<Real> read_head(const PrefillProblem& p, int64_t index, const Arithmetic<Real>& arithmetic,
                      double lowest_gate = kResetGate) {
   const int64_t head = index % p.value_heads;
   const int64_t sequence = index / p.value_heads;
@@ -116,15 +117,14 @@ Head<Real> read_head(const PrefillProblem& p, int64_t index, const Arithmetic& a
                     .g = Vector<Real>(tokens),
                     .state = Matrix<Real>::Zero(p.key_dim, p.value_dim),
                     .updates = p.updates};
-  result.scale = p.scale ? static_cast<Real>(*p.scale)
-                         : ExactArithmetic<Real>{}.rsqrt(static_cast<Real>(p.key_dim));
+  result.scale = p.scale ? static_cast<Real>(*p.scale) : inverse_root(static_cast<Real>(p.key_dim));
   for (int64_t t = 0; t < tokens; ++t) {
     const double gate = p.log_gate(p.boundaries[sequence] + t, head);
     result.g(t) =
         static_cast<Real>(std::isinf(gate) && gate < 0 ? kResetGate : std::max(gate, lowest_gate));
   }
   if (p.initial_state) result.state = read_state<Real>(*p.initial_state, index, p.conventions);
-  arithmetic.carry(result.state);
+  arithmetic.store(result.state);
   if (p.l2norm) apply_l2norm(result, p.conventions, arithmetic);
   return result;
 }

@@ -90,7 +90,7 @@ TensorMap differentiate_heads(const BackwardProblem& problem, bool wide,
 // `differentiate` takes a head, the gradients of its results, and the arithmetic.
 template <class Real, class Differentiate>
 TensorMap differentiate_exactly(const BackwardProblem& problem, Differentiate differentiate) {
-  const ExactArithmetic<Real> exact;
+  const Arithmetic<Real> exact;
   return differentiate_heads(problem, true, [&](int64_t index) {
     const Head<Real> head = read_head(problem.forward, index, exact);
     HeadGradients<Real> d = differentiate(head, read_upstream<Real>(problem, index), exact);

@@ -116,7 +116,7 @@ struct LayerForward {
   }
 
   const LayerProblem& p;
-  ExactArithmetic<Real> exact{};
+  Arithmetic<Real> exact{};
   std::map<std::string, Mat> inputs;  // Each weight with a row for each of its outputs.
   std::map<std::string, Branch> branches;
   Mat beta;      // T·n × HV

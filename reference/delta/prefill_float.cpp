@@ -5,9 +5,9 @@
 namespace assay::delta {
 
 TensorMap prefill_model(const PrefillProblem& problem, const Precision& precision, int model) {
-  const ModelArithmetic arithmetic{Rounding(precision.level, problem.v.dtype(), model)};
+  const Arithmetic<float> arithmetic(precision, problem.v.dtype(), model);
   return solve_heads(problem, problem.v.dtype(), DType::fp32, [&](int64_t index) {
-    const Head<float> head = read_model_head(problem, index, precision, model, arithmetic);
+    const Head<float> head = read_model_head(problem, index, model, arithmetic);
     return solve(head, model_schedule(precision, model, head.k.rows()), arithmetic);
   });
 }

@@ -19,7 +19,7 @@ TensorMap decode_precise(const DecodeProblem& problem) {
 }
 
 double precise_difference(const PrefillProblem& problem, const Schedule& a, const Schedule& b) {
-  const ExactArithmetic<Precise> exact;
+  const Arithmetic<Precise> exact;
   const TensorMap differences = solve_heads(problem, DType::fp64, DType::fp64, [&](int64_t index) {
     const Head<Precise> head = read_head(problem, index, exact);
     const HeadResult<Precise> first = solve(head, a, exact);

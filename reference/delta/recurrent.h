@@ -13,8 +13,8 @@ void update(Matrix<Real>& state, const Vector<Real>& key, const Vector<Real>& va
   state.noalias() += key * correction.transpose();
 }
 
-template <class Arithmetic, class Real = typename Arithmetic::Real>
-HeadResult<Real> recurrent(const Head<Real>& head, const Arithmetic& arithmetic) {
+template <class Real>
+HeadResult<Real> recurrent(const Head<Real>& head, const Arithmetic<Real>& arithmetic) {
   Matrix<Real> state = head.state;
   Matrix<Real> o(head.tokens(), state.cols());
   for (int64_t t = 0; t < head.tokens(); ++t) {
@@ -25,7 +25,7 @@ HeadResult<Real> recurrent(const Head<Real>& head, const Arithmetic& arithmetic)
     const Vector<Real> query = head.q.row(t);
     const Vector<Real> recalled = state.transpose() * query;
     o.row(t) = head.scale * recalled;
-    arithmetic.carry(state);
+    arithmetic.store(state);
   }
   return {o, state};
 }

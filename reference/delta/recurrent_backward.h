@@ -5,19 +5,18 @@
 //   d_v = β x      d_β = x·e      d_k = β (dS e − S x)      dS ← dS − β k xᵀ
 #pragma once
 
-#include <type_traits>
+#include <cmath>
 
 #include "assay/reference/delta/head_gradients.h"
 #include "assay/reference/delta/recurrent.h"
-#include "assay/reference/delta/typical_errors.h"
 
 namespace assay::delta {
 
 // The state before each of a token's updates, and last the state that its query reads.
-template <class Arithmetic, class Real = typename Arithmetic::Real>
+template <class Real>
 std::vector<Matrix<Real>> states_of_token(const Head<Real>& head, int64_t token,
                                           const Matrix<Real>& before,
-                                          const Arithmetic& arithmetic) {
+                                          const Arithmetic<Real>& arithmetic) {
   std::vector<Matrix<Real>> states{before};
   states.back() *= arithmetic.decay(head.g(token));
   for (int64_t row = token * head.updates; row < (token + 1) * head.updates; ++row) {
@@ -27,15 +26,24 @@ std::vector<Matrix<Real>> states_of_token(const Head<Real>& head, int64_t token,
   return states;
 }
 
-template <class Arithmetic, class Errors, class Real = typename Arithmetic::Real>
+// A row of d_β or d_g is one number, so a model gives them the typical errors of their sums.
+// `gate_error` is that of d_g as a running sum, which gains qᵀ S d_o and loses β kᵀ dS v.
+template <class Real>
 void differentiate_token(const Head<Real>& head, int64_t token,
                          const std::vector<Matrix<Real>>& states, const Vector<Real>& d_o,
-                         const Arithmetic& arithmetic, HeadGradients<Real>& d, Errors& errors) {
-  constexpr bool kIsModel = std::is_same_v<Errors, TypicalErrors>;
+                         const Arithmetic<Real>& arithmetic, HeadGradients<Real>& d,
+                         double& gate_error) {
+  const auto error_of = [&](const Vector<Real>& left, const Matrix<Real>& middle,
+                            const Vector<Real>& right) {
+    return bilinear_error(left, middle, right, arithmetic);
+  };
+  const auto add_to_gate = [&](double error) {
+    gate_error = std::copysign(std::hypot(gate_error, error), error);
+  };
   const Vector<Real> d_recalled = head.scale * d_o;
   const Vector<Real> query = head.q.row(token);
   d.q.row(token) = Vector<Real>(states.back() * d_recalled);
-  if constexpr (kIsModel) errors.add_to_gate(query, states.back(), d_recalled);
+  add_to_gate(error_of(query, states.back(), d_recalled));
   d.state.noalias() += query * d_recalled.transpose();
   for (int64_t j = head.updates - 1; j >= 0; --j) {
     const int64_t row = token * head.updates + j;
@@ -44,23 +52,20 @@ void differentiate_token(const Head<Real>& head, int64_t token,
     const Vector<Real> x = d.state.transpose() * key;
     const Vector<Real> d_value = head.beta(row) * x;
     d.v.row(row) = d_value;
-    d.beta(row) = x.dot(missing);
-    if constexpr (kIsModel) {
-      d.beta(row) += errors.of_beta(key, states[j], d.state, x, missing);
-      errors.add_to_gate(head.beta(row) * key, d.state, head.v.row(row));
-    }
+    d.beta(row) =
+        x.dot(missing) + Real(error_of(key, d.state, missing) + error_of(key, states[j], x));
+    add_to_gate(error_of(head.beta(row) * key, d.state, head.v.row(row)));
     d.k.row(row) = Vector<Real>(head.beta(row) * (d.state * missing - states[j] * x));
     d.state.noalias() -= key * d_value.transpose();
   }
-  d.g(token) = states.front().cwiseProduct(d.state).sum();
-  if constexpr (kIsModel) d.g(token) += errors.of_gate();
+  d.g(token) = states.front().cwiseProduct(d.state).sum() + Real(gate_error);
   d.state *= arithmetic.decay(head.g(token));
-  arithmetic.carry(d.state);
+  arithmetic.store(d.state);
 }
 
-template <class Arithmetic, class Real = typename Arithmetic::Real>
+template <class Real>
 HeadGradients<Real> recurrent_backward(const Head<Real>& head, const HeadResult<Real>& upstream,
-                                       const Arithmetic& arithmetic) {
+                                       const Arithmetic<Real>& arithmetic) {
   // A state for every token could fill the memory, so each stretch is run a second time.
   constexpr int64_t kStretch = 32;
   std::vector<Matrix<Real>> starts;
@@ -70,7 +75,7 @@ HeadGradients<Real> recurrent_backward(const Head<Real>& head, const HeadResult<
     state = states_of_token(head, t, state, arithmetic).back();
   }
   HeadGradients<Real> d(head, upstream);
-  auto errors = typical_errors(arithmetic, state, d.state);
+  double gate_error = inner_product_error(state, d.state, arithmetic);
   for (; !starts.empty(); starts.pop_back()) {
     const int64_t first = (std::ssize(starts) - 1) * kStretch;
     std::vector<std::vector<Matrix<Real>>> tokens;
@@ -80,7 +85,7 @@ HeadGradients<Real> recurrent_backward(const Head<Real>& head, const HeadResult<
     }
     for (int64_t t = first + std::ssize(tokens) - 1; t >= first; --t) {
       differentiate_token(head, t, tokens[t - first], Vector<Real>(upstream.o.row(t)), arithmetic,
-                          d, errors);
+                          d, gate_error);
     }
   }
   return d;

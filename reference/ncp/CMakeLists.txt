@@ -1,15 +1,11 @@
 # What a check needs.
-assay_library(ncp_operations
-  SOURCES algebra.cpp documents.cpp operations.cpp optimizers.cpp tape_double.cpp tape_float.cpp
-  PUBLIC assay::reference_base
-  PRIVATE Eigen3::Eigen Boost::headers)
+assay_library(ncp_operations SOURCES documents.cpp operations.cpp optimizers.cpp PUBLIC assay::autodiff)
 # With the whole model, and 50 digits.
 assay_library(ncp_reference
   SOURCES accounting.cpp config.cpp decoding.cpp drafting.cpp measures.cpp model.cpp network.cpp
-          parameters.cpp tape_precise.cpp training.cpp weights.cpp
-  PUBLIC assay::ncp_operations assay::reference
+          parameters.cpp training.cpp weights.cpp
+  PUBLIC assay::ncp_operations assay::autodiff_precise assay::reference
   PRIVATE Eigen3::Eigen Boost::headers)
-assay_hot(tape_double.cpp tape_float.cpp)
 
 assay_test(ncp_reference
   SOURCES accounting_test.cpp decoding_test.cpp model_test.cpp operations_test.cpp training_test.cpp

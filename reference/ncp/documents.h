@@ -3,18 +3,15 @@
 
 #include <string>
 
-#include "assay/reference/ncp/tape.h"
+#include "assay/reference/autodiff/algebra.h"
+#include "assay/reference/input_checks.h"
 
 namespace assay::ncp {
 
-inline constexpr int64_t kIgnoredLabel = -100;
+using namespace autodiff;  // All of NCP is written on a tape.
 
-// Throws InputError unless this is a vector of integers.
-Integers integers_of(const Tensor& tensor, const std::string& name);
-Tensor tensor_of(const Integers& values, DType dtype = DType::int64);
-// Throws InputError for an id outside the vocabulary. Labels may also be kIgnoredLabel.
+// Throws InputError for an id outside the vocabulary.
 void require_tokens(const Integers& tokens, int64_t vocabulary);
-void require_labels(const Integers& labels, int64_t vocabulary);
 
 class Documents {
  public:

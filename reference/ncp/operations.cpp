@@ -81,14 +81,33 @@ int64_t divisor_of(Normalization normalization, int64_t segments, int64_t width)
   return normalization == Normalization::algorithm ? segments : width;
 }
 
-Loss cross_entropy(const Var& logits, const Integers& labels, const Documents& documents,
-                   int64_t ahead) {
+TokenLosses token_losses(const Var& logits, const Integers& labels, const Documents& documents,
+                         int64_t ahead, double smoothing) {
   Integers targets = documents.ahead(ahead);
   for (int64_t& target : targets) {
     target = target == kNone || labels[target] == kIgnoredLabel ? kNone : labels[target];
   }
-  return {sum(logits.tape().surprisal(logits, targets)),
-          std::ssize(targets) - std::ranges::count(targets, kNone)};
+  Tape& tape = logits.tape();
+  Var each = tape.surprisal(logits, targets);
+  if (smoothing > 0) {
+    // The mean surprisal exceeds the label's by the mean of z_label − z.
+    const int64_t classes = logits.columns();
+    const auto of_labelled_rows = [&](const Source& column) {
+      return tape.gather(logits, logits.rows(), classes, [&](int64_t i, int64_t j) {
+        return targets[i] == kNone ? kNone : i * classes + column(i, j);
+      });
+    };
+    const Var gaps = of_labelled_rows([&](int64_t i, int64_t) { return targets[i]; }) -
+                     of_labelled_rows([](int64_t, int64_t j) { return j; });
+    each = each + smoothing * tape.row_sums(gaps / static_cast<double>(classes));
+  }
+  return {each, std::ssize(targets) - std::ranges::count(targets, kNone)};
+}
+
+Loss cross_entropy(const Var& logits, const Integers& labels, const Documents& documents,
+                   int64_t ahead) {
+  const auto [each, count] = token_losses(logits, labels, documents, ahead);
+  return {sum(each), count};
 }
 
 Loss concept_loss(const Var& predicted, const Var& targets, const Documents& documents,
@@ -142,6 +161,19 @@ Var rms_norm(const Var& x, const Var& weight, double epsilon) {
 
 Var layer_norm(const Var& x, const Var& weight, const Var& bias, double epsilon) {
   return x.tape().normalize(x, true, epsilon) * weight + bias;
+}
+
+Var rotate_by(const Var& x, const Var& cosines, const Var& sines, int64_t heads) {
+  Integers tokens(x.rows());
+  for (int64_t row = 0; row < x.rows(); ++row) tokens[row] = row / heads;
+  const Var cosine = take_rows(cosines, tokens);
+  const Var sine = take_rows(sines, tokens);
+  const Var first = columns_of(x, part_of(x.columns(), 0, 2));
+  const Var second = columns_of(x, part_of(x.columns(), 1, 2));
+  // Frameworks store each product before they add.
+  const auto times = [&](const Var& a, const Var& b) { return x.tape().activation(a * b); };
+  return side_by_side(
+      {times(first, cosine) - times(second, sine), times(first, sine) + times(second, cosine)});
 }
 
 Var swiglu(const Var& gate, const Var& up) {

@@ -3,7 +3,7 @@
 // A codebook is [S·N, d/S], one segment's codewords after another. Shapes are not checked here.
 #pragma once
 
-#include "assay/reference/ncp/algebra.h"
+#include "assay/reference/autodiff/algebra.h"
 #include "assay/reference/ncp/documents.h"
 
 namespace assay::ncp {
@@ -39,7 +39,14 @@ enum class Normalization : uint8_t {
 const std::vector<std::string>& normalization_names();
 int64_t divisor_of(Normalization normalization, int64_t segments, int64_t width);
 
-// Row p is scored against labels[p + ahead] of the same document.
+struct TokenLosses {
+  Var each;       // [T, 1], with 0 for a row that has no label.
+  int64_t count;  // Of those that have one.
+};
+// Row p is scored against labels[p + ahead] of the same document. `smoothing` is the share of the
+// target that is spread evenly over the vocabulary.
+TokenLosses token_losses(const Var& logits, const Integers& labels, const Documents& documents,
+                         int64_t ahead, double smoothing = 0);
 Loss cross_entropy(const Var& logits, const Integers& labels, const Documents& documents,
                    int64_t ahead);
 // Row m of `predicted` against row m + 1 of `targets`. `documents` counts concepts.
@@ -71,6 +78,9 @@ Var rms_normalized(const Var& x, double epsilon);
 // Over groups of as many channels as `weight` has: all of them, or one head's.
 Var rms_norm(const Var& x, const Var& weight, double epsilon = kEpsilon);
 Var layer_norm(const Var& x, const Var& weight, const Var& bias, double epsilon = kEpsilon);
+// RoPE by given tables, each with a row for each token and a column for each pair of channels.
+// `x` has a row for each token and head.
+Var rotate_by(const Var& x, const Var& cosines, const Var& sines, int64_t heads);
 Var swiglu(const Var& gate, const Var& up);
 // The keys that rows at these positions see, when `cached` keys come before their own.
 // A window of 0 is unlimited.

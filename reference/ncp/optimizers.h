@@ -1,7 +1,7 @@
 // One step of Muon or AdamW, and the schedule of their rate.
 #pragma once
 
-#include "assay/reference/ncp/algebra.h"
+#include "assay/reference/ncp/documents.h"
 
 namespace assay::ncp {
 

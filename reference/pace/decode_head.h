@@ -27,27 +27,14 @@ Buffered<Real> buffered(const Record& record, const PoolFormat& format, int64_t 
   return result;
 }
 
-// How a model departs from the truth before it rounds. The default changes nothing.
-struct Departure {
-  // `x` has so many columns, each of which is moved by its own error.
-  Vector<float> moved(const Vector<double>& x, const Vector<double>& exact, size_t columns) const;
-
-  int direction = 0;
-  // Which entries move towards 0 while the others move away. With pattern 0, none does.
-  int pattern = 0;
-  int64_t position = 0;  // Each has its own choice, since one entry can be near a tie twice.
-  const HeadOutcome* truth = nullptr;
-  double lowest_gate = kLowestGate;
-  std::function<void(Vector<double>&)> round_beta{}, round_normalised{};
-};
-
 // Rounds what a step stores, and keeps an account of it.
 template <class Real>
 class RecordKeeper {
  public:
-  RecordKeeper(const PoolFormat& format, int64_t head, const Departure& departure,
-               HeadOutcome& outcome)
-      : format_(format), head_(head), departure_(departure), outcome_(outcome) {}
+  // `truth` may be `outcome` itself.
+  RecordKeeper(const PoolFormat& format, int64_t head, const Arithmetic<Real>& arithmetic,
+               const HeadOutcome& truth, HeadOutcome& outcome)
+      : format_(format), head_(head), arithmetic_(arithmetic), truth_(truth), outcome_(outcome) {}
 
   // The key that the step itself then uses.
   Vector<Real> round_key_first(const Vector<double>& raw, bool l2norm) {
@@ -55,7 +42,8 @@ class RecordKeeper {
     entry.key = round_vector(moved(&HeadOutcome::key), format_.key_bits);
     const Vector<double> length{kept_length(raw, l2norm)};
     if (!std::isnan(entry.key.scale))
-      entry.key.scale = scale_for_length(entry.key.codes, departure_.moved(length, length, 1)[0]);
+      entry.key.scale =
+          scale_for_length(entry.key.codes, arithmetic_.before_quantizing(length, length, 1)[0]);
     return values_of<Real>(entry.key);
   }
 
@@ -84,19 +72,23 @@ class RecordKeeper {
 
  private:
   Vector<float> moved(Vector<double> HeadOutcome::* part, size_t columns = 1) const {
-    const HeadOutcome& truth = departure_.truth != nullptr ? *departure_.truth : outcome_;
-    return departure_.moved(outcome_.*part, truth.*part, columns);
+    return arithmetic_.before_quantizing(outcome_.*part, truth_.*part, columns);
   }
 
   const PoolFormat& format_;
   int64_t head_;
-  const Departure& departure_;
+  const Arithmetic<Real>& arithmetic_;
+  const HeadOutcome& truth_;
   HeadOutcome& outcome_;
 };
 
-template <class Math, class Real = typename Math::Real>
+// A model needs the `truth`, to know its own errors.
+template <class Real>
 HeadOutcome decode_head(const PoolProblem& problem, int64_t sequence, int64_t head,
-                        const Math& math, const Departure& departure = {}) {
+                        const Form<Real>& form, const HeadOutcome* truth = nullptr) {
+  const Arithmetic<Real>& arithmetic = form.arithmetic;
+  // A kernel need not clamp the gates that real models have, and then its gate sums are coarser.
+  const double lowest_gate = kLowestGate * (form.number / 2 % 2 == 0 ? 1 : 8);
   const delta::PrefillProblem& p = problem.tokens;
   const auto row = [&](const Tensor& tensor, int64_t of_head) {
     Vector<double> x(tensor.size() / (p.tokens * tensor.extent(1)));
@@ -106,30 +98,28 @@ HeadOutcome decode_head(const PoolProblem& problem, int64_t sequence, int64_t he
   const auto normalised = [&](const Vector<double>& raw) {
     Vector<Real> x = converted<Real>(raw);
     if (!p.l2norm) return x;
-    x = times(x, math.rsqrt(dot(x, x, math) + static_cast<Real>(p.conventions.epsilon)));
-    if (!departure.round_normalised) return x;
-    Vector<double> wide = converted<double>(x);
-    departure.round_normalised(wide);
-    return converted<Real>(wide);
+    x = times(x, arithmetic.rsqrt(dot(x, x, form) + static_cast<Real>(p.conventions.epsilon)));
+    arithmetic.round_if_declared("normalised", x);
+    return x;
   };
   HeadOutcome outcome{.record = problem.given_pool().read(problem.slots[sequence], head)};
   Buffered<Real> before = buffered<Real>(outcome.record, problem.format, head);
-  RecordKeeper<Real> keeper(problem.format, head, departure, outcome);
+  RecordKeeper<Real> keeper(problem.format, head, arithmetic, truth != nullptr ? *truth : outcome,
+                            outcome);
 
   const Vector<double> key = row(p.k, p.key_head(head));
-  Vector<double> beta = row(p.beta, head);
-  if (departure.round_beta) departure.round_beta(beta);
+  Vector<Real> beta = converted<Real>(row(p.beta, head));
+  arithmetic.round_if_declared("beta", beta);
   const Token<Real> token{
       .q = normalised(row(p.q, p.key_head(head))),
       .k = problem.format.rounds_keys_first() ? keeper.round_key_first(key, p.l2norm)
                                               : normalised(key),
       .v = converted<Real>(row(p.v, head)),
-      .beta = static_cast<Real>(beta[0]),
-      .g = static_cast<Real>(std::max(p.log_gate(sequence, head), departure.lowest_gate)),
-      .scale = p.scale ? static_cast<Real>(*p.scale)
-                       : ExactMath<Real>{}.rsqrt(static_cast<Real>(p.key_dim))};
+      .beta = beta[0],
+      .g = static_cast<Real>(std::max(p.log_gate(sequence, head), lowest_gate)),
+      .scale = p.scale ? static_cast<Real>(*p.scale) : inverse_root(static_cast<Real>(p.key_dim))};
   outcome.gate = static_cast<double>(before.gate() + token.g);
-  outcome.o = converted<double>(step(before, token, problem.format.period, math, keeper));
+  outcome.o = converted<double>(step(before, token, problem.format.period, form, keeper));
   keeper.entry.gate = static_cast<float>(outcome.gate);
   if (outcome.state.empty()) outcome.record.entries.push_back(keeper.entry);
   return outcome;

@@ -5,7 +5,7 @@
 namespace assay::pace {
 
 HeadOutcome decode_head_precise(const PoolProblem& problem, int64_t sequence, int64_t head) {
-  return decode_head(problem, sequence, head, ExactMath<boost::multiprecision::cpp_bin_float_50>{});
+  return decode_head(problem, sequence, head, Form<boost::multiprecision::cpp_bin_float_50>{});
 }
 
 }  // namespace assay::pace

@@ -3,43 +3,13 @@
 #include <numeric>
 
 #include "assay/core/parallel.h"
-#include "assay/core/random.h"
 #include "assay/reference/delta/prefill.h"
 #include "assay/reference/pace/decode_head.h"
 
 namespace assay::pace {
 namespace {
 
-struct ModelMath {
-  using Real = float;
-
-  float decay(float later) const { return rounding.decay(later); }
-  float decay(float later, float earlier) const {
-    return later == earlier ? 1 : rounding.decay(rounding.difference(later, earlier));
-  }
-  float rsqrt(float x) const { return rounding.rsqrt(x); }
-  Vector<float> operand(Vector<float> x) const {
-    rounding.matrix_operand(x);
-    return x;
-  }
-  size_t first_term(size_t terms) const { return terms * model / kModels; }
-  bool folds_first() const { return model >= kModels * 5 / 8; }
-  Vector<float> state_product(const Vector<float>& state, const Vector<float>& x) const {
-    Vector<float> matrix = operand(state);
-    if (offsets.empty()) return product(matrix, x, *this);
-    add_scaled(matrix.data(), 1.0F, offsets.data(), matrix.size());
-    Vector<float> sum = product(matrix, x, *this);
-    add_scaled(sum.data(), -1.0F, product(offsets, x, *this).data(), sum.size());
-    return sum;
-  }
-
-  Rounding rounding;
-  int model;
-  Vector<float> offsets{};  // Empty, or K × V.
-};
-
-// A kernel may multiply by the codes as they are stored, and take the zero points off afterwards:
-// Σ c·x − z·Σ x. Even an entry of 0 then adds an error. `stretch` moves the grid.
+// For Form::offsets: even an entry of 0 then adds an error. `stretch` moves the grid.
 Vector<float> offsets_of(QuantizedState state, const StateFormat& format, int64_t head,
                          float stretch) {
   const Quantizer q = format.of_head(head);
@@ -50,39 +20,22 @@ Vector<float> offsets_of(QuantizedState state, const StateFormat& format, int64_
   return format.dequantize(state, head);
 }
 
-ModelMath math_of(const PoolProblem& problem, const Solver& solver) {
-  return {Rounding(solver.precision.level, problem.tokens.v.dtype(), solver.model), solver.model};
-}
-
-// The two models of a pair move each entry in opposite directions.
-Departure departure_of(const Solver& solver) {
-  if (solver.kind != Solver::Kind::model) return {};
-  return {.direction = 1 - 2 * (solver.model % 2), .pattern = solver.model / 2};
+Form<float> form_of(const PoolProblem& problem, const Solver& solver) {
+  return {{solver.precision, problem.tokens.v.dtype(), solver.model}, solver.model};
 }
 
 HeadOutcome decode_one(const PoolProblem& problem, int64_t sequence, int64_t head,
                        const Solver& solver) {
   if (solver.kind == Solver::Kind::precise) return decode_head_precise(problem, sequence, head);
-  HeadOutcome truth = decode_head(problem, sequence, head, ExactMath<double>{});
+  HeadOutcome truth = decode_head(problem, sequence, head, Form<double>{});
   if (solver.kind == Solver::Kind::reference) return truth;
-  ModelMath math = math_of(problem, solver);
+  Form<float> form = form_of(problem, solver);
   if (solver.model >= kModels / 4) {
-    math.offsets =
+    form.offsets =
         offsets_of(problem.given_pool().read(problem.slots[sequence], head, 0).state,
                    problem.format.states, head, 0.6F + static_cast<float>(solver.model) / 29);
   }
-  const auto narrow = [&](Vector<double>& wide) {
-    Vector<float> x = converted<float>(wide);
-    math.rounding.to_input_type(x);
-    wide = converted<double>(x);
-  };
-  Departure departure = departure_of(solver);
-  departure.truth = &truth;
-  // A kernel need not clamp the gates that real models have, and then its gate sums are coarser.
-  departure.lowest_gate = kLowestGate * (solver.model / 2 % 2 == 0 ? 1 : 8);
-  if (solver.precision.rounds_beta) departure.round_beta = narrow;
-  if (solver.precision.rounds_normalised) departure.round_normalised = narrow;
-  return decode_head(problem, sequence, head, math, departure);
+  return decode_head(problem, sequence, head, form, &truth);
 }
 
 // Tokens [begin, end) of a sequence, from these states.
@@ -114,7 +67,7 @@ Tensor starting_states(const PoolProblem& problem, int64_t sequence, const Solve
     states.write(head * rows * columns,
                  solver.kind == Solver::Kind::model
                      ? converted<double>(folded(buffered<float>(record, problem.format, head),
-                                                math_of(problem, solver)))
+                                                form_of(problem, solver)))
                      : state_of(record, problem.format, head));
   }
   return states;
@@ -124,27 +77,28 @@ std::vector<HeadOutcome> prefill_sequence(const PoolProblem& problem, int64_t se
                                           const Solver& solver) {
   const StateFormat& format = problem.format.states;
   const int64_t length = problem.tokens.length(sequence);
-  Departure departure = departure_of(solver);
+  const bool is_model = solver.kind == Solver::Kind::model;
+  const Rounding rounding(solver.precision.level, problem.tokens.v.dtype(), solver.model);
   std::vector<HeadOutcome> outcomes(format.heads);
   Tensor states = starting_states(problem, sequence, solver);
   for (int64_t begin = 0; begin == 0 || begin < length; begin += problem.interval) {
     const int64_t end = begin + std::min(problem.interval, length - begin);
     const delta::PrefillProblem piece = piece_of(problem.tokens, sequence, begin, end, states);
     const TensorMap results = run_piece(piece, solver);
-    departure.position = end;
     // Only a rounding that more tokens follow needs to be pushed.
     const Tensor exact =
-        (departure.direction != 0 && end < length ? delta::prefill(piece) : results)
-            .at("final_state");
+        (is_model && end < length ? delta::prefill(piece) : results).at("final_state");
     for (int64_t head = 0; head < format.heads; ++head) {
       HeadOutcome& outcome = outcomes[head];
       const Vector<double> o = results.at("o").slice(1, head, head + 1).values();
       outcome.o.insert(outcome.o.end(), o.begin(), o.end());
       outcome.state = results.at("final_state").slice(1, head, head + 1).values();
-      outcome.record.state =
-          format.quantize(departure.moved(outcome.state, exact.slice(1, head, head + 1).values(),
-                                          format.shape.value_dim),
-                          head);
+      const Vector<float> pushed =
+          is_model
+              ? rounding.before_quantizing(outcome.state, exact.slice(1, head, head + 1).values(),
+                                           format.shape.value_dim, end)
+              : converted<float>(outcome.state);
+      outcome.record.state = format.quantize(pushed, head);
       states.write(head * format.shape.size(),
                    converted<double>(format.dequantize(outcome.record.state, head)));
     }
@@ -153,27 +107,6 @@ std::vector<HeadOutcome> prefill_sequence(const PoolProblem& problem, int64_t se
 }
 
 }  // namespace
-
-Vector<float> Departure::moved(const Vector<double>& x, const Vector<double>& exact,
-                               size_t columns) const {
-  if (direction == 0) return converted<float>(x);
-  // A model may be exact by luck, where a kernel is a few units in the last place off.
-  constexpr double kLeast = 0x1p-21;
-  Vector<double> distances(columns);
-  for (size_t i = 0; i < x.size(); ++i) {
-    double& distance = distances[i % columns];
-    distance = std::max({distance, 2 * std::abs(x[i] - exact[i]), kLeast * std::abs(x[i])});
-  }
-  Vector<float> result(x.size());
-  // Entries that all move outwards take their scale along, and the large ones cross no tie.
-  const Random choices = Random(pattern)[position];
-  for (size_t i = 0; i < x.size(); ++i) {
-    const double away = x[i] == 0 ? 0 : std::copysign(distances[i % columns], x[i]);
-    const bool is_opposed = pattern != 0 && choices[static_cast<int64_t>(i)].below(2) == 0;
-    result[i] = static_cast<float>(x[i] + (is_opposed ? -direction : direction) * away);
-  }
-  return result;
-}
 
 RoundedVector round_vector(std::span<const float> x, int bits) {
   RoundedVector result{{x.begin(), x.end()}};
@@ -199,7 +132,7 @@ double kept_length(std::span<const double> raw_key, bool l2norm) {
 }
 
 std::vector<double> state_of(const Record& record, const PoolFormat& format, int64_t head) {
-  return folded(buffered<double>(record, format, head), ExactMath<double>{});
+  return folded(buffered<double>(record, format, head), Form<double>{});
 }
 
 std::vector<HeadOutcome> solve_sequence(const PoolProblem& problem, int64_t sequence,

@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "assay/reference/pace/pool_problem.h"
+#include "assay/reference/pace/step.h"
 #include "assay/reference/precision.h"
 
 namespace assay::pace {
 
-inline constexpr int kModels = 16;
 // A finite log gate stops here, where fp32 has no decay left. Sums of gates then stay finite.
 inline constexpr double kLowestGate = -128;
 
@@ -18,10 +18,7 @@ struct Solver {
   enum class Kind : uint8_t {
     reference,  // Double: what kernels are judged against.
     precise,    // 50 digits.
-    // What a correct kernel of the precision could do. Each value that it rounds for storage is
-    // first moved by twice the model's own error, outwards in even models and inwards in odd ones.
-    // So any code that such a kernel may round the other way is rounded so in some model.
-    model,
+    model,      // What a correct kernel of the precision could do.
   };
 
   Kind kind = Kind::reference;

@@ -39,11 +39,10 @@ TEST(Step, WithRoundingOffIsThePlainRecurrenceForEveryPeriod) {
       const Token<double> token{row(inputs.at("q"), t),    row(inputs.at("k"), t),
                                 row(inputs.at("v"), t),    row(inputs.at("beta"), t)[0],
                                 row(inputs.at("g"), t)[0], 0.5};
-      ASSERT_THAT(step(head, token, period, ExactMath<double>{}, keeper),
-                  near(row(plain.at("o"), t)))
+      ASSERT_THAT(step(head, token, period, Form<double>{}, keeper), near(row(plain.at("o"), t)))
           << "period " << period << ", token " << t;
     }
-    EXPECT_THAT(folded(head, ExactMath<double>{}), near(row(plain.at("final_state"), 0))) << period;
+    EXPECT_THAT(folded(head, Form<double>{}), near(row(plain.at("final_state"), 0))) << period;
     EXPECT_EQ(keeper.flushes, kTokens / period);
     EXPECT_EQ(std::ssize(head.updates), kTokens % period);
   }

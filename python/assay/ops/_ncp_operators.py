@@ -1,6 +1,6 @@
 """Makes each of NCP's kernels a custom operator, `torch.ops.assay.ncp_*`.
 
-An operator takes the contract's inputs, then cu_seqlens if the contract does, then its options.
+An operator takes the operation's inputs, then cu_seqlens if the operation does, then its options.
 Last comes `rows` where the output's length depends on cu_seqlens, or `check_values` where there
 are labels or indices. The fused head has `logits_bytes` before that.
 """
@@ -21,6 +21,7 @@ from assay.ops._ncp_signature import (
     require_values,
     signatures,
 )
+from assay.ops._on_host import compute_on_host
 
 
 def _is_capturing(tensor: Tensor) -> bool:
@@ -136,6 +137,24 @@ class _Operator:
             require_values(arguments, sizes)
         return sizes
 
+    def compute(
+        self, arguments: Arguments, tensors: dict[str, Tensor], options: dict[str, float]
+    ) -> None:
+        if not all(x.is_cpu for x in tensors.values()):
+            launch(self.kernel, "", tensors, options)
+            return
+        given = {option.name: arguments[option.name] for option in self.signature.options}
+        given["cu_seqlens"] = tensors.get("cu_seqlens")
+        for operand in self.signature.inputs:
+            parts = [tensors[name] for name in named_parts(operand, arguments[operand.name])]
+            given[operand.name] = parts[0] if operand.name in tensors else torch.stack(parts)
+        given.pop("row_sums", None)
+        op = f"ncp.{self.signature.name}"
+        compute_on_host(op, given, tensors)
+        if op.endswith("_backward") and "loss" in tensors:
+            del given["d_loss"]
+            compute_on_host(op.removesuffix("_backward"), given, tensors)
+
     def _run(self, *values: Any) -> Any:
         signature, arguments = self.signature, self.by_name(values)
         options = {x.name: x.as_number(arguments[x.name]) for x in signature.options}
@@ -150,7 +169,7 @@ class _Operator:
             tensors |= _for_kernel(operand, arguments[operand.name], input_type)
         if arguments.get("cu_seqlens") is not None:
             tensors["cu_seqlens"] = arguments["cu_seqlens"].int()
-        launch(self.kernel, f"{self.kernel}-cpu", tensors | outputs, options)
+        self.compute(arguments, tensors | outputs, options)
         for operand in signature.inputs:
             if operand.is_updated and tensors[operand.name] is not arguments[operand.name]:
                 arguments[operand.name].copy_(tensors[operand.name])

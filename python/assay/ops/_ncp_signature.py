@@ -170,7 +170,7 @@ def require_values(arguments: Arguments, sizes: Sizes) -> None:
 
 
 def signatures() -> dict[str, Signature]:
-    """The contracts' that have a GPU kernel, with what the kernels take beyond them."""
+    """Those of the operations that have a GPU kernel, with what the kernels take beyond them."""
     found = {}
     for op, entry in json.loads(_native.ncp_table()).items():
         name = op.removeprefix("ncp.")

@@ -1,4 +1,4 @@
-"""NCP's operations as PyTorch operators, with the tensors and options of their contracts.
+"""NCP's operations as PyTorch operators, with the tensors and options of their descriptions.
 
 All but `assign`, `muon` and `adamw` have autograd, of the first order. A wrong shape, type or
 option raises InputError. So does a wrong label or index, at the cost of a wait for the device.

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "assay/core/error.h"
-#include "assay/reference/arithmetic.h"
+#include "assay/reference/matrix.h"
 
 namespace assay::delta {
 

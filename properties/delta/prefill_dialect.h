@@ -1,9 +1,0 @@
-#pragma once
-
-#include "assay/properties/engine/contract.h"
-
-namespace assay::delta {
-
-Dialect prefill_dialect();
-
-}  // namespace assay::delta

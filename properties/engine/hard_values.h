@@ -1,0 +1,19 @@
+// The values at which each kind of input goes wrong. A family here reaches every operation that has
+// a tensor of its kinds.
+#pragma once
+
+#include "assay/properties/engine/operation.h"
+
+namespace assay {
+
+// Those that suit the operation, whose knobs must be there already.
+std::vector<Family> hard_value_families(const Operation& operation);
+
+// Two that leave many operations with nothing to judge, so that a description must ask for them.
+Family offset_family();
+Family ties_family();
+
+// Turns the ordinary values of a case's call into those of its family, if that is one of these.
+void harden(const Operation& operation, const Recipe& recipe, size_t call_index, Call& call);
+
+}  // namespace assay
