@@ -9,6 +9,7 @@ nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS archive.cpp arrays.c
                     theory.cpp)
 assay_configure(_native)
 target_link_libraries(_native PRIVATE assay::cli assay::reference)
+target_sources(_native PRIVATE files.cpp scheme.cpp)
 target_sources(_native PRIVATE ncp_checks.cpp ncp_model.cpp ncp_table.cpp)
 target_link_libraries(_native PRIVATE assay::ncp_checks)
 

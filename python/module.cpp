@@ -207,11 +207,13 @@ NB_MODULE(_native, module) {
   define_archive_reader();
   define_arrays(module);
   define_operation(module);
+  define_files(module);
   define_head_choice(module);
   define_launch(module);
   define_ncp_checks(module);
   define_ncp_model(module);
   define_ncp_table(module);
   define_packed_format(module);
+  define_scheme(module);
   define_theory(module);
 }
