@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial, wraps
 from inspect import Parameter
 from typing import Any
@@ -121,6 +121,18 @@ def _recording(function: Callable[..., Any], name: str, calls: Recorded, limit: 
     return record
 
 
+def _require_replaceable(path: str | os.PathLike[str]) -> None:
+    """A model does not say which files its weights came from, so no other file is safe to lose."""
+    if not os.path.isfile(path) or os.path.getsize(path) == 0:
+        return
+    with suppress(InputError):
+        if _native.read_metadata(path).get("format") == "assay-capture":
+            return
+    raise InputError(
+        f"{path} exists and is no capture, so it may be the model's: choose another file to write"
+    )
+
+
 @contextmanager
 def capture(
     model: Any, path: str | os.PathLike[str], *, limit: int | None = None
@@ -132,9 +144,10 @@ def capture(
 
     The model runs as it would have. `assay check --inputs real.safetensors` then judges a kernel on
     those calls. An argument that might change the result, and cannot be recorded, raises an error.
-    Nothing is written if the block raises.
+    Nothing is written if the block raises, and no file but an earlier capture is replaced.
     """
     _native.require_writable(path)
+    _require_replaceable(path)
     holders = _holders(model)
     if not holders:
         raise InputError(f"{type(model).__name__} uses none of {', '.join(_CHUNKED + _RECURRENT)}")
@@ -146,5 +159,9 @@ def capture(
             setattr(owner, name, _recording(original, name, calls, limit))
         yield
     if not calls:
-        raise InputError(f"the model made no delta.prefill call, so {path} was not written")
+        raise InputError(
+            f"the model made no delta.prefill call, so {path} was not written. "
+            "It must run inside the block, and not under assay.patch"
+        )
+    _require_replaceable(path)  # The block may have saved the model there.
     _native.save_capture(path, "delta.prefill", calls)

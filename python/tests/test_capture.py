@@ -67,6 +67,23 @@ def test_writes_nothing_without_a_call(model):
     assert qwen.torch_chunk_gated_delta_rule is original
 
 
+@pytest.mark.parametrize("name", ["model.safetensors", "config.json", "state.pt", "link"])
+def test_replaces_an_earlier_capture_and_none_of_the_models_files(model, name):
+    model.save_pretrained(".")
+    torch.save(model.state_dict(), "state.pt")
+    Path("link").symlink_to("model.safetensors")
+    before = Path(name).read_bytes()
+    with pytest.raises(assay.InputError, match="is no capture"), assay.capture(model, name):
+        pytest.fail("the model would have run for nothing")
+    assert Path(name).read_bytes() == before
+
+    Path("real.safetensors").touch()
+    for length in (2, 3):
+        with assay.capture(model, "real.safetensors"):
+            model(TOKENS[:1, :length])
+        assert len(load_file("real.safetensors")["call0/q"]) == length
+
+
 def test_the_built_in_kernels_pass_on_a_trained_layers_inputs(command):
     runs = Path(__file__).parents[2] / "examples/word_problem_runs"
     result = command("check", "--device", "cpu", "--inputs", runs / "S4-n2.safetensors")
