@@ -1,9 +1,13 @@
-"""Small models of each Qwen family, with heads that every scheme fits, and random weights."""
+"""Small models of each Qwen family, with heads that every scheme fits, and ways to run them."""
 
+import pytest
 import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers
 
+NO_GPU = pytest.mark.skipif(
+    not torch.cuda.is_available(), reason="GPU TESTS SKIPPED: there is no GPU"
+)
 EXPERTS = {
     "num_experts": 2,
     "num_experts_per_tok": 2,
@@ -61,3 +65,20 @@ def served(model, ids, prompt):
     cache = transformers.DynamicCache(config=model.config)
     pieces = ids.split([prompt] + [1] * (ids.shape[1] - prompt), dim=1)
     return torch.cat([model(x, cache=cache).logits for x in pieces], dim=1), cache
+
+
+def error(found, expected):
+    return ((found - expected).norm() / expected.norm()).item()
+
+
+def assert_same(found, expected):
+    """Within fp32's rounding, as three layers magnify it."""
+    errors = {name: error(found[name], x) for name, x in expected.items()}
+    assert {name: x for name, x in errors.items() if not x < 1e-4} == {}
+
+
+def trained(model, ids, **keywords):
+    model.train().zero_grad()
+    output = model(ids, labels=ids, **keywords)
+    output.loss.backward()
+    return {name: x.grad for name, x in model.named_parameters()} | {"logits": output.logits}

@@ -9,6 +9,7 @@ import itertools
 import assay
 import pytest
 import torch
+from hybrids import error
 from torch.nn import functional
 
 layers = pytest.importorskip("fla.layers")
@@ -62,10 +63,6 @@ def layer_of(kind, options):
 
 def inputs(batch, length):
     return torch.randn(batch, length, 32, device=DEVICE, dtype=DTYPE)
-
-
-def error(found, expected):
-    return ((found - expected).norm() / expected.norm()).item()
 
 
 @torch.no_grad()
