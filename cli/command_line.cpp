@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "assay/cli/commands.h"
+#include "assay/core/error.h"
 
 namespace assay::cli {
 namespace {
@@ -24,6 +25,10 @@ void add_commands(const Parser& program) {
   add_golden_commands(program);
   add_bench_commands(program);
   add_drift_commands(program);
+  // It needs PyTorch, so the Python package's command takes it before this parser would.
+  program.command(
+      "evaluate", "Measure a whole model's quality with each state format (Python package only)",
+      [](const Host&) -> Status { reject("evaluate needs the Python package's command"); });
   add_reference_command(program);
   add_list_command(program);
 }

@@ -4,13 +4,15 @@ import os
 import signal
 import sys
 
-from assay import _native
+from assay import _evaluate, _native
 from assay._target import LAUNCHER, import_source, load
 
 
 def main() -> int:
     # Python's own handler would wait for the C++ code to come back.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if sys.argv[1:2] == ["evaluate"]:
+        return _evaluate.main(sys.argv[2:])
     # What a target prints must not mix with the report, which the C++ code writes.
     sys.stdout = sys.stderr
     try:
