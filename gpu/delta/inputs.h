@@ -41,7 +41,7 @@ struct DeltaInputs {
 
 // Whether the Hopper kernels may cut a sequence into pieces that run side by side. The rounding
 // then depends on the rest of the batch and on the card. History is dropped only where the gates
-// have shrunk it by 2⁻³² or more, which is below fp32's rounding while β‖k‖² is from 0 to 2.
+// and the updates together have shrunk it by 2⁻³⁰ or more, which is below fp32's rounding.
 enum class Splitting : uint8_t {
   automatic,  // Where that is faster.
   never,      // Batch-invariant: a sequence gives the same bits in any batch.

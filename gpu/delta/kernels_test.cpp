@@ -2,6 +2,9 @@
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
+#include <cmath>
+#include <numbers>
+
 #include "assay/gpu/testing.h"
 #include "assay/properties/arbitrary_case.h"
 #include "assay/properties/catalogue.h"
@@ -65,6 +68,33 @@ TEST_F(HopperTest, SkipsOnlyWhatTheGatesForget) {
           << name << ", " << family << ": " << verdict.finding.summary;
     }
   }
+}
+
+// Each gate halves the state, and each update doubles its first row again.
+TEST_F(HopperTest, KeepsWhatTheUpdatesRestore) {
+  const Target target = built_in("delta-prefill-eager-split");
+  Case test_case = case_of(target.declaration, "ordinary",
+                           {{"lengths", Integers{1024}},
+                            {"dtype", std::string("fp16")},
+                            {"key_dim", int64_t{64}},
+                            {"value_dim", int64_t{64}},
+                            {"key_heads", int64_t{1}},
+                            {"group", int64_t{1}},
+                            {"updates", int64_t{1}},
+                            {"l2norm", false},
+                            {"gate", true},
+                            {"initial_state", true}});
+  TensorMap& inputs = test_case.calls.front().inputs;
+  for (int64_t i = 0; i < inputs.at("k").size(); ++i) {
+    inputs.at("k").set(i, i % 64 == 0 ? 1 : 0);
+    inputs.at("v").set(i, 0);
+    inputs.at("beta").set(i / 64, 3);
+    inputs.at("g").set(i / 64, -std::numbers::ln2);
+  }
+  LocalRunner runner(target);
+  const Tensor state = runner.run({.calls = test_case.calls}).front().at("final_state");
+  const double first = inputs.at("initial_state").get(0);
+  EXPECT_NEAR(state.get(0), first, std::abs(first) / 4);
 }
 
 class PrefillKernel : public GpuTest, public testing::WithParamInterface<const char*> {};

@@ -1,8 +1,8 @@
 // Cuts the search for a link's state short, where the gates have erased what came before.
 //
-// While β‖k‖² is from 0 to 2, an update enlarges nothing. So once a piece's last gates multiply to
-// 2⁻³² or less, all that precedes them leaves less than fp32's rounding of itself. The piece's M is
-// then 0, and its B comes from those last chunks alone. The same holds backwards, for C.
+// Once a piece's last gates multiply to 2⁻³² or less, and the updates among them do not make up for
+// that, all that precedes them leaves less than fp32's rounding of itself. The piece's M is then 0,
+// and its B comes from those last chunks alone. The same holds backwards, for C.
 #pragma once
 
 #include "assay/gpu/delta/hopper/work.cuh"
@@ -47,10 +47,45 @@ __device__ int first_needed_chunk(const DeltaInputs& a, const Work& work, float 
   return -1;
 }
 
+// An update stretches the state along its key by |1 − β‖k‖²|. Each 16 lanes take one row.
+__device__ inline float stretch_of(const DeltaInputs& a, const Work& work, int64_t row) {
+  float squares = 0;
+  for (int c = threadIdx.x % kLanesForGates; !a.l2norm && c < a.key_dim; c += kLanesForGates) {
+    const float x = load_float(a.k.data, a.type, offset(a.k, row, work.key_head, c));
+    squares += x * x;
+  }
+  squares = a.l2norm ? 1 : sum_over_lanes<kLanesForGates>(squares);
+  return fabsf(1 - load_float(a.beta.data, a.beta_type, offset(a.beta, row, work.head)) * squares);
+}
+
+// Whether the updates from chunk `first` on may enlarge the state more than e times. Rounded unit
+// keys with β = 2 stay below that. The blocks for M and for B add in one order, and so agree.
+template <int Count>
+__device__ bool updates_enlarge(const DeltaInputs& a, const Work& work, int first,
+                                float (&sums)[Count]) {
+  const int own = threadIdx.x / kLanesForGates;
+  float growth = 0;
+  for (int chunk = first; chunk < work.chunks; ++chunk) {
+    const int rows = work.tokens_in(chunk) * a.updates;
+    const int64_t first_row = int64_t{work.token_of(chunk)} * a.updates;
+    for (int row = 0; row < rows; row += Count) {
+      const float stretch = stretch_of(a, work, first_row + min(row + own, rows - 1));
+      if (row + own < rows && !(stretch <= 1)) growth += __logf(stretch);
+    }
+  }
+  __syncthreads();
+  if (threadIdx.x % kLanesForGates == 0) sums[own] = growth;
+  __syncthreads();
+  float total = 0;
+  for (int i = 0; i < Count; ++i) total += sums[i];
+  return !(total <= 1);
+}
+
 // By the whole block. `work` and `sums` lie in shared memory.
 template <int Count>
 __device__ void skip_forgotten_chunks(const DeltaInputs& a, Work& work, float (&sums)[Count]) {
-  const int first = first_needed_chunk(a, work, sums);
+  int first = first_needed_chunk(a, work, sums);
+  if (first >= 0 && updates_enlarge(a, work, first, sums)) first = -1;
   __syncthreads();
   if (threadIdx.x == 0 && work.has_matrix != nullptr) {
     *work.has_matrix = first < 0;
