@@ -20,10 +20,13 @@ Target failing_on_views() {
 }
 
 TEST(KnownFailures, ExcuseTheirOwnFamilyOnly) {
-  const Report report = check(failing_on_views(), {.known = {{"padded", "assumes strides"}}});
+  const Report report = check(failing_on_views(), {.families = {"plain", "padded"},
+                                                   .known = {{"padded", "assumes strides"}}});
   EXPECT_EQ(report.status(true), Status::passed);
   EXPECT_THAT(to_text(report), HasSubstr("known failure of padded (assumes strides): the kernel"));
   EXPECT_THAT(to_text(report), HasSubstr("12 cases beside 1 known failure"));
+  EXPECT_EQ(check(failing_on_views(), {.known = {{"padded", "assumes strides"}}}).status(),
+            Status::failed);
   EXPECT_EQ(check(failing_on_views(), {.known = {{"graph", "another matter"}}}).status(),
             Status::failed);
 }

@@ -75,6 +75,8 @@ class Shrinker {
     const Family* family = operation_.family(best_.test_case.recipe.family);
     bool simplified = false;
     for (const Knob& knob : operation_.knobs) {
+      // A saved case may be older than the knob.
+      if (!knobs().has(knob.name)) continue;
       const Value current = knobs().at(knob.name);
       if (family->needs.has(knob.name) || std::holds_alternative<Integers>(current)) continue;
       for (const Value& choice : knob.choices) {

@@ -58,7 +58,7 @@ std::vector<Settings> halves_of(const Operation& operation, const Settings& knob
   }
   std::vector<const Axis*> open;
   for (const Axis& axis : operation.axes) {
-    if (is_open(operation, axis)) open.push_back(&axis);
+    if (is_open(operation, axis) && knobs.has(axis.name)) open.push_back(&axis);
   }
   std::ranges::stable_sort(open, std::greater{}, [&](const Axis* axis) {
     return std::pair(axis->counts_rows(), knobs.integer(axis->name));

@@ -1,9 +1,13 @@
 """Options that a kernel gets only if its domain, or its signature, asks for them."""
 
+import json
+
 import assay
 import pytest
 import pytorch_ways
 import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 from torch.nn import functional
 from torch_kernels import token_loop
 
@@ -67,6 +71,21 @@ def test_raw_gates():
     assert report, str(report)
     report = assay.check(kernel(lambda x: torch.log(1 + x.exp())), **declared)
     assert [failure.family for failure in report.failures] == ["raw-gates"]
+
+
+def test_a_case_saved_without_a_knob_is_still_shrunk():
+    def halved(**call):
+        o, state = token_loop(**call)
+        return o / 2, state
+
+    declared = {"op": "delta.prefill", "domain": SMALL}
+    path = assay.check(halved, families="ordinary", **declared).failures[0].file
+    with safe_open(path, "pt") as file:
+        metadata = file.metadata()
+    contents = json.loads(metadata["contents"]) | {"generated": True}
+    del contents["knobs"]["raw_gates"], contents["knobs"]["spare_rows"]
+    save_file(load_file(path), "old.safetensors", metadata | {"contents": json.dumps(contents)})
+    assert assay.check(halved, inputs="old.safetensors", **declared).status == "failed"
 
 
 def test_spare_rows_hold_nan_and_may_be_left_unwritten():
