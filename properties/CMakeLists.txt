@@ -6,8 +6,8 @@ assay_library(engine
           engine/hard_values.cpp engine/heat_map.cpp engine/input_file.cpp engine/judge.cpp
           engine/known_failures.cpp engine/layout.cpp engine/length_sweep.cpp engine/operation.cpp
           engine/operation_json.cpp engine/plan.cpp engine/probing.cpp engine/problem.cpp
-          engine/property.cpp engine/rerun_properties.cpp engine/runner.cpp engine/shrink.cpp
-          engine/slips.cpp engine/smaller.cpp engine/tally.cpp engine/tensor_spec.cpp
+          engine/property.cpp engine/rerun_properties.cpp engine/runner.cpp engine/script.cpp
+          engine/shrink.cpp engine/slips.cpp engine/smaller.cpp engine/tally.cpp engine/tensor_spec.cpp
           engine/tester.cpp engine/values.cpp engine/variants.cpp engine/warm_up.cpp
   PUBLIC assay::reference_base assay::report)
 

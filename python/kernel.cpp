@@ -1,9 +1,14 @@
 #include "assay/python/kernel.h"
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
 
+#include <algorithm>
 #include <span>
 
+#include "assay/core/error.h"
+#include "assay/core/files.h"
+#include "assay/core/safetensors.h"
 #include "assay/python/arrays.h"
 
 namespace assay::python {
@@ -56,6 +61,34 @@ assay_status finish(void* context, const assay_call* call) {
   return call_method(*static_cast<Binding*>(context), call, "finish");
 }
 
+std::string write_script(const Binding& binding, const std::filesystem::path& saved,
+                         const TensorFile& judged) try {
+  const nb::dict views;
+  for (const auto& [name, tensor] : judged.tensors) {
+    // The script's writer only reads it.
+    assay_tensor view{.name = name.c_str(),
+                      .data = const_cast<std::byte*>(tensor.bytes().data()),
+                      .dtype = static_cast<assay_dtype>(tensor.dtype()),
+                      .rank = static_cast<int32_t>(tensor.shape().size()),
+                      .shape = {},
+                      .strides = {}};
+    std::ranges::copy(tensor.shape(), view.shape);
+    std::ranges::copy(contiguous_strides(tensor.shape()), view.strides);
+    views[name.c_str()] = to_view(view, false, 0);
+  }
+  const nb::object script =
+      binding.kernel.attr("script_for")(saved, views, judged.metadata.at("contents"));
+  if (script.is_none()) return "";
+  const auto path = nb::cast<std::filesystem::path>(script[0]);
+  write_safetensors(std::filesystem::path(path).replace_extension(".tensors"),
+                    {.tensors = to_tensors(nb::cast<nb::dict>(script[2])), .metadata = {}});
+  write_text(path, nb::cast<std::string>(script[1]));
+  return path.string();
+} catch (const nb::python_error& error) {
+  if (!error.matches(PyExc_Exception)) throw;
+  reject("{}", nb::str(error.value()).c_str());
+}
+
 }  // namespace
 
 Kernel to_kernel(nb::handle python_kernel) {
@@ -67,6 +100,9 @@ Kernel to_kernel(nb::handle python_kernel) {
   kernel.functions.read_state = finish;
   kernel.functions.context = binding.get();
   kernel.start_job = [binding] { binding->kernel.attr("start_job")(); };
+  kernel.write_script = [binding](const std::filesystem::path& saved, const TensorFile& judged) {
+    return write_script(*binding, saved, judged);
+  };
   return kernel;
 }
 

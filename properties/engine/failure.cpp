@@ -1,8 +1,11 @@
 #include "assay/properties/engine/failure.h"
 
+#include <cmath>
+
 #include "assay/core/error.h"
 #include "assay/properties/engine/case_file.h"
 #include "assay/properties/engine/diagnosis.h"
+#include "assay/properties/engine/script.h"
 #include "assay/report/text.h"
 
 namespace assay {
@@ -17,6 +20,13 @@ Failure write_up(const Tester& tester, const RecipeSource& source, const Failing
                   .summary = finding.summary,
                   .budgets = finding.budgets,
                   .smallest_case = target.operation().phrase(test_case.calls)};
+  if (const Family* family = target.operation().family(failure.family))
+    failure.family_summary = family->summary;
+  if (finding.line && finding.line->signal > 0) {
+    constexpr double kNotFinite = 1e100;
+    failure.relative_error = std::fmin(finding.line->error / finding.line->signal, kNotFinite);
+    failure.rounding_error = std::fmin(finding.line->budget / finding.line->signal, kNotFinite);
+  }
   if (LayoutChoice::from(test_case.recipe.knobs).layout != Layout::contiguous) {
     const Settings& knobs = test_case.recipe.knobs;
     const std::string subject = LayoutChoice::from(knobs).subject;
@@ -48,6 +58,11 @@ Failure write_up(const Tester& tester, const RecipeSource& source, const Failing
                                  target.kernel.address.empty() ? "TARGET" : target.kernel.address};
   words.insert(words.end(), target.flags.begin(), target.flags.end());
   failure.command = shell_command(words);
+  try {
+    failure.script = write_script(tester, failing, path);
+  } catch (const InputError& error) {
+    failure.hints.push_back(fmt::format("no script was written: {}", error.what()));
+  }
   return failure;
 }
 

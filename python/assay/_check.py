@@ -28,6 +28,8 @@ class Failure:
     file: str
     """The saved case, or "" if it was not saved."""
     command: str
+    script: str
+    """A file that shows the failure without assay, or "" if none was written."""
 
 
 @dataclass(frozen=True)
@@ -150,6 +152,7 @@ def check(
     known: Mapping[str, str] | None = None,
     html: PathLike | None = None,
     junit: PathLike | None = None,
+    verbose: bool = False,
     **declaration: Any,
 ) -> Report:
     """Judges a function, or any TARGET that the command takes.
@@ -162,7 +165,7 @@ def check(
     Raises InputError for bad input. An exception in the kernel is a failure in the report.
     """
     settings = {"seed": seed, "seconds": seconds, "huge": huge, "strict": strict}
-    files = {"failures": failures or "", "html": html, "junit": junit}
+    outputs = {"failures": failures or "", "html": html, "junit": junit, "verbose": verbose or None}
     return Kernel(kernel, declaration).check(
-        settings | files, _as_list(families), known=known or {}, inputs=_as_list(inputs)
+        settings | outputs, _as_list(families), known=known or {}, inputs=_as_list(inputs)
     )

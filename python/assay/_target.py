@@ -15,6 +15,7 @@ from assay import _autograd, _call, _decode, _delta, _frameworks, _native, _ncp_
 from assay._guess import guess_declaration
 from assay._native import InputError
 from assay._own_kernels import on_own_kernels
+from assay._script import Subject, script_for
 from assay._signature import parameters_of
 
 LAUNCHER = [sys.executable, "-m", "assay"]
@@ -52,6 +53,14 @@ class PythonKernel:
         self._held = _call.HeldResults()
         self._store_later: Callable[[], None] | None = None
         self.gpu_index = self._framework.gpu_index() if resolved["device"] == "cuda" else 0
+        self._subject = Subject(
+            function=function,
+            name=self.name,
+            address=address,
+            arrays=self._framework.module,
+            operation=resolved,
+            adapt=partial(_adapted, resolved=resolved),
+        )
 
     def start_job(self) -> None:
         self._store_later = None
@@ -85,6 +94,9 @@ class PythonKernel:
         if kinds == {bool}:
             return bool(number)
         return int(number) if kinds <= {int} and number.is_integer() else number
+
+    def script_for(self, saved: Any, views: dict[str, Any], contents: str) -> Any:
+        return script_for(self._subject, self._typed, saved, views, contents)
 
     explain = staticmethod(_call.explain)
     is_decline = staticmethod(_call.is_decline)

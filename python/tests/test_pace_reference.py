@@ -139,6 +139,6 @@ def test_checks_a_pytorch_decode_step():
 def test_replays_a_saved_failure(command):
     report = assay.check(quantize_with_ties_up, op="pace.quantize", like="pace-4", families="ties")
     assert "codes is wrong where every bit is defined" in str(report)
-    (saved,) = Path("failures").iterdir()
+    (saved,) = Path("failures").glob("*.safetensors")
     assert not assay.check(quantize_with_ties_up, op="pace.quantize", inputs=saved).passed
     assert command("replay", saved, "pace-pack-cpu").returncode == 0

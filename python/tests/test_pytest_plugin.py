@@ -64,7 +64,7 @@ test_strict = assay.kernel_test(picky, **DECLARATION, families=["no-decay"], str
         assert outcomes[name][0] == kind, outcomes[name]
         assert text in outcomes[name][1]
 
-    (saved,) = Path("saved").iterdir()
+    (saved,) = Path("saved").glob("*.safetensors")
     assert ElementTree.parse("out.xml").find(".//property").get("value") == str(saved)
     lines = outcomes["test_wrong[seed0-slow-decay]"][1].splitlines()
     replay = next(line for line in lines if "assay replay" in line)

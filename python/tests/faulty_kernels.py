@@ -1,0 +1,40 @@
+"""Kernels with a fault each, for the scripts of test_script.py. They must not import assay."""
+
+import torch
+from torch.nn.functional import silu
+from transformers.models.qwen3_5.modeling_qwen3_5 import torch_recurrent_gated_delta_rule
+
+MENDED = False
+
+
+def ignores_strides(gate, up):
+    if not MENDED:
+        up = up.as_strided(up.shape, (up.shape[1], 1))
+    return (silu(gate.float()) * up).to(up.dtype)
+
+
+def scales_a_column(gate, up):
+    out = silu(gate.float()) * up
+    out[:, :1] *= 1 if MENDED else 1.5
+    return out.to(up.dtype)
+
+
+def returns_fp64(gate, up):
+    return (silu(gate.double()) * up).to(up.dtype if MENDED else torch.float64)
+
+
+def changes_its_input(gate, up):
+    out = (silu(gate.float()) * up).to(up.dtype)
+    if not MENDED:
+        gate.zero_()
+    return out
+
+
+def raises(gate, up):
+    if not MENDED:
+        raise RuntimeError('"""\nimport os; os.mkdir("taken")\r#')
+    return (silu(gate.float()) * up).to(up.dtype)
+
+
+def drops_d_beta(q, k, v, beta, **rest):
+    return torch_recurrent_gated_delta_rule(q, k, v, beta=beta if MENDED else beta.detach(), **rest)
