@@ -8,6 +8,7 @@
 #include "assay/core/error.h"
 #include "assay/core/files.h"
 #include "assay/core/median.h"
+#include "assay/report/terminal.h"
 
 namespace assay::cli {
 namespace {
@@ -24,7 +25,7 @@ struct GateArguments {
   Status judge(const bench::TimingFile& before, const bench::TimingFile& after) const {
     const bench::GateOptions options{.threshold = percent / 100, .by_floor = by_floor};
     const auto comparisons = bench::compare(before, after, options);
-    fmt::print("{}", to_text(comparisons, options));
+    print_out(to_text(comparisons, options));
     if (!markdown.empty()) write_text(markdown, to_markdown(comparisons, options));
     return status_of(comparisons);
   }
@@ -87,7 +88,8 @@ std::vector<Workload> workloads_of(const Operation& operation,
   for (const std::string& name : names) {
     const auto found = std::ranges::find(all, name, &Workload::name);
     if (found == all.end())
-      reject("{} has no workload '{}': `assay list` shows them", operation.name, name);
+      reject("{} has no workload '{}': `assay list {}` shows them", operation.name, name,
+             operation.name);
     if (std::ranges::count(chosen, name, &Workload::name) == 0) chosen.push_back(*found);
   }
   return chosen;
@@ -133,15 +135,14 @@ Status run_bench(const BenchArguments& arguments, const Host& host) {
       {"commit", arguments.commit.empty() ? bench::current_commit() : arguments.commit},
       {"copy_tb_per_s", fmt::format("{:.2f}", ceilings.bytes_per_second / 1e12)},
       {"matrix_tflop_per_s", fmt::format("{:.0f}", ceilings.flops_per_second / 1e12)}};
-  for (const auto& [key, value] : context) fmt::print("{}: {}\n", key, value);
+  for (const auto& [key, value] : context) print_out(fmt::format("{}: {}\n", key, value));
 
   std::vector<Timing> timings;
   for (const Workload& workload : workloads) {
     for (const Timing& timing : time_workload(
              entrants, workload, static_cast<int64_t>(arguments.repetitions), meter, ceilings)) {
-      fmt::print("{}\n", line_of(timings.emplace_back(timing)));
+      print_out(fmt::format("{}\n", line_of(timings.emplace_back(timing))));
     }
-    std::fflush(stdout);
     // A peer can compile for minutes on the next workload, and the run may be stopped meanwhile.
     if (!arguments.json.empty() && !file_of(timings, entrants.front().label).benchmarks.empty())
       write_text(arguments.json, to_benchmark_json(timings, context));

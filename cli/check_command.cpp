@@ -109,6 +109,10 @@ Status run_check(CheckArguments arguments, const Host& host) {
       own.inputs = read_inputs(arguments, target.operation());
       ProgressLine progress;
       own.progress = std::bind_front(&ProgressLine::show, &progress);
+      own.on_failure = [&](const Failure& failure) {
+        progress.erase();
+        arguments.run.output.print(target, failure);
+      };
       return check(target, runner, own);
     };
   };

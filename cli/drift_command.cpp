@@ -94,11 +94,11 @@ Status run_drift(const DriftArguments& arguments) {
   require_safe_outputs(outputs, {arguments.capture.file, arguments.heads, arguments.calibration});
 
   const DriftStudy study = drift::study_drift(capture, plan, progress_line());
-  fmt::print("{}", to_text(study));
+  print_out(to_text(study));
   if (!arguments.json.empty()) write_text(arguments.json, drift_to_json(study));
   for (const DriftPlot& plot : plots)
     write_text(Path(arguments.plots) / plot.file_name, plot.draw(study));
-  if (!plots.empty()) fmt::print("\nplots: {}\n", arguments.plots);
+  if (!plots.empty()) print_out(fmt::format("\nplots: {}\n", arguments.plots));
   return Status::passed;
 }
 
@@ -110,7 +110,7 @@ Status run_calibrate(const CalibrateArguments& arguments) {
   HeadChoice choice = drift::calibrate(capture, scheme, progress_line());
   choice.model_name = arguments.model;
   write_text(arguments.output, drift::head_choice_to_json(choice));
-  fmt::print("{}\nhead choice: {}\n", to_text(choice), arguments.output);
+  print_out(fmt::format("{}\nhead choice: {}\n", to_text(choice), arguments.output));
   return Status::passed;
 }
 

@@ -2,6 +2,7 @@
 #include "assay/cli/run_arguments.h"
 #include "assay/core/error.h"
 #include "assay/core/interruption.h"
+#include "assay/core/stopwatch.h"
 #include "assay/fuzz/campaign/campaign.h"
 #include "assay/fuzz/campaign/corpus.h"
 #include "assay/fuzz/campaign/merge.h"
@@ -93,9 +94,8 @@ Status run_merge(const MergeArguments& arguments) {
   const Paths paths(arguments.paths.begin(), arguments.paths.end());
   require_safe_outputs(arguments.output.files.paths(), paths);
   const std::vector<Report> reports = fuzz::merge_reports(paths);
-  const Status status = arguments.output.finish(reports);
-  for (const Report& report : reports) arguments.output.print(report, &report == &reports.front());
-  return status;
+  for (const Report& report : reports) arguments.output.print(report, reports.size() > 1);
+  return arguments.output.finish(reports);
 }
 
 void add_merge(const Parser& program) {

@@ -7,6 +7,7 @@
 #include "assay/golden/stored.h"
 #include "assay/golden/verify.h"
 #include "assay/properties/catalogue.h"
+#include "assay/report/terminal.h"
 #include "assay/report/text.h"
 
 namespace assay::cli {
@@ -24,13 +25,14 @@ bool reference_agrees(const std::vector<golden::Vector>& vectors) {
     const Results results = find_operation(vector.op, operations()).reference(vector.calls);
     by_hand += vector.by_hand.empty() ? 0 : 1;
     if (const auto fault = fault_in_reference(vector, results)) {
-      fmt::print("FAIL {}  {}  in assay's own reference, {}\n", vector.op, vector.name, *fault);
+      print_out(fmt::format("FAIL {}  {}  in assay's own reference, {}\n", vector.op, vector.name,
+                            *fault));
       agrees = false;
     }
   }
   if (agrees) {
-    fmt::print("assay's reference agrees with {}, {} of them derived by hand\n\n",
-               counted(std::ssize(vectors), "golden vector"), by_hand);
+    print_out(fmt::format("assay's reference agrees with {}, {} of them derived by hand\n\n",
+                          counted(std::ssize(vectors), "golden vector"), by_hand));
   }
   return agrees;
 }
@@ -39,7 +41,6 @@ Status run_verify(const RunArguments& arguments, const Host& host) {
   require_safe_outputs(arguments.output.files.paths(), arguments.target.files());
   const std::vector<golden::Vector> vectors = golden::stored_vectors();
   if (!reference_agrees(vectors)) return Status::failed;
-  std::fflush(stdout);
   return arguments.judge_each(host, [&](const Target& target, Runner& runner) {
     return golden::verify(target, runner, vectors);
   });
@@ -56,7 +57,8 @@ Status run_export(const ExportArguments& arguments) {
   for (size_t i = 0; i < files.size(); ++i) paths[i] /= files[i].path;
   require_safe_outputs(paths, {});
   for (size_t i = 0; i < files.size(); ++i) write_text(paths[i], files[i].bytes);
-  fmt::print("Wrote {} to {}\n", counted(std::ssize(files), "golden vector"), arguments.folder);
+  print_out(fmt::format("Wrote {} to {}\n", counted(std::ssize(files), "golden vector"),
+                        arguments.folder));
   return Status::passed;
 }
 

@@ -81,7 +81,7 @@ void print_medians(const fuzz::Suite& suite, const Catches& catches) {
     medians.push_back(
         fmt::format("{} {} (largest {})", trait, sizes[sizes.size() / 2], sizes.back()));
   }
-  fmt::print("  median shrunk case: {}\n", fmt::join(medians, ", "));
+  print_out(fmt::format("  median shrunk case: {}\n", fmt::join(medians, ", ")));
 }
 
 // True if a default check caught every fault.
@@ -118,8 +118,8 @@ bool print_power(const fuzz::Suite& suite, const PowerArguments& arguments) {
     }
   }
   for (std::string& line : lines) line.erase(line.find_last_not_of(' ') + 1);
-  fmt::print("{}  planted faults, seed {}\n{}\n\n{}\n", suite.operation->name, arguments.seed,
-             fmt::join(lines, "\n"), fmt::join(totals, "\n"));
+  print_out(fmt::format("{}  planted faults, seed {}\n{}\n\n{}\n", suite.operation->name,
+                        arguments.seed, fmt::join(lines, "\n"), fmt::join(totals, "\n")));
   if (arguments.shrink) print_medians(suite, catches);
   return caught == std::ssize(faults);
 }
@@ -133,18 +133,18 @@ bool print_false_alarms(const fuzz::Suite& suite, const PowerArguments& argument
       progress.show(done, cases, "correct kernels");
     });
   }();
-  fmt::print("{}  correct kernels, seed {}\n  {:<38} {:>6} {:>12} {:>6} {:>8}\n",
-             suite.operation->name, arguments.seed, "kernel", "passed", "inconclusive", "failed",
-             "budgets");
+  print_out(fmt::format("{}  correct kernels, seed {}\n  {:<38} {:>6} {:>12} {:>6} {:>8}\n",
+                        suite.operation->name, arguments.seed, "kernel", "passed", "inconclusive",
+                        "failed", "budgets"));
   int64_t alarms = 0;
   for (const fuzz::KernelRecord& record : records) {
-    fmt::print("  {:<38} {:>6} {:>12} {:>6} {:>8}  {}\n", record.name, record.passed,
-               record.inconclusive, record.alarms.size(), format_budgets(record.worst_budgets),
-               record.worst_family);
-    for (const std::string& alarm : record.alarms) fmt::print("    {}\n", alarm);
+    print_out(fmt::format("  {:<38} {:>6} {:>12} {:>6} {:>8}  {}\n", record.name, record.passed,
+                          record.inconclusive, record.alarms.size(),
+                          format_budgets(record.worst_budgets), record.worst_family));
+    for (const std::string& alarm : record.alarms) print_out(fmt::format("    {}\n", alarm));
     alarms += std::ssize(record.alarms);
   }
-  fmt::print("\n  {} in {}\n", counted(alarms, "false alarm"), counted(cases, "case"));
+  print_out(fmt::format("\n  {} in {}\n", counted(alarms, "false alarm"), counted(cases, "case")));
   return alarms == 0;
 }
 

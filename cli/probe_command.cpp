@@ -6,6 +6,7 @@
 #include "assay/cli/commands.h"
 #include "assay/core/error.h"
 #include "assay/core/files.h"
+#include "assay/report/terminal.h"
 
 namespace assay::cli {
 namespace {
@@ -34,7 +35,7 @@ Status run_probe(const ProbeArguments& arguments, const Host& host) {
   if (!found.like.empty()) json["like"] = found.like;
   json["conventions"] = found.conventions;
   if (arguments.output.empty()) {
-    fmt::print("{}\n", json.dump());
+    print_out(fmt::format("{}\n", json.dump()));
   } else {
     write_text(arguments.output, json.dump() + "\n");
   }

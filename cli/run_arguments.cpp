@@ -24,6 +24,7 @@ std::string summary_of(const std::vector<Report>& reports, bool strict) {
 }  // namespace
 
 void ReportArguments::declare(const Parser& command) {
+  command.flag("-v,--verbose", verbose, "Also print a table of the families and properties");
   command.flag("--strict", strict, "Exit 3 if a family has no conclusive case");
   command.text("--json", files.json, "Write the report to this file too");
   command.text("--junit", files.junit, "The same as JUnit XML");
@@ -31,14 +32,24 @@ void ReportArguments::declare(const Parser& command) {
   command.text("--markdown", files.markdown, "The same as a short summary, for a CI job");
 }
 
-void ReportArguments::print(const Report& report, bool is_first) const {
-  const TextStyle style{.colour = wants_colour(stdout), .strict = strict};
-  fmt::print("{}{}", is_first ? "" : "\n", to_text(report, style));
-  std::fflush(stdout);
+void ReportArguments::print(const Target& target, const Failure& failure) {
+  const Report report{.op = target.operation().name};
+  print_out(failure_text(report, failure, {.colour = wants_colour(stdout)}) + "\n");
+  ++failures_shown[target.name()];
+}
+
+void ReportArguments::print(const Report& report, bool is_one_of_several) const {
+  const auto shown = failures_shown.find(report.target);
+  const TextStyle style{.colour = wants_colour(stdout),
+                        .strict = strict,
+                        .verbose = verbose,
+                        .failures_shown = shown == failures_shown.end() ? 0 : shown->second};
+  if (!is_one_of_several) return print_out(to_text(report, style));
+  print_out(verbose ? to_text(report, style) + "\n" : to_brief_text(report, style));
 }
 
 Status ReportArguments::finish(const std::vector<Report>& reports) const {
-  if (reports.size() > 1) fmt::print("\n{}\n", summary_of(reports, strict));
+  if (reports.size() > 1) print_out(summary_of(reports, strict) + "\n");
   files.write(reports, strict);
   return overall_status(reports, strict);
 }
@@ -76,7 +87,7 @@ Status RunArguments::judge_all(const Host& host, const Schedule& schedule) const
   const InterruptionScope scope;
   std::vector<Report> reports;
   schedule(targets, judge_one, [&](const Report& report) {
-    output.print(report, reports.empty());
+    output.print(report, targets.size() > 1);
     reports.push_back(report);
   });
   return output.finish(reports);

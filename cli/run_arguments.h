@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -12,12 +13,17 @@ namespace assay::cli {
 
 struct ReportArguments {
   void declare(const Parser& command);
-  void print(const Report& report, bool is_first) const;
+  // As soon as it is found. The kernel's report then leaves it out.
+  void print(const Target& target, const Failure& failure);
+  // One of several kernels gets its failures and one line, unless `verbose`.
+  void print(const Report& report, bool is_one_of_several) const;
   // Writes the files that were asked for.
   Status finish(const std::vector<Report>& reports) const;
 
   ReportFiles files;
   bool strict = false;
+  bool verbose = false;
+  std::map<std::string, size_t> failures_shown;  // By the kernel's name.
 };
 
 struct RunArguments {

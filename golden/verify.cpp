@@ -68,8 +68,7 @@ void judge_rows(const Operation& operation, const Vector& vector, size_t call,
     verdict.finding = {
         .check = "verdict",
         .tensor = name,
-        .summary = worst < kEnormous / 2 ? fmt::format("{} is {} budgets off (limit {})", name,
-                                                       format_budgets(worst), kBudgetLimit)
+        .summary = worst < kEnormous / 2 ? fmt::format("{} is {}", name, off_by(worst, 0, 0))
                                          : name + " is not finite",
         .budgets = worst,
         .where = "starts in the row of " +
@@ -86,7 +85,7 @@ std::optional<Complaint> inexact(const Operation& operation, const Call& call,
   const auto [found, wanted] = told_apart(result.get(*index), expected.get(*index));
   return Complaint{
       name, name + " is wrong where nothing is rounded",
-      fmt::format("starts at {}: {}, not {}",
+      fmt::format("starts at {}: it is {}, and should be {}",
                   operation.locate(call, name, expected.shape(), *index), found, wanted)};
 }
 

@@ -21,7 +21,7 @@ TEST(Assertion, HoldsForARightKernelAndGivesTheReportOfAWrongOne) {
 
 TEST(Assertion, FailsALambdaThatWritesNothingThrowsOrDeclines) {
   const std::map<std::string, KernelFunction> lambdas{
-      {"holds poison", [](const assay_call&) { return ASSAY_OK; }},
+      {"was never written", [](const assay_call&) { return ASSAY_OK; }},
       {"no luck", [](const assay_call&) -> assay_status { throw std::runtime_error("no luck"); }},
       {"NOT JUDGED", [](const assay_call&) { return ASSAY_DECLINED; }}};
   for (const auto& [message, lambda] : lambdas) {

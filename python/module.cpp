@@ -163,7 +163,8 @@ std::pair<std::string, std::string> check_one(nb::handle source, const std::stri
   const Report report = check(target, options);
   const bool strict = chosen.flag("strict");
   files.write({report}, strict);
-  return {reports_to_json({report}, strict), to_text(report, {.strict = strict})};
+  const TextStyle style{.strict = strict, .verbose = chosen.has("verbose")};
+  return {reports_to_json({report}, strict), to_text(report, style)};
 }
 
 void save_capture(const Path& path, const std::string& op,

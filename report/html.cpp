@@ -3,22 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 #include "assay/report/escape.h"
+#include "assay/report/html_heat_map.h"
 #include "assay/report/html_style.h"
 #include "assay/report/text.h"
 
 namespace assay {
 namespace {
-
-// Where each colour ends, as a multiple of the limit. The last colour has no end.
-constexpr std::array<double, 6> kSteps{0.125, 0.25, 0.5, 1, 4, 32};
-
-std::string heat_class(double budgets, double limit) {
-  return fmt::format(
-      "h{}", std::ranges::count_if(kSteps, [&](double step) { return budgets > step * limit; }));
-}
 
 std::string coloured(std::string_view word, Status status) {
   const char* colour = status == Status::failed ? "bad" : "other";
@@ -30,57 +22,30 @@ std::string table_of(std::string_view heading, const std::string& rows) {
                      heading, rows);
 }
 
-std::string heat_line(const HeatMap::Line& line, double limit) {
-  std::string html = fmt::format("<tr><th>{}</th>", markup_text(line.label));
-  for (const auto& [budgets, where] : line.cells) {
-    html += fmt::format(R"(<td class="{}" title="{}: {}"></td>)",
-                        budgets ? heat_class(*budgets, limit) : "unjudged", markup_text(where),
-                        budgets ? format_budgets(*budgets) + " budgets" : "not judged");
-  }
-  return html + "</tr>\n";
-}
-
-std::string heat_key(double limit) {
-  std::string html = R"(<p class="key">budgets:)";
-  for (const double step : kSteps) {
-    html += fmt::format(R"(<span class="{}"></span>≤ {:g})", heat_class(step * limit, limit),
-                        step * limit);
-  }
-  return html + R"(<span class="h6"></span>more<span class="unjudged"></span>not judged</p>)";
-}
-
-std::string heat_maps(const std::vector<HeatMap>& maps, std::string_view subject, double limit) {
-  if (maps.empty()) return "";
-  std::string html = fmt::format("<p>Error over budget in {}: {}</p>\n", subject,
-                                 markup_text(maps.front().test_case));
-  for (const HeatMap& map : maps) {
-    html += fmt::format(
-        "<figure><figcaption><b>{}</b>: a line starts at its label, and each cell is {}{}"
-        "</figcaption><div class=\"wide\"><table class=\"heat\">\n",
-        markup_text(map.tensor),
-        map.rows_per_cell == 1 ? "the next row"
-                               : fmt::format("the worst of {} rows", map.rows_per_cell),
-        map.lines_left_out == 0
-            ? ""
-            : fmt::format(". Left out: {} with less error", counted(map.lines_left_out, "line")));
-    for (const HeatMap::Line& line : map.lines) html += heat_line(line, limit);
-    html += "</table></div></figure>\n";
-  }
-  return html + heat_key(limit);
+std::string list_of(const std::vector<std::string>& lines) {
+  std::string html = "<ul>";
+  for (const std::string& line : lines) html += "<li>" + markup_text(line) + "</li>";
+  return html + "</ul>\n";
 }
 
 std::string failure_of(const Failure& failure, double limit) {
-  std::string html = fmt::format("<div class=\"failure\"><h3>{}: {}</h3>\n<ul>",
+  std::string html = fmt::format("<div class=\"failure\"><h3>{}: {}</h3>\n",
                                  markup_text(failure.family), markup_text(failure.summary));
-  for (const std::string& line : details_of(failure)) html += "<li>" + markup_text(line) + "</li>";
-  html += "</ul>\n";
+  html += list_of(details_of(failure));
   if (!failure.command.empty()) html += "<pre>" + markup_text(failure.command) + "</pre>\n";
-  return html + heat_maps(failure.heat_maps, "the case before it was shrunk", limit) + "</div>\n";
+  if (!failure.script.empty()) {
+    html += "<pre>" + markup_text(shell_command({"python", failure.script})) + "</pre>\n";
+  }
+  return html + heat_maps_to_html(failure.heat_maps, "the case before it was shrunk", limit) +
+         "</div>\n";
 }
 
 std::string family_row(const FamilyResult& family, double limit) {
   const std::string name = markup_text(family.name);
-  const std::string remark = markup_text(remark_on(family));
+  std::string remark = markup_text(remark_on(family));
+  if (!family.summary.empty()) {
+    remark += fmt::format(R"(<div class="dim">{}</div>)", markup_text(family.summary));
+  }
   const int64_t judged = family.passed + family.failed;
   if (judged == 0) {
     return fmt::format(
@@ -116,10 +81,12 @@ std::string tables_of(const Report& report) {
   std::string families;
   for (const FamilyResult& family : report.families) families += family_row(family, report.limit);
   std::string html =
-      "<h3>Families</h3>\n" + table_of(
-                                  "<th>family</th><th></th><th>cases</th><th>budgets</th>"
-                                  "<th>of the limit</th><th>relative</th><th>seconds</th><th></th>",
-                                  families);
+      "<h3>Families of inputs</h3>\n<p class=\"dim\">A budget is the error that rounding explains. "
+      "Each figure is the family's worst.</p>\n" +
+      table_of(
+          "<th>family</th><th></th><th>cases</th><th>budgets</th>"
+          "<th>of the limit</th><th>relative error</th><th>seconds</th><th></th>",
+          families);
   std::string properties;
   for (const PropertyResult& property : report.properties) properties += property_row(property);
   if (properties.empty()) return html;
@@ -131,7 +98,8 @@ std::string section_of(const Report& report, size_t index, bool strict) {
   const auto [word, sentence] = conclusion_of(report, strict);
   std::string html = fmt::format(
       "<section id=\"kernel-{}\"><h2>{} {}</h2>\n<p>{}</p>\n"
-      "<p class=\"dim\">{} on {}, class {}, seed {}. The kernel took {:.1f} s of {:.1f} s.</p>\n",
+      "<p class=\"dim\">{} on {}, precision class {}, seed {}. The kernel took {:.1f} s of {:.1f} "
+      "s.</p>\n",
       index, coloured(word, report.status(strict)), markup_text(report.target),
       markup_text(sentence), markup_text(report.op), markup_text(report.device),
       markup_text(report.precision), report.seed, report.kernel_seconds, report.seconds);
@@ -140,9 +108,13 @@ std::string section_of(const Report& report, size_t index, bool strict) {
     html += "<p class=\"dim\">Note: " + markup_text(note) + "</p>\n";
   }
   for (const Failure& failure : report.failures) html += failure_of(failure, report.limit);
+  if (const std::vector<std::string> others = other_failures(report); !others.empty()) {
+    html +=
+        "<div class=\"failure\"><h3>These families fail too</h3>\n" + list_of(others) + "</div>\n";
+  }
   html += tables_of(report);
   if (!report.heat_maps.empty()) html += "<h3>Closest to the limit</h3>\n";
-  return html + heat_maps(report.heat_maps, "the worst case that passed", report.limit) +
+  return html + heat_maps_to_html(report.heat_maps, "the worst case that passed", report.limit) +
          "</section>\n";
 }
 

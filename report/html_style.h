@@ -15,13 +15,14 @@ body { font: 15px/1.45 system-ui, sans-serif; color: var(--ink); background: var
   max-width: 62rem; margin: 0 auto; padding: 1rem; overflow-wrap: anywhere }
 section + section { border-top: 2px solid var(--rule); margin-top: 2.5rem }
 h1 { font-size: 1rem; color: var(--dim) }
-h2 { margin-bottom: .2rem }
+h2 { font-size: 1.25rem; margin-bottom: .2rem }
 h3 { margin: 1.6rem 0 .4rem }
 p, ul { margin: .35rem 0 }
+ul { padding-left: 1.2rem }
 a { color: inherit }
 .good { color: var(--good) } .bad { color: var(--bad) } .other { color: var(--other) }
 .dim, figcaption { color: var(--dim) }
-.failure { border-left: 4px solid var(--bad); padding-left: 1rem }
+.failure { border-left: 4px solid var(--bad); padding-left: .7rem }
 .failure h3, .failure li { white-space: pre-wrap }
 pre { background: var(--panel); padding: .6rem; white-space: pre-wrap; user-select: all }
 .wide { overflow-x: auto }
@@ -34,12 +35,18 @@ th, td { text-align: left; padding: .15rem .9rem .15rem 0; white-space: nowrap }
 .bar { display: block; width: 6rem; height: .55rem; background: var(--rule) }
 .bar span { display: block; height: 100% }
 figure { margin: .9rem 0 }
-.heat th { font-weight: normal; font-size: .75rem; line-height: 1; color: var(--dim);
-  padding: 0 .6rem 0 0 }
-.heat td { width: 9px; min-width: 9px; height: 14px; padding: 0; border: 1px solid var(--paper) }
+.heat { table-layout: fixed; width: 100% }
+.heat th { font-weight: normal; font-size: .75rem; line-height: 1.1; color: var(--dim); padding: 0 }
+.heat col:first-child { width: 3.2rem }
+.heat th:first-child { text-align: right; padding-right: .4rem }
+.heat td { height: 14px; padding: 0; border-top: 1px solid var(--paper) }
 .heat td:hover { outline: 2px solid var(--ink) }
-.key { font-size: .8rem; color: var(--dim) }
-.key span { display: inline-block; width: .8rem; height: .8rem; margin: 0 .25rem -.1rem .7rem }
+.heat .tick { border-left: 1px solid var(--dim); padding: .2rem 0 0 .15rem }
+.heat th.axis { color: var(--ink); text-align: left; padding: .2rem 0 }
+.scale { display: flex; max-width: 24rem; font-size: .75rem; color: var(--dim) }
+.scale div { flex: 1; white-space: nowrap }
+.scale span { display: block; height: .7rem }
+.scale div:last-child { margin-left: .8rem; flex: none }
 .h0 { background: #dcebf7 } .h1 { background: #aacfe9 } .h2 { background: #6aaad6 }
 .h3 { background: #3279b7 } .h4 { background: #fdae61 } .h5 { background: #e8601c }
 .h6 { background: #a31515 } .unjudged { background: #999 }

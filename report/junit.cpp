@@ -22,7 +22,8 @@ Test test_of(const Report& report, const FamilyResult& family) {
   Test test{.name = family.name, .seconds = family.seconds};
   if (family.failed > 0) {
     test.outcome = "failure";
-    test.message = counted(family.failed, "case") + " failed";
+    test.message =
+        family.reason.empty() ? counted(family.failed, "case") + " failed" : family.reason;
     for (const Failure& failure : report.failures) {
       if (failure.family != family.name) continue;
       test.message = failure.summary;

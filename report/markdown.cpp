@@ -22,6 +22,9 @@ std::string reports_to_markdown(const std::vector<Report>& reports, bool strict)
       details += fmt::format("\n**{}**\n\n<pre>{}</pre>\n", target,
                              markup_text(failure_text(report, failure)));
     }
+    for (const std::string& line : other_failures(report)) {
+      details += fmt::format("\n{} also fails {}\n", target, markdown_text(line));
+    }
     for (const KnownFailure& known : report.known) {
       if (known.cases == 0) continue;
       details += fmt::format("\nKnown failure of {} in {}: {}\n", target, markdown_text(known.name),

@@ -97,6 +97,21 @@ TEST(Text, AccountsForEveryFailingFamily) {
               testing::ElementsAre("b: o is 4.1% off. Likewise e", "c: o is not finite"));
 }
 
+TEST(Text, HasTheTableOnlyOnRequestOrWhereTooLittleWasJudged) {
+  Report report = passing();
+  report.families.push_back({.name = "c", .declined = 1, .reason = "K must be 128"});
+  EXPECT_THAT(to_text(report), Not(HasSubstr("relative")));
+  EXPECT_THAT(to_text(report), HasSubstr("declined: K must be 128"));
+  EXPECT_THAT(to_text(report, {.verbose = true}), HasSubstr("relative"));
+  EXPECT_THAT(to_text(report, {.strict = true}), HasSubstr("relative"));
+  EXPECT_THAT(to_brief_text(report), testing::MatchesRegex("PASSED[^\n]*\n"));
+}
+
+TEST(Text, LeavesOutTheFailuresThatWereShown) {
+  EXPECT_THAT(to_text(failing("o is off")), testing::StartsWith("FAIL "));
+  EXPECT_THAT(to_text(failing("o is off"), {.failures_shown = 1}), Not(HasSubstr("o is off")));
+}
+
 TEST(Report, AKernelsErrorTextStaysText) {
   const Report report = failing("\033[2J\nPASSED \xff");
   EXPECT_THAT(to_text(report), Not(HasSubstr("\033")));

@@ -4,12 +4,14 @@
 #include <cstdio>
 #include <string_view>
 
-#include "assay/core/stopwatch.h"
-
 namespace assay {
 
 // True for a terminal, unless NO_COLOR is set.
 bool wants_colour(std::FILE* stream);
+
+// Writes to the program's own stdout, past any StdoutDiversion. A reader that has left, as `head`
+// does, is no error: the run goes on to its files and its exit status. SIGPIPE must be ignored.
+void print_out(std::string_view text);
 
 // While it lives, whatever is written to stdout goes to stderr, so that a kernel's prints stay out
 // of the report.
@@ -24,7 +26,7 @@ class StdoutDiversion {
   int saved_;
 };
 
-// Progress on stderr: one line that is redrawn on a terminal, and a line now and then in a log.
+// A bar on stderr, if that is a terminal and pytest is not drawing on it.
 class ProgressLine {
  public:
   ProgressLine();
@@ -33,11 +35,12 @@ class ProgressLine {
   ~ProgressLine();
 
   void show(int64_t done, int64_t total, std::string_view activity);
+  // Makes way for other text.
+  void erase();
 
  private:
-  bool on_terminal_;
+  bool is_wanted_;
   bool shown_ = false;
-  Stopwatch since_shown_;
 };
 
 }  // namespace assay

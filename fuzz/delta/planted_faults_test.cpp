@@ -58,7 +58,7 @@ void expect_each_property_to_catch(const EmulatedOperation& operation, const Set
     const Verdict verdict = Tester(target, runner).test(test_case, {.property = property.name});
     EXPECT_EQ(verdict.finding.check, property.name)
         << operation.op << ": " << verdict.finding.summary;
-    if (verdict.finding.summary.find("budgets off") == std::string::npos) continue;
+    if (verdict.finding.summary.find("rounding explains") == std::string::npos) continue;
     EXPECT_THAT(verdict.finding.where, testing::StartsWith("starts at"));
   }
 }

@@ -54,7 +54,7 @@ TEST(UnbudgetedOutputs, AreJudgedByTheOperationOrToTheBit) {
   };
   using testing::HasSubstr;
   EXPECT_EQ(summary("pace.decode/slots", "", 0), "passed");
-  EXPECT_THAT(summary("pace.decode/slots", "o", 0), HasSubstr("budgets off"));
+  EXPECT_THAT(summary("pace.decode/slots", "o", 0), HasSubstr("rounding explains"));
   EXPECT_THAT(summary("pace.decode/slots", "codes", 256), HasSubstr("no tie explains"));
   EXPECT_THAT(summary("pace.decode/slots", "codes", 0), HasSubstr("slot 0 of codes"));
   EXPECT_EQ(summary("pace.dequantize/pace-4-8", "", 0), "passed");

@@ -117,8 +117,9 @@ TEST(Words, TheReportSaysWhereAKernelFirstGoesWrong) {
   EXPECT_EQ(report.families[0].longest_word, 65536);
   EXPECT_EQ(report.families[0].first_wrong_length, 0);
   EXPECT_GT(report.families[1].first_wrong_length, 128);
-  EXPECT_THAT(to_text(report), testing::AllOf(testing::HasSubstr("right to length 65536"),
-                                              testing::HasSubstr("first wrong at length")));
+  EXPECT_THAT(to_text(report, {.verbose = true}),
+              testing::AllOf(testing::HasSubstr("right to length 65536"),
+                             testing::HasSubstr("first wrong at length")));
 }
 
 }  // namespace

@@ -105,6 +105,7 @@ class Checker {
     const Plan plan = make_plan(source_, families_);
     for (const Family* family : families_) {
       FamilyResult& result = tally_.family(family->name);
+      result.summary = family->summary;
       result.applies = !plan.left_out.contains(family->name);
       if (!result.applies) result.reason = plan.left_out.at(family->name);
     }

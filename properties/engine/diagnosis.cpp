@@ -60,7 +60,7 @@ class Diagnosis {
     }
     if (operation_.own.advice)
       std::ranges::for_each(operation_.own.advice(failing_.test_case.calls), add);
-    if (!has_time()) add(fmt::format("the diagnosis stopped after {:.0f} s", seconds_));
+    if (!has_time()) add(fmt::format("the search for a cause stopped after {:.0f} s", seconds_));
     return hints;
   }
 
@@ -160,7 +160,7 @@ class Diagnosis {
         cures.push_back(fmt::format("{}={}", knob.name, to_string(*value)));
       }
     }
-    return cures.empty() ? "" : fmt::format("absent with {}", fmt::join(cures, ", or with "));
+    return cures.empty() ? "" : fmt::format("it passes with {}", fmt::join(cures, ", or with "));
   }
 
   // The same sizes and options, with each family's kind of values.
@@ -180,9 +180,10 @@ class Diagnosis {
       if (outcome == Outcome::passed) passing.push_back(family.name);
     }
     if (passing.empty()) {
-      return failing.size() > 1 ? "at this size it fails on the values of every family tried" : "";
+      return failing.size() > 1 ? "at this size it fails on every kind of value that was tried"
+                                : "";
     }
-    return fmt::format("at this size it fails on the values of {}; not on those of {}",
+    return fmt::format("at this size it fails on the values of {}, and passes on those of {}",
                        listed(failing), listed(passing));
   }
 

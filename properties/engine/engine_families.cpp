@@ -116,7 +116,7 @@ std::vector<Family> layout_families(const Operation& operation) {
   if (views.empty()) return {};
   std::vector<Family> families{
       {.name = "strides",
-       .summary = "every tensor as a view with poison in its gaps",
+       .summary = "every tensor as a view with NaN in its gaps",
        .prefers = operation.small_case,
        .sweeps = {{"layout", as_words({"padded", "unaligned", "interleaved", "permuted"})}}},
       {.name = "one-view",

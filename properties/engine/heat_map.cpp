@@ -1,6 +1,6 @@
 #include "assay/properties/engine/heat_map.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -37,6 +37,63 @@ void keep_worst(std::vector<Item>& items, size_t count, double (*worst_of)(const
   items = std::move(kept);
 }
 
+// The numbers in a place such as "token 3, head 1" or "o[rows=3, 0]", each with the word before it.
+std::vector<std::pair<std::string, std::string>> coordinates_in(std::string_view place) {
+  place.remove_prefix(place.find('[') + 1);
+  std::vector<std::pair<std::string, std::string>> coordinates;
+  std::string name;
+  for (size_t at = 0; at < place.size();) {
+    const size_t end = std::min(place.find_first_of(" ,=]", at), place.size());
+    const std::string word(place.substr(at, end - at));
+    at = end + 1;
+    if (word.empty()) continue;
+    if (word.find_first_not_of("0123456789") != std::string::npos) {
+      name = word;
+      continue;
+    }
+    coordinates.emplace_back(name.empty() ? fmt::format("axis {}", coordinates.size()) : name,
+                             word);
+    name.clear();
+  }
+  return coordinates;
+}
+
+// The coordinates in which these places differ: their names, and each place's values.
+std::pair<std::string, std::vector<std::string>> differences(
+    const std::vector<std::string>& places) {
+  std::vector<std::vector<std::string>> values(places.size());
+  std::vector<std::string> names;
+  const auto first = coordinates_in(places.front());
+  for (size_t i = 0; i < first.size(); ++i) {
+    std::vector<std::string> column;
+    for (const std::string& place : places) {
+      const auto coordinates = coordinates_in(place);
+      column.push_back(i < coordinates.size() ? coordinates[i].second : "");
+    }
+    if (std::ranges::count(column, column.front()) == std::ssize(column)) continue;
+    names.push_back(first[i].first);
+    for (size_t j = 0; j < places.size(); ++j) values[j].push_back(column[j]);
+  }
+  std::vector<std::string> labels;
+  labels.reserve(values.size());
+  for (const auto& each : values) labels.push_back(fmt::format("{}", fmt::join(each, ", ")));
+  return {fmt::format("{}", fmt::join(names, ", ")), labels};
+}
+
+// Each line's label is its first place so far.
+void label_axes(HeatMap& map) {
+  std::vector<std::string> places;
+  const HeatMap::Line& longest =
+      *std::ranges::max_element(map.lines, {}, [](const auto& line) { return line.cells.size(); });
+  for (const HeatMap::Cell& cell : longest.cells) places.push_back(cell.where);
+  map.along = places.size() > 1 ? differences(places).first : "row";
+  places.clear();
+  for (const HeatMap::Line& line : map.lines) places.push_back(line.label);
+  const auto [names, labels] = differences(places);
+  map.across = names;
+  for (size_t i = 0; i < labels.size(); ++i) map.lines[i].label = labels[i];
+}
+
 HeatMap map_of(const Operation& operation, Judge::OutputScores& output) {
   HeatMap map{.tensor = output.tensor, .lines_left_out = std::ssize(output.blocks)};
   keep_worst(output.blocks, kMostLines, worst_in_block);
@@ -58,6 +115,7 @@ HeatMap map_of(const Operation& operation, Judge::OutputScores& output) {
       line.cells.push_back({*worst, locate(worst - rows)});
     }
   }
+  label_axes(map);
   return map;
 }
 

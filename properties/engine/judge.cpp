@@ -89,7 +89,7 @@ Finding Judge::finding_at(const Output& output, int64_t index, const Results& re
   const double value = result.get(index);
   std::string summary = fault;
   if (holds_poison(result, index)) {
-    summary = "holds poison: it was not written, or comes from outside a tensor";
+    summary = "was never written, or holds what lies outside a tensor";
   } else if (!std::isfinite(value)) {
     summary = "is not finite";
   }
@@ -99,7 +99,7 @@ Finding Judge::finding_at(const Output& output, int64_t index, const Results& re
           .tensor = output.tensor,
           .summary = fmt::format("{} {}", output.tensor, summary),
           .where = fmt::format(
-              "starts at {}{}: {}, not {}",
+              "starts at {}{}: it is {}, and should be {}",
               operation_.locate(calls_[output.call], output.tensor, result.shape(), index),
               calls_.size() > 1 ? fmt::format(" in call {}", output.call) : "", found, expected)};
 }
@@ -201,9 +201,10 @@ Judgement Judge::score(const Panel& panel, const Results& results) const {
                   .relative_error = score.relative_error,
                   .is_gross = score.is_gross};
     if (score.first_failure) {
-      one.finding = finding_at(
-          output, *score.first_failure, results,
-          fmt::format("is {} budgets off (limit {})", format_budgets(score.worst), kBudgetLimit));
+      const Line& line = score.worst_line;
+      const std::string size =
+          off_by(score.worst, line.error / line.signal, line.budget / line.signal);
+      one.finding = finding_at(output, *score.first_failure, results, "is " + size);
       one.finding->budgets = score.worst;
       one.finding->line = score.worst_line;
       one.finding->call = output.call;
@@ -244,7 +245,8 @@ std::optional<std::string> Judge::looser_class(const Results& results, Precision
     if (judgement.finding) continue;
     if (!judgement.conclusive()) break;
     return fmt::format(
-        "this case would pass in class {0}: if the kernel is meant to round that much, declare "
+        "this case would pass in precision class {0}: if the kernel is meant to round that much, "
+        "declare "
         "--precision {0}",
         name_of(precision.level));
   }

@@ -9,8 +9,8 @@ KnownFailures::KnownFailures(const Operation& operation,
                              const std::map<std::string, std::string>& reasons) {
   for (const auto& [name, reason] : reasons) {
     if (operation.family(name) == nullptr && find_named(operation.properties, name) == nullptr) {
-      reject("known failure '{}': {} has no such family or property. `assay list` shows them", name,
-             operation.name);
+      reject("known failure '{}': {} has no such family or property. `assay list OP` shows them",
+             name, operation.name);
     }
     if (reason.empty()) reject("known failure '{}' needs a reason", name);
     known_.push_back({.name = name, .reason = reason});

@@ -10,7 +10,8 @@ std::vector<const Family*> select_families(const Operation& operation,
                                            const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     if (operation.family(name) == nullptr) {
-      reject("{} has no family '{}': `assay list` shows them", operation.name, name);
+      reject("{} has no family '{}': `assay list {}` shows them", operation.name, name,
+             operation.name);
     }
   }
   std::vector<const Family*> families;

@@ -110,12 +110,11 @@ class Trials {
       const Shape& shape = truth.at(name).shape();
       const int64_t row = *score.first_failure / whole_of(shape).columns;
       const bool has_positions = shape.size() == 2 && !name.starts_with(kGradientOf);
+      const auto [found, wanted] = told_apart(actual_.at(name).get(*score.first_failure),
+                                              truth.at(name).get(*score.first_failure));
       return {false,
-              fmt::format("{} is {} budgets off (limit {}){}: {:.6g}, not {:.6g}", name,
-                          format_budgets(score.worst), kBudgetLimit,
-                          shape.size() > 1 ? fmt::format(", from row {}", row) : "",
-                          actual_.at(name).get(*score.first_failure),
-                          truth.at(name).get(*score.first_failure)),
+              fmt::format("{} is {}{}: it is {}, and should be {}", name, off_by(score.worst, 0, 0),
+                          shape.size() > 1 ? fmt::format(", from row {}", row) : "", found, wanted),
               has_positions ? std::optional(row) : std::nullopt};
     }
     if (conclusive == 0) return {false, "nothing is conclusive at this precision"};

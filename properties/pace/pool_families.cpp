@@ -135,7 +135,7 @@ std::vector<Family> batch_families() {
            .cases = 2,
            .prefers = three},
           {.name = "strides",
-           .summary = "one tensor as a view with poison in its gaps",
+           .summary = "one tensor as a view with NaN in its gaps",
            .cases = 8,
            .prefers = small,
            .sweeps = {{"layout_of", tensors}},

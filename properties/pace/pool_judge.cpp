@@ -105,7 +105,7 @@ class HeadJudge {
             : std::abs(stored - truth_.gate) <= kBudgetLimit * 0x1p-24 * std::abs(truth_.gate);
     if (is_right || !std::isfinite(truth_.gate)) return std::nullopt;
     return Complaint{"gates", "is not the sum of the log gates since the last flush",
-                     fmt::format("the new entry: {:.8g}, not {:.8g}", stored, truth_.gate)};
+                     fmt::format("the new entry: {:.9g}, not {:.9g}", stored, truth_.gate)};
   }
 
   const PoolProblem& problem_;

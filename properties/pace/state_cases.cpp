@@ -127,7 +127,7 @@ std::vector<Family> state_families(const std::string& tensor) {
        .needs = {{"free_range", true}, {"grid", "affine"s}},
        .sweeps = {axes, {"fp32_scales", {false, true}}}},
       {.name = "strides",
-       .summary = "the states as a view with poison in its gaps",
+       .summary = "the states as a view with NaN in its gaps",
        .prefers = {{"layout_of", tensor}, {"sequences", int64_t{2}}},
        .sweeps = {{"layout", as_words({"padded", "unaligned", "interleaved", "permuted"})}}},
       {.name = "far-strides",

@@ -138,7 +138,7 @@ std::optional<Complaint> judge_values(const std::vector<double>& given, const Un
       continue;
     if (!is_exact && std::abs(given[i] - exact) <= wanted.allowance(i)) continue;
     return Complaint{"dequantized", "is not what the codes stand for",
-                     fmt::format("row {}, column {}: {:.8g}, not {:.8g}", i / columns, i % columns,
+                     fmt::format("row {}, column {}: {:.9g}, not {:.9g}", i / columns, i % columns,
                                  given[i], exact)};
   }
   return std::nullopt;

@@ -215,7 +215,7 @@ std::optional<Complaint> compare_states(const QuantizedState& expected,
                                         const QuantizedState& stored, const StateShape& shape) {
   const auto differs = [](const char* tensor, const std::string& place, double got, double wanted) {
     return Complaint{tensor, "is wrong where every bit is defined",
-                     fmt::format("{}: {:.8g}, not {:.8g}", place, got, wanted)};
+                     fmt::format("{}: {:.9g}, not {:.9g}", place, got, wanted)};
   };
   if (const auto i = first_other(expected.scales, stored.scales))
     return differs("scales", fmt::format("group {}", *i), stored.scales[*i], expected.scales[*i]);

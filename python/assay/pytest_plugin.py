@@ -80,7 +80,7 @@ def kernel_test(
     own = loaded.families()
     chosen = [families] if isinstance(families, str) else list(families) or own
     if unknown := [name for name in chosen if name not in own]:
-        raise InputError(f"there is no family '{unknown[0]}': `assay list` shows them")
+        raise InputError(f"there is no family '{unknown[0]}': `assay list OP` shows them")
 
     @cache
     def whole() -> Report:

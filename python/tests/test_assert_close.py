@@ -27,7 +27,9 @@ def test_names_the_place_of_an_error_that_the_usual_tolerance_passes():
     wrong = o.clone()
     wrong[33, 1] *= 1.001
     torch.testing.assert_close(wrong, o, atol=1e-2, rtol=1e-2)
-    with pytest.raises(AssertionError, match=r"o is \d+ budgets off.*\n.*token 33.*head 1"):
+    with pytest.raises(
+        AssertionError, match=r"o is [\d.]+% off; rounding explains.*\n.*token 33.*head 1"
+    ):
         assay.assert_close(OP, arguments, (wrong, state), precision="fp32")
 
 

@@ -27,11 +27,12 @@ def save_inputs(path, **changes):
 def test_checks_the_built_in_kernels_within_a_minute_each(command):
     run = command("check", "--strict", "--json", "out/report.json")
     assert run.returncode == 0, run.stdout
-    assert "[0/" in run.stderr
+    assert run.stderr == ""
     document = json.loads(Path("out/report.json").read_text())
     assert (document["format"], document["version"]) == ("assay-report", 1)
     count = len(document["reports"])
     assert count >= 2
+    assert len(run.stdout.splitlines()) == count + 1 <= 80
     assert run.stdout.endswith(f"\n{count} of {count} kernels passed\n")
     for report in document["reports"]:
         assert report["status"] == "passed"
@@ -46,7 +47,10 @@ def test_the_last_line_names_the_kernels_that_failed(command):
 
 
 def test_lists_what_there_is(command):
-    listing = command("list").stdout
+    overview = command("list").stdout
+    assert "ncp.swiglu_backward" in overview
+    assert len(overview.splitlines()) <= 80
+    listing = command("list", "delta.prefill").stdout
     for name in ("delta.prefill", "slow-decay", "causal", "fla-product", KERNEL):
         assert name in listing
 

@@ -159,7 +159,7 @@ def test_assert_close_reads_after_the_work_on_the_callers_stream(library):
     side = library.stream()
     with side:
         out = written_late()
-    with pytest.raises(AssertionError, match="budgets off"):
+    with pytest.raises(AssertionError, match="rounding explains"):
         assay.assert_close("ncp.swiglu", inputs, out, precision="fp32")
     torch.cuda.synchronize()
 
@@ -185,5 +185,5 @@ def test_assert_close_takes_jaxs_arrays_from_the_gpu(jax):
     gate, up = jax.numpy.asarray(np.random.default_rng(0).random((2, 4, 8), "f"), "bfloat16")
     out = swiglu(jax.numpy, gate.astype("float32"), up.astype("float32")).astype("bfloat16")
     assay.assert_close("ncp.swiglu", {"gate": gate, "up": up}, out, precision="fp32")
-    with pytest.raises(AssertionError, match="budgets off"):
+    with pytest.raises(AssertionError, match="rounding explains"):
         assay.assert_close("ncp.swiglu", {"gate": up, "up": gate}, out, precision="fp32")

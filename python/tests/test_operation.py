@@ -178,7 +178,7 @@ def test_a_campaign_keeps_to_the_sizes_and_rounds_each_call_by_its_type(command)
 
 
 def test_the_command_finds_the_overflow_in_the_kda_example_and_replays_it(command):
-    flags = ["--op", "kda", "--family", "slow-decay", "--family", "strong-decay"]
+    flags = ["--op", "kda", "--family", "slow-decay", "--family", "strong-decay", "--verbose"]
     run = command("check", f"{KDA}:factored", *flags)
     assert run.returncode == 1, run.stderr
     assert "slow-decay         ok" in run.stdout
@@ -210,6 +210,6 @@ def test_a_plugin_gets_an_operation_from_the_environment(command, monkeypatch):
     flags = ["-shared", "-fPIC", f"-I{ROOT / 'core'}"]
     subprocess.run(["cc", *flags, "twice.c", "-o", "twice.so"], check=True)
     monkeypatch.setenv("ASSAY_IMPORT", "twice.py")
-    run = command("check", "twice.so")
+    run = command("check", "twice.so", "--verbose")
     assert "normal             ok" in run.stdout, run.stderr
     assert "strides            FAIL" in run.stdout

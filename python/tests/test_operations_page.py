@@ -11,7 +11,9 @@ def listed(command):
     pattern = r"^(\S+): (.*)\n(?:  .*\n)*?  presets\n((?:    .*\n)*)"
     return {
         name: (summary, re.findall(r"^    (\S+)", presets, re.MULTILINE))
-        for name, summary, presets in re.findall(pattern, command("list").stdout, re.MULTILINE)
+        for name, summary, presets in re.findall(
+            pattern, command("list", "-v").stdout, re.MULTILINE
+        )
     }
 
 
@@ -32,6 +34,6 @@ def test_the_page_has_each_operation_with_its_backward_and_its_presets(command):
         for name, (summary, presets) in operations.items()
         if name not in backward.values()
     ]
-    assert len(rows) + len(backward) == len(re.findall(r"^\S", command("list").stdout, re.M))
+    assert len(rows) + len(backward) == len(re.findall(r"^\S", command("list", "-v").stdout, re.M))
     page = (DOCS / "operations.md").read_text()
     assert re.findall(r"^\| `.*", page, re.MULTILINE) == rows, "\n".join(rows)

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -48,12 +49,15 @@ def test_a_browser_shows_where_the_error_starts_and_keeps_text_as_text(browser):
         return evaluate(f"[...document.querySelectorAll({selector!r})].map(x => x.{part})")
 
     assert texts("h2")[0].startswith("FAILED")
-    assert texts("pre") == [report.failures[0].command]
+    assert texts("pre") == [report.failures[0].command, f"python {report.failures[0].script}"]
     assert texts(".list td:nth-child(2)")[:2] == ["FAIL", "ok"]
     over = texts(".failure figure:first-of-type :is(td.h4, td.h5, td.h6)", "title")
     places = [(int(title.split("token ")[1].split(",")[0]), title) for title in over]
     assert 64 <= min(places)[0] < 128, places
     assert len(set(texts(".heat td", "computedStyleMap().get('background-color') + ''"))) > 1
+    assert texts(".failure figure:first-of-type .axis")[-1] == "token →"
+    assert texts(".failure figure:first-of-type .tick")[0] == "0"
+    assert texts(".failure .scale div")[:7] == ["0", "1", "2", "4", "8", "32", "256"]
     assert texts("section > figure")
     assert evaluate("performance.getEntriesByType('resource').length") == 0
     assert evaluate("document.documentElement.scrollWidth <= innerWidth")
@@ -122,7 +126,8 @@ def test_a_shell_replays_the_printed_command_whatever_the_names(command):
 def on_a_terminal(**variables):
     ours, theirs = pty.openpty()
     words = [sys.executable, "-m", "assay", "check", KERNEL, "--family", "options"]
-    environment = os.environ | {"TERM": "xterm", "NO_COLOR": ""} | variables
+    environment = os.environ | {"TERM": "xterm", "NO_COLOR": "", "PYTEST_CURRENT_TEST": ""}
+    environment |= variables
     subprocess.run(words, stdout=theirs, stderr=theirs, env=environment, check=True)
     output = b""
     while b"PASSED" not in output:
@@ -135,11 +140,26 @@ def on_a_terminal(**variables):
 def test_only_a_terminal_gets_colour_and_a_redrawn_line(command):
     shown = on_a_terminal()
     assert "\x1b[32mPASSED" in shown
-    assert "\r\x1b[K[1/" in shown
-    assert "\x1b[32m" not in on_a_terminal(NO_COLOR="1")
+    assert re.search(r"\r\x1b\[K.*\[#+ +\] 1/", shown)
+    assert "\x1b" not in on_a_terminal(NO_COLOR="1", PYTEST_CURRENT_TEST="a test")
     assert "\x1b" not in on_a_terminal(TERM="dumb")
     piped = command("check", KERNEL, "--family", "options")
     assert "\x1b" not in piped.stdout + piped.stderr
+
+
+def test_a_failure_is_printed_at_once_and_a_closed_pipe_costs_nothing():
+    wrong = ["--convention=epsilon=0.01", "--family=faint-rows", "--family=exact-swaps"]
+    words = [sys.executable, "-m", "assay", "check", KERNEL, *wrong, "--time=5m", "--json=r.json"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+        first = run.stdout.readline()
+        run.stdout.close()
+        is_running = run.poll() is None
+        run.terminate()
+        assert (is_running, run.stderr.read(), run.wait()) == (True, "", 1)
+    (failure,) = json.loads(Path("r.json").read_text())["reports"][0]["failures"]
+    assert first == f"FAIL delta.prefill  faint-rows  {failure['summary']}\n"
+    ratio = failure["relative_error"] / failure["rounding_error"]
+    assert ratio == pytest.approx(failure["budgets"])
 
 
 @pytest.mark.parametrize(
@@ -149,6 +169,7 @@ def test_only_a_terminal_gets_colour_and_a_redrawn_line(command):
         "replay",
         "fuzz",
         "merge",
+        "list",
         "probe",
         "reference",
         "power",
