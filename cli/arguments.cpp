@@ -82,6 +82,9 @@ void TargetArguments::declare(const Parser& command) {
   command.text("TARGET", address,
                "libmine.so[:kernel], package.module:function, file.py:function, or a built-in "
                "kernel. Default: the built-in kernels, on the GPU if there is one");
+  command.text("--reference", reference,
+               "A plain PyTorch function or module that defines the kernel, as file.py:name");
+  command.text("--example", example, "A function that returns the arguments of one call of it");
   command.text("--op", op, "The operation, such as delta.prefill");
   command.text("--like", like,
                "A preset: signature, domain and conventions. Or auto, to find them");
@@ -106,7 +109,9 @@ std::string TargetArguments::overrides() const {
     json = parse_json_object(read_text(declaration), declaration);
   }
   const std::map<std::string, std::string> texts{
-      {"op", op}, {"like", like}, {"precision", precision}, {"device", device}, {"arrays", arrays}};
+      {"op", op},           {"like", like},           {"reference", reference},
+      {"example", example}, {"precision", precision}, {"device", device},
+      {"arrays", arrays}};
   for (const auto& [key, text] : texts) {
     if (!text.empty()) json[key] = text;
   }
@@ -132,6 +137,8 @@ std::vector<std::string> TargetArguments::flags() const {
   };
   add("--op", {op});
   add("--like", {like});
+  add("--reference", {reference});
+  add("--example", {example});
   add("--precision", {precision});
   add("--device", {device});
   add("--arrays", {arrays});
@@ -145,15 +152,33 @@ std::vector<std::string> TargetArguments::flags() const {
 
 Paths TargetArguments::files() const {
   Paths paths{declaration};
-  const std::string source = address.substr(0, address.rfind(':'));
-  if (source.ends_with(".so") || source.ends_with(".py")) paths.emplace_back(source);
+  for (const std::string& each : {address, reference, example}) {
+    const std::string source = each.substr(0, each.rfind(':'));
+    if (source.ends_with(".so") || source.ends_with(".py")) paths.emplace_back(source);
+  }
   return paths;
+}
+
+std::string TargetArguments::reference_address() const {
+  const Json found = Json::parse(overrides()).value("reference", Json(""));
+  if (!found.is_string()) reject("reference must be an address, such as file.py:name");
+  return found;
 }
 
 std::vector<Target> TargetArguments::load_as_declared(const Host& host) const {
   // A Python target may bring its own operation.
   if (!op.empty() && is_native_address(address)) find_operation(op, operations());
   const std::string json = overrides();
+  const std::string defined_by = reference_address();
+  if (!defined_by.empty() && address.empty()) reject("name the kernel that the reference is for");
+  if (!defined_by.empty() && !host.load_kernel)
+    reject("--reference needs the `assay` command of the Python package");
+  // For a plugin, the reference is loaded for the sake of its operation.
+  Json described = Json::object();
+  if (!defined_by.empty() && is_native_address(address)) {
+    const Json own = Json::parse(host.load_kernel(defined_by, json).functions.declaration);
+    described = {{"op", own.at("op")}, {"device", own.at("device")}};
+  }
   std::vector<Kernel> kernels;
   if (address.empty()) {
     kernels = default_kernels(device);
@@ -172,7 +197,9 @@ std::vector<Target> TargetArguments::load_as_declared(const Host& host) const {
   for (const Kernel& kernel : kernels) {
     TargetArguments resolved = *this;
     if (is_auto(json)) resolved = with_loaders_choice(resolved, kernel);
-    targets.push_back(make_target(kernel, resolved.overrides()));
+    Json stated = Json::parse(resolved.overrides());
+    stated.update(described);
+    targets.push_back(make_target(kernel, stated.dump()));
     targets.back().flags = resolved.flags();
   }
   return targets;

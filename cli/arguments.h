@@ -17,6 +17,8 @@ struct TargetArguments {
   std::vector<std::string> flags() const;
   // What the flags name: the kernel's file, and the declaration's.
   Paths files() const;
+  // The address of the PyTorch reference, from the flag or the declaration. Empty if there is none.
+  std::string reference_address() const;
   // With no address, the built-in kernels: those for the GPU if there is one.
   // `--like auto` is resolved: the targets' flags name the conventions that were found.
   std::vector<Target> load(const Host& host, const IsolationArguments& isolation = {}) const;
@@ -27,6 +29,8 @@ struct TargetArguments {
   std::string op;
   std::string op_of_inputs;  // Chooses among several kernels, where `op` does not.
   std::string like;
+  std::string reference;
+  std::string example;
   std::string precision;
   std::string device;
   std::string variants;

@@ -69,7 +69,17 @@ std::vector<Entrant> entrants_of(const BenchArguments& arguments, const Host& ho
     other.address = arguments.against;
     add(other, "before");
   }
+  // With a reference, its flags describe every function that is timed.
+  TargetArguments alike = arguments.target;
+  alike.address = alike.reference_address();
+  const bool has_reference = !alike.address.empty();
+  if (has_reference) add(alike, "reference");
   for (const std::string& peer : arguments.peers) {
+    if (has_reference) {
+      alike.address = peer;
+      add(alike, "");
+      continue;
+    }
     const size_t split = peer.rfind('@');
     TargetArguments source;
     source.address = peer.substr(0, split);

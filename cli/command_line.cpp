@@ -10,6 +10,7 @@ namespace {
 
 constexpr const char* kExamples = R"(Examples:
   assay check                                     the built-in kernels
+  assay check mine.py:kernel --reference mine.py:plain --example mine.py:make_inputs
   assay check libmine.so                          every kernel in a plugin
   assay check mykernels.py:prefill --like fla     a Python function with FLA's signature
   assay fuzz libmine.so --time 10m                a longer search

@@ -9,6 +9,7 @@ assay_library(engine
           engine/property.cpp engine/rerun_properties.cpp engine/runner.cpp engine/script.cpp
           engine/shrink.cpp engine/slips.cpp engine/smaller.cpp engine/tally.cpp engine/tensor_spec.cpp
           engine/tester.cpp engine/values.cpp engine/variants.cpp engine/warm_up.cpp
+          engine/candidates.cpp engine/refusals.cpp
   PUBLIC assay::reference_base assay::report)
 
 assay_library(properties

@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS archive.cpp arrays.cpp kernel.cpp
                     launch.cpp module.cpp head_choice.cpp operation.cpp packed_format.cpp
-                    theory.cpp)
+                    reference_operation.cpp theory.cpp)
 assay_configure(_native)
 target_link_libraries(_native PRIVATE assay::cli assay::reference)
 target_sources(_native PRIVATE files.cpp scheme.cpp)

@@ -72,6 +72,16 @@ void store(nb::handle destination, nb::handle array, bool keeps_nan) {
                strides_of(view));
 }
 
+template <class Framework>
+nb::object shared(const Tensor& tensor) {
+  auto* held = new Tensor(tensor);
+  const nb::capsule owner(held,
+                          [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
+  const std::vector<size_t> shape(held->shape().begin(), held->shape().end());
+  return nb::cast(nb::ndarray<Framework>(held->bytes().data(), shape.size(), shape.data(), owner,
+                                         nullptr, dlpack_type(held->dtype())));
+}
+
 }  // namespace
 
 void define_arrays(nanobind::module_& module) {
@@ -93,12 +103,7 @@ Tensor to_tensor(const std::string& name, nb::handle array) {
 }
 
 nb::object to_numpy(const Tensor& tensor) {
-  auto* held = new Tensor(is_floating(tensor.dtype()) ? tensor.to(DType::fp64) : tensor);
-  const nb::capsule owner(held,
-                          [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
-  const std::vector<size_t> shape(held->shape().begin(), held->shape().end());
-  return nb::cast(nb::ndarray<nb::numpy>(held->bytes().data(), shape.size(), shape.data(), owner,
-                                         nullptr, dlpack_type(held->dtype())));
+  return shared<nb::numpy>(is_floating(tensor.dtype()) ? tensor.to(DType::fp64) : tensor);
 }
 
 TensorMap to_tensors(const nb::dict& arrays) {
@@ -114,6 +119,12 @@ nb::dict to_numpy(const TensorMap& tensors) {
   nb::dict arrays;
   for (const auto& [name, tensor] : tensors) arrays[name.c_str()] = to_numpy(tensor);
   return arrays;
+}
+
+nb::dict to_views(const TensorMap& tensors) {
+  nb::dict views;
+  for (const auto& [name, tensor] : tensors) views[name.c_str()] = shared<nb::array_api>(tensor);
+  return views;
 }
 
 Settings settings_of(const std::string& json) {

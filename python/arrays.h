@@ -20,6 +20,8 @@ nanobind::object to_view(const assay_tensor& tensor, bool on_gpu, int gpu_index)
 
 TensorMap to_tensors(const nanobind::dict& arrays);
 nanobind::dict to_numpy(const TensorMap& tensors);
+// These share the elements too, in their own types, as objects that from_dlpack takes.
+nanobind::dict to_views(const TensorMap& tensors);
 // Options cross as JSON.
 Settings settings_of(const std::string& json);
 

@@ -103,6 +103,10 @@ Kernel to_kernel(nb::handle python_kernel) {
   kernel.write_script = [binding](const std::filesystem::path& saved, const TensorFile& judged) {
     return write_script(*binding, saved, judged);
   };
+  kernel.returned_type = [binding](const std::string& output) {
+    const auto type = nb::cast<std::string>(binding->kernel.attr("returned_type")(output));
+    return type.empty() ? std::nullopt : std::optional(parse_dtype(type));
+  };
   return kernel;
 }
 

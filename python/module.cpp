@@ -215,6 +215,7 @@ NB_MODULE(_native, module) {
   define_ncp_model(module);
   define_ncp_table(module);
   define_packed_format(module);
+  define_reference_operation(module);
   define_scheme(module);
   define_theory(module);
 }

@@ -15,6 +15,7 @@ void define_ncp_checks(nanobind::module_& module);
 void define_ncp_model(nanobind::module_& module);
 void define_ncp_table(nanobind::module_& module);
 void define_packed_format(nanobind::module_& module);
+void define_reference_operation(nanobind::module_& module);
 void define_scheme(nanobind::module_& module);
 void define_theory(nanobind::module_& module);
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "assay/core/interruption.h"
+#include "assay/properties/engine/candidates.h"
 #include "assay/properties/engine/failure.h"
 #include "assay/properties/engine/heat_map.h"
 #include "assay/properties/engine/known_failures.h"
@@ -54,6 +55,14 @@ class Checker {
     const FailingCase smallest =
         options_.shrink ? shrink(tester_, source_, failing, seconds) : failing;
     Failure failure = write_up(tester_, source_, smallest, options_.failure_folder, &failing);
+    if (const Settings& knobs = smallest.test_case.recipe.knobs; knobs.has("candidate")) {
+      const int64_t number = knobs.integer("candidate");
+      const std::string name = number == candidate_.first
+                                   ? candidate_.second
+                                   : name_of_candidate(tester_, smallest.test_case, number)
+                                         .value_or(fmt::format("candidate {}", number));
+      failure.hints.insert(failure.hints.begin(), "under triton.autotune: " + name);
+    }
     if (options_.heat_maps && failing.finding.check == "verdict")
       failure.heat_maps = heat_maps_of(tester_, failing.test_case);
     if (options_.on_failure) options_.on_failure(failure);
@@ -112,6 +121,7 @@ class Checker {
     if (source_.keeps_variants()) warm(plan);
     bool ran = run_plan(plan);
     sweep_long_inputs(plan);
+    try_candidates();
     for (int64_t round = 1; ran && options_.seconds && !options_.one_round && !is_over(); ++round) {
       ran = run_plan(make_plan(source_, families_, round));
     }
@@ -152,11 +162,54 @@ class Checker {
       const auto& [recipe, with_properties] = plan.cases[i];
       if (has_failed(recipe.family)) continue;
       show(static_cast<int64_t>(i), std::ssize(plan.cases), recipe.family);
-      examine({.recipe = recipe, .calls = target_.operation().generate(recipe)}, with_properties);
+      examine_or_nearest(recipe, with_properties);
       ran = true;
     }
     ran_a_round_ = true;
     return ran;
+  }
+
+  Case case_of(const Recipe& recipe) const {
+    return {.recipe = recipe, .calls = target_.operation().generate(recipe)};
+  }
+
+  // A kernel that refuses a size must still meet the family's values.
+  void examine_or_nearest(const Recipe& recipe, bool with_properties) {
+    const Verdict verdict = examine(case_of(recipe), with_properties);
+    if (verdict.outcome != Outcome::declined || !verdict.offered) return;
+    for (const Recipe& nearer : nearer_the_example(target_.declaration, recipe)) {
+      if (is_over() || examine(case_of(nearer), with_properties, true).outcome != Outcome::declined)
+        return;
+    }
+  }
+
+  void try_candidates() {
+    std::vector<Case> cases;
+    for (const Recipe& recipe : candidate_cases_.recipes()) {
+      if (failures_ > 0 || is_over()) return;
+      cases.push_back(case_of(recipe));
+      if (!name_of_candidate(tester_, cases.front(), kTunersOwnRun)) return;
+    }
+    // A crash takes the name along with the worker, so it is asked for first.
+    const auto run = [&](int64_t number) {
+      const auto name = name_of_candidate(tester_, cases.front(), number);
+      if (!name) return false;
+      candidate_ = {number, *name};
+      for (Case& test_case : cases) {
+        if (failures_ > 0 || is_over()) return false;
+        show(0, 1, "other candidates of the tuner");
+        test_case.recipe.knobs.set("candidate", number);
+        examine(test_case, false);
+      }
+      return true;
+    };
+    if (cases.empty()) return;
+    int64_t count = 1;
+    while (run(count)) ++count;
+    run(kTunersOwnRun);
+    if (failures_ > 0) return;
+    tally_.note(fmt::format("{} candidates of triton.autotune were judged{}", count,
+                            is_over() ? " before the time was up" : ", and its own run"));
   }
 
   void sweep_long_inputs(const Plan& plan) {
@@ -184,17 +237,21 @@ class Checker {
     return true;
   }
 
-  void examine(const Case& test_case, bool with_properties) {
+  // A second try that is declined has been counted already.
+  Verdict examine(const Case& test_case, bool with_properties, bool is_second_try = false) {
     Scope scope{.all_properties = with_properties};
     if (failures_ == 0) scope.strictest_from = tally_.strictest();
     const Stopwatch watch;
-    const Verdict verdict = tester_.test(test_case, scope);
-    if (is_cut_short(verdict)) return;
+    Verdict verdict = tester_.test(test_case, scope);
+    if (is_cut_short(verdict) || (is_second_try && verdict.outcome == Outcome::declined))
+      return verdict;
     const std::string& family = test_case.recipe.family;
     const Finding& finding = verdict.finding;
     tally_.family(family).seconds += watch.seconds();
-    if (verdict.outcome == Outcome::failed && is_known(family, finding)) return;
+    if (verdict.outcome == Outcome::failed && is_known(family, finding)) return verdict;
     tally_.add(family, verdict);
+    if (verdict.outcome == Outcome::passed && options_.inputs.empty())
+      candidate_cases_.offer(target_.operation(), test_case.recipe);
     if (options_.heat_maps && verdict.outcome == Outcome::passed &&
         verdict.budgets > worst_budgets_) {
       worst_passed_ = test_case;
@@ -204,6 +261,7 @@ class Checker {
         kinds_.emplace(finding.check, finding.budgets > 0).second) {
       report_failure({test_case, finding});
     }
+    return verdict;
   }
 
   const Target& target_;
@@ -219,6 +277,8 @@ class Checker {
   std::set<std::pair<std::string, bool>> kinds_;
   bool ran_a_round_ = false;
   std::optional<WarmUpProcesses> warm_ups_;
+  CandidateCases candidate_cases_;
+  std::pair<int64_t, std::string> candidate_;  // The last that was tried, with its name.
   std::optional<Case> worst_passed_;
   double worst_budgets_ = 0;
 };

@@ -39,9 +39,16 @@ Names list_of_names(const Json& json, const char* key) {
 Settings plain_fields(const Json& json) {
   // Only the loader of Python functions reads those from "reference" on.
   const Names nested{"domain",  "conventions", "promises", "rounds", "reference",
-                     "example", "sizes",       "kinds",    "forms"};
-  Names known{"op",    "like", "device", "precision", "chunk_rows", "variants", "allocates_outputs",
-              "arrays"};
+                     "example", "sizes",       "kinds",    "forms",  "axes"};
+  Names known{"op",
+              "like",
+              "device",
+              "precision",
+              "chunk_rows",
+              "variants",
+              "allocates_outputs",
+              "arrays",
+              "has_candidates"};
   known.insert(known.end(), nested.begin(), nested.end());
   Settings fields;
   for (const auto& [key, value] : json.items()) {

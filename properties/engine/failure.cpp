@@ -59,7 +59,9 @@ Failure write_up(const Tester& tester, const RecipeSource& source, const Failing
   words.insert(words.end(), target.flags.begin(), target.flags.end());
   failure.command = shell_command(words);
   try {
-    failure.script = write_script(tester, failing, path);
+    // A script would leave the choice of a candidate to the tuner.
+    if (!test_case.recipe.knobs.has("candidate"))
+      failure.script = write_script(tester, failing, path);
   } catch (const InputError& error) {
     failure.hints.push_back(fmt::format("no script was written: {}", error.what()));
   }

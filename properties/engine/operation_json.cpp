@@ -108,9 +108,24 @@ Integers parse_sizes(const std::string& name, const Json& list) {
   return list.get<Integers>();
 }
 
+Axis following_axis(const std::string& symbol, const Json& json) {
+  const Json& formula = json.at("follows");
+  const Dims factors(formula.at("axes").get<Names>());
+  const int64_t times = formula.at("times");
+  const int64_t over = formula.at("over");
+  const int64_t plus = formula.at("plus");
+  if (over < 1) reject("{} cannot be divided by {}", symbol, over);
+  Axis axis{"", symbol, role_of(json.at("role"))};
+  axis.follows = [=](const Problem& problem) {
+    return static_cast<int64_t>(problem.count(factors)) * times / over + plus;
+  };
+  return axis;
+}
+
 Axis parse_axis(const Json& pair) {
-  const std::string name = checked_name(pair.at(0), "_");
   const Json& json = pair.at(1);
+  if (json.contains("follows")) return following_axis(pair.at(0), json);
+  const std::string name = checked_name(pair.at(0), "_");
   Axis axis{name, name};
   if (json.is_string()) {
     axis.role = role_of(json);
@@ -154,7 +169,8 @@ void require_consistent(const Operation& operation) {
     for (const std::string& symbol : spec.axes) {
       const bool is_length =
           std::ranges::all_of(symbol, [](char c) { return c >= '0' && c <= '9'; });
-      if (!is_length && operation.axis(symbol) == nullptr)
+      const bool is_open = spec.role == Role::output && symbol == "?";
+      if (!is_length && !is_open && operation.axis_of_symbol(symbol) == nullptr)
         reject("{} has the axis {}, which is no size", spec.name, symbol);
       if (spec.role != Role::output) given.insert(symbol);
     }
@@ -162,7 +178,7 @@ void require_consistent(const Operation& operation) {
   }
   for (const Axis& axis : operation.axes) given.insert(axis.factors.begin(), axis.factors.end());
   for (const Axis& axis : operation.axes) {
-    take(axis.name);
+    if (!axis.name.empty()) take(axis.name);
     if (!axis.is_derived() && !given.contains(axis.name))
       reject("no input has the axis {}", axis.name);
   }
@@ -188,7 +204,7 @@ void add_own_families(const Json& names, Operation& operation) {
 
 Operation operation_from_json(const std::string& json) try {
   const Json fields = parse_json_object(json, "the operation");
-  for (const char* key : {"inputs", "outputs", "dtypes"}) {
+  for (const char* key : {"inputs", "dtypes"}) {
     if (fields.at(key).empty()) reject("{} is empty", key);
   }
   const auto list = [&](const char* key) { return fields.value(key, Json::array()); };
@@ -213,7 +229,14 @@ Operation operation_from_json(const std::string& json) try {
   for (const Json& name : list("independent"))
     named(operation.axes, name, "independent", "size").role = AxisRole::independent;
   for (const Json& pair : list("options")) operation.options.push_back(parse_option(pair));
+  if (std::ranges::count(operation.tensors, Role::input, &TensorSpec::role) ==
+      std::ssize(operation.tensors)) {
+    reject("outputs is empty");
+  }
   require_consistent(operation);
+  operation.seconds_per_case = fields.value("seconds_per_case", operation.seconds_per_case);
+  operation.example = fields.value("example", Json::object()).get<Settings>();
+  if (fields.value("keeps_whole", false)) operation.own.cuts = [](const Call&) { return Cuts{}; };
   add_own_families(list("families"), operation);
   for (const Axis& axis : operation.axes) {
     // An axis of length 1 would hide its stride.

@@ -30,11 +30,12 @@ Tally::Tally(const Target& target, uint64_t seed)
               .seed = seed,
               .limit = kBudgetLimit} {
   const Declaration& declared = target.declaration;
+  if (!target.operation().example.empty()) refusals_.emplace();
   for (const Property& property : target.operation().properties) {
     const bool required = !property.needs_promise || declared.promises.contains(property.name);
     report_.properties.push_back({.name = property.name, .required = required});
   }
-  if (declared.class_follows_type)
+  if (declared.class_follows_type && target.operation().dtypes.size() > 1)
     note("no class is declared, so fp32 inputs are judged in class fp32");
   for (const std::string& text : target.operation().notes) note(text);
   for (const std::string& name : declared.precision.rounds)
@@ -54,7 +55,9 @@ FamilyResult& Tally::family(const std::string& name) {
 
 void Tally::add(const std::string& family_name, const Verdict& verdict) {
   FamilyResult& result = family(family_name);
-  if (verdict.offered) declines_.add(verdict.options, verdict.outcome == Outcome::declined);
+  const bool is_declined = verdict.outcome == Outcome::declined;
+  if (verdict.offered && !refusals_) declines_.add(verdict.options, is_declined);
+  if (verdict.offered && refusals_ && is_declined) refusals_->add(verdict.reason);
   switch (verdict.outcome) {
     case Outcome::passed:
       ++result.passed;
@@ -91,6 +94,8 @@ void Tally::run_out_of_time() {
 Report Tally::finish(double kernel_seconds) const {
   Report report = report_;
   report.extent.declines = declines_.total();
+  for (const std::string& text : refusals_.value_or(Refusals{}).notes())
+    report.notes.push_back(text);
   if (interrupted()) {
     report.complete = false;
     report.notes.emplace_back("the run was interrupted");

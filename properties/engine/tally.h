@@ -5,6 +5,7 @@
 
 #include "assay/core/stopwatch.h"
 #include "assay/properties/engine/declines.h"
+#include "assay/properties/engine/refusals.h"
 #include "assay/properties/engine/tester.h"
 #include "assay/report/report.h"
 
@@ -34,6 +35,7 @@ class Tally {
  private:
   Report report_;
   DeclineCounter declines_;
+  std::optional<Refusals> refusals_;  // In its place, for an operation with an example.
   PrecisionClass strictest_ = PrecisionClass::fp32;
   Stopwatch watch_;
 };

@@ -5,7 +5,8 @@ import signal
 import sys
 
 from assay import _evaluate, _native
-from assay._target import LAUNCHER, import_source, load
+from assay._addresses import import_source
+from assay._target import LAUNCHER, load
 
 
 def main() -> int:

@@ -22,13 +22,22 @@ class WrongResultError(Exception):
     """The function returned something other than the operation's outputs."""
 
 
+class RefusalError(NotImplementedError):
+    """The function refused a size or a layout that nobody had said it takes."""
+
+
 def is_decline(error: Exception) -> bool:
     """Whether the kernel's own code says, by `raise NotImplementedError`, that it lacks the case.
 
     PyTorch raises the same for an operator that lacks a type, and that is a crash.
     """
+    return isinstance(error, NotImplementedError) and is_deliberate(error)
+
+
+def is_deliberate(error: BaseException) -> bool:
+    """Whether it comes from a `raise` statement outside the array libraries."""
     last = error.__traceback__
-    if not isinstance(error, NotImplementedError) or last is None:
+    if last is None:
         return False
     while last.tb_next is not None:
         last = last.tb_next
@@ -70,13 +79,13 @@ def _type_name(array: Any) -> str:
     return _TYPE_NAMES.get(name, name)
 
 
-def _require_type(name: str, result: Any, view: Any, may_be_fp32: bool) -> None:
+def _require_type(name: str, result: Any, view: Any, others: Sequence[str]) -> None:
     dtype, shape = _native.type_of(view)
     if not hasattr(result, "shape"):
         raise WrongResultError(f"{name} is {type(result).__name__}, not {dtype} {shape}")
-    allowed = {dtype}
+    allowed = {dtype, *others}
     # NumPy has no bf16, and JAX by default no int64.
-    if may_be_fp32 or (dtype == "bf16" and isinstance(result, np.ndarray | np.generic)):
+    if dtype == "bf16" and isinstance(result, np.ndarray | np.generic):
         allowed.add("fp32")
     if dtype == "int64" and hasattr(result, "block_until_ready"):
         allowed.add("int32")
@@ -95,6 +104,9 @@ class HeldResults:
     def hold(self, results: Mapping[str, Any], views: Mapping[str, Any]) -> None:
         self._results = results
         self._types = {name: _native.type_of(view) for name, view in views.items()}
+
+    def type_of(self, name: str) -> str:
+        return _type_name(self._results[name]) if name in self._results else ""
 
     @contextmanager
     def watching(self, views: Mapping[str, Any]) -> Iterator[None]:
@@ -157,6 +169,6 @@ def _store(
             outputs[name] = views[name]
             results.setdefault(name, inputs[name])
     for name, view in outputs.items():
-        _require_type(name, results.get(name), view, name in operation["may_be_fp32"])
+        _require_type(name, results.get(name), view, operation["other_types"].get(name, ()))
         (framework.store_back if name in in_outs else framework.store)(view, results[name])
     held.hold({name: results[name] for name in output_names if name in views}, views)

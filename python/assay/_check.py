@@ -6,11 +6,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from assay import _native
+from assay._addresses import address_of
 from assay._sources import file_of
-from assay._target import LAUNCHER, PythonKernel, address_of, load
+from assay._target import (
+    LAUNCHER,
+    PythonKernel,
+    load,
+    reference_operation,
+    require_no_reference_keywords,
+)
+
+if TYPE_CHECKING:
+    from assay._torch_reference.operation import Operation
 
 PathLike = str | os.PathLike[str]
 
@@ -55,7 +65,7 @@ class Report:
 
 
 def _flags(declaration: Mapping[str, Any]) -> list[str]:
-    plain = ("op", "like", "precision", "device", "arrays")
+    plain = ("op", "like", "reference", "example", "precision", "device", "arrays")
     flags = [word for key in plain if key in declaration for word in (f"--{key}", declaration[key])]
     rest = {key: value for key, value in declaration.items() if key not in plain}
     return [*flags, "--declaration", json.dumps(rest)] if rest else flags
@@ -85,16 +95,43 @@ def as_json(declaration: Mapping[str, Any]) -> str:
         raise _native.InputError(f"the declaration must be plain data: {error}") from error
 
 
+def _by_address(stated: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
+    """The keywords as a command would have them, and whether another process could follow that."""
+    unknown = [*stated.get("extra_families", ())]
+
+    def address(thing: Any, placeholder: str) -> str:
+        if isinstance(thing, str | os.PathLike):
+            return os.fspath(thing)
+        if not (found := address_of(thing) if callable(thing) else ""):
+            unknown.append(placeholder)
+        return found or placeholder
+
+    plain = {key: x for key, x in stated.items() if key != "extra_families"}
+    for key in plain.keys() & {"reference", "example"}:
+        plain[key] = address(plain[key], key.upper())
+    if forms := plain.get("forms"):
+        forms = forms if isinstance(forms, list | tuple) else [forms]
+        plain["forms"] = [address(form, "FORM") for form in forms]
+    return plain, not unknown
+
+
 class Kernel:
     """A function or a TARGET, loaded once for any number of checks."""
 
     def __init__(
         self, kernel: Callable[..., Any] | PathLike, declaration: Mapping[str, Any]
     ) -> None:
-        self._overrides = as_json(declaration)
+        stated = {key: x for key, x in declaration.items() if x is not None}
+        self._operation = reference_operation(stated) if "reference" in stated else None
+        if self._operation is None:
+            require_no_reference_keywords(stated)
+        plain, self._can_be_launched = _by_address(stated)
+        self._overrides = as_json(plain)
         self._file = file_of(kernel) if callable(kernel) else None
         self._source: PythonKernel | str
-        if callable(kernel):
+        if self._operation is not None:
+            self._source = self._for_reference(kernel, self._operation)
+        elif callable(kernel):
             self._source = PythonKernel(kernel, self._overrides, address_of(kernel))
         elif _native.is_native_address(address := os.fspath(kernel)):
             self._source = address
@@ -103,10 +140,25 @@ class Kernel:
         if declaration.get("like") == "auto":
             self._overrides = _probed(self._source, self._overrides)
 
+    def _for_reference(
+        self, kernel: Callable[..., Any] | PathLike, operation: "Operation"
+    ) -> PythonKernel | str:
+        address = address_of(kernel) if callable(kernel) else os.fspath(kernel)
+        if callable(kernel) or not _native.is_native_address(address):
+            return PythonKernel(operation.kernel_of(kernel), self._overrides, address, operation)
+        operation.register()
+        return address
+
+    def _declared(self) -> str:
+        if self._operation is None:
+            return self._overrides
+        self._operation.register()
+        return json.dumps(json.loads(self._overrides) | self._operation.declaration())
+
     def families(self) -> list[str]:
         if isinstance(self._source, PythonKernel):
             return self._source.families
-        return list(json.loads(_native.resolve(self._overrides, self._source))["families"])
+        return list(json.loads(_native.resolve(self._declared(), self._source))["families"])
 
     def check(
         self,
@@ -123,14 +175,16 @@ class Kernel:
         given = {name: value for name, value in settings.items() if value is not None}
         document, text = _native.check(
             self._source,
-            self._overrides,
+            self._declared(),
             _flags(json.loads(self._overrides)),
             json.dumps(given, default=os.fspath),
             families,
             inputs,
             dict(known),
-            LAUNCHER if warm_up else [],
+            LAUNCHER if warm_up and self._can_be_launched else [],
         )
+        if self._operation is not None:
+            self._operation.forget()
         details = json.loads(document)["reports"][0]
         found = [
             Failure(**{part.name: failure[part.name] for part in fields(Failure)})
@@ -142,6 +196,8 @@ class Kernel:
 def check(
     kernel: Callable[..., Any] | PathLike,
     *,
+    reference: Callable[..., Any] | PathLike | None = None,
+    example: Any = None,
     inputs: PathLike | Sequence[PathLike] = (),
     families: str | Sequence[str] = (),
     seed: int = 0,
@@ -157,15 +213,22 @@ def check(
 ) -> Report:
     """Judges a function, or any TARGET that the command takes.
 
-    `declaration` says what the kernel is: `op` or `like`, and any of `precision`, `device`,
-    `domain`, `conventions`, `promises`, `rounds`, `chunk_rows`, `variants` and `arrays`.
-    `like="auto"` finds the conventions by probing. The other arguments are the flags of
-    `assay check`; `failures=None` saves nothing.
+        report = assay.check(kernel, reference=plain, example=(x, weight, 1e-5))
+
+    `reference` is a plain PyTorch function or module that defines the kernel, and `example` the
+    arguments of one call: a tuple, a dict, or a function that returns one. Sizes and values are
+    inferred from them. The keywords `axes`, `sizes`, `kinds`, `forms` and `extra_families` override
+    that, as docs/any-operation.md shows.
+
+    `declaration` says what the kernel is: with no reference its `op` or `like`, and any of
+    `precision`, `device`, `domain`, `conventions`, `promises`, `rounds`, `chunk_rows`, `variants`
+    and `arrays`. `like="auto"` finds the conventions by probing. The other arguments are the flags
+    of `assay check`; `failures=None` saves nothing.
 
     Raises InputError for bad input. An exception in the kernel is a failure in the report.
     """
     settings = {"seed": seed, "seconds": seconds, "huge": huge, "strict": strict}
     outputs = {"failures": failures or "", "html": html, "junit": junit, "verbose": verbose or None}
-    return Kernel(kernel, declaration).check(
+    return Kernel(kernel, {"reference": reference, "example": example, **declaration}).check(
         settings | outputs, _as_list(families), known=known or {}, inputs=_as_list(inputs)
     )

@@ -1,51 +1,74 @@
 """Python functions as kernels for the engine."""
 
-import importlib
 import importlib.util
 import json
-import os
 import sys
-from collections.abc import Callable
-from functools import partial, reduce
-from pathlib import Path
-from types import ModuleType
-from typing import Any
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 from assay import _autograd, _call, _decode, _delta, _frameworks, _native, _ncp_adapters
+from assay._addresses import finder
+from assay._autotune import Candidates
 from assay._guess import guess_declaration
 from assay._native import InputError
 from assay._own_kernels import on_own_kernels
 from assay._script import Subject, script_for
 from assay._signature import parameters_of
 
+if TYPE_CHECKING:
+    from assay._torch_reference.operation import Operation
+
+_Adapt = Callable[[Callable[..., Any]], Callable[[dict[str, Any]], Any]]
 LAUNCHER = [sys.executable, "-m", "assay"]
 
 
 class PythonKernel:
     """What the engine calls. `overrides` is the JSON that declares the function."""
 
-    def __init__(self, function: Callable[..., Any], overrides: str, address: str) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        overrides: str,
+        address: str,
+        operation: "Operation | None" = None,
+    ) -> None:
+        """`operation` is for a function that is judged against a reference."""
         stated = json.loads(overrides)
         guessed = {}
-        if stated.get("like") == "auto":
+        if operation is not None:
+            operation.register()
+            guessed = operation.declaration()
+        elif stated.get("like") == "auto":
             del stated["like"]
             guessed = guess_declaration(function, op_is_stated="op" in stated)
         resolved = json.loads(_native.resolve(json.dumps(guessed | stated)))
         self.address = address
         self.name = address or getattr(function, "__qualname__", type(function).__name__)
-        own: dict[str, Any] = {"allocates_outputs": True, **guessed}
+        own: dict[str, Any] = {"allocates_outputs": True, "has_candidates": True, **guessed}
         if resolved["op"] == "delta.decode":
             own["domain"] = _decode.domain_of(resolved["like"], function)
         elif resolved["like"] == "transformers" and "cu_seqlens" in parameters_of(function):
             own["domain"] = {"packed": [False, True]}
-        elif not resolved["like"]:
+        elif not resolved["like"] and resolved["on_request"]:
             asked = resolved["on_request"].keys() & parameters_of(function)
             knobs = [resolved["on_request"][parameter] for parameter in asked]
             own["domain"] = {knob: resolved["choices"][knob] for knob in knobs}
         self.declaration = json.dumps(own)
         self.families: list[str] = resolved["families"]
         self._resolved = resolved
-        self._function = _adapted(on_own_kernels(function, resolved["device"]), resolved)
+        resolved["other_types"] = {name: ["fp32"] for name in resolved["may_be_fp32"]}
+        if operation is None:
+            adapt: _Adapt = partial(_adapted, resolved=resolved)
+            self._function = adapt(on_own_kernels(function, resolved["device"]))
+        else:
+            from assay._torch_reference.kernel import AdaptedKernel
+
+            adapt = partial(AdaptedKernel, operation=operation, is_recorded=True)
+            self._function = AdaptedKernel(function, operation)
+            resolved["other_types"] = operation.other_types()
+        self._candidates = Candidates()
         needs_torch = f"the preset {resolved['like']}" if resolved["like"] else ""
         if _takes_autograd(function, resolved["op"], resolved["like"]):
             needs_torch = "autograd"
@@ -59,7 +82,7 @@ class PythonKernel:
             address=address,
             arrays=self._framework.module,
             operation=resolved,
-            adapt=partial(_adapted, resolved=resolved),
+            adapt=adapt,
         )
 
     def start_job(self) -> None:
@@ -68,8 +91,12 @@ class PythonKernel:
 
     def run(self, views: dict[str, Any], options: dict[str, float], stream: int) -> None:
         timing = bool(options.pop("timing", False))
+        candidate = int(options.pop("candidate", 0))
+        if candidate < 0:
+            raise NotImplementedError(self._candidates.name_of(-candidate) or "none")
         typed = {name: self._typed(name, number) for name, number in options.items()}
-        with self._framework.working_on(stream):
+        tuning = nullcontext() if timing else self._candidates.choosing(candidate)
+        with self._framework.working_on(stream), tuning:
             store = _call.call(
                 self._framework, self._held, self._function, views, typed, self._resolved, timing
             )
@@ -84,6 +111,12 @@ class PythonKernel:
         if store is not None:
             with self._framework.working_on(stream):
                 store()
+
+    def returned_type(self, output: str) -> str:
+        """Empty unless the last call returned it in 16 bits, which the operation leaves open."""
+        found = self._held.type_of(output)
+        is_open = found in self._resolved["other_types"].get(output, ())
+        return found if is_open and found in ("bf16", "fp16") else ""
 
     def _typed(self, option: str, number: float) -> Any:
         if option in self._resolved["words"]:
@@ -131,64 +164,38 @@ def _adapted(
     return partial(_autograd.gradients_of, call, results, resolved["outputs"])
 
 
-def _import(source: str) -> ModuleType:
-    if not source.endswith(".py"):
-        # As `python -m` does, and the `assay` script would not.
-        if os.getcwd() not in sys.path:
-            sys.path.append(os.getcwd())
-        return importlib.import_module(source)
-    path = Path(source).resolve()
-    if not path.is_file():
-        raise FileNotFoundError("there is no such file")
-    name = path.stem if path.stem not in sys.modules else f"_assay_target_{path.stem}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None
-    assert spec.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    sys.path.insert(0, str(path.parent))
-    spec.loader.exec_module(module)
-    return module
+def reference_operation(stated: Mapping[str, Any]) -> "Operation":
+    """The operation that the keyword `reference` gives, with those that go with it."""
+    if importlib.util.find_spec("torch") is None:
+        raise InputError("a reference needs PyTorch, which is not installed")
+    from assay._torch_reference.operation import Operation
+
+    return Operation(stated)
 
 
-def import_source(source: str) -> ModuleType:
-    """From "package.module" or "file.py"."""
-    try:
-        return _import(source)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"cannot import {source}: {type(error).__name__}: {error}") from error
+@cache
+def _shared_operation(overrides: str) -> "Operation":
+    """A command may load several kernels to compare, which must have one operation."""
+    return reference_operation(json.loads(overrides))
 
 
 def load(address: str, overrides: str) -> PythonKernel:
     """From "package.module:function" or "file.py:function"."""
     stated = json.loads(overrides)
+    if "reference" in stated:
+        operation = _shared_operation(overrides)
+        return PythonKernel(operation.kernel_of(address), overrides, address, operation)
+    require_no_reference_keywords(stated)
     may_bring_its_op = "op" in stated and stated["op"] not in _native.operations()
     if stated.get("like") != "auto" and not may_bring_its_op:
         _native.resolve(overrides)  # A mistake here should not wait for a slow import.
-    source, _, name = address.rpartition(":")
-    if not source or not name:
-        raise InputError(
-            f"'{address}' names no function: write module:function or file.py:function"
-        )
-    module = import_source(source)
-    try:
-        function = reduce(getattr, name.split("."), module)
-    except AttributeError as error:
-        raise InputError(f"{source} has no {name}") from error
+    function = finder()(address)
     if not callable(function):
         raise InputError(f"{address} is a {type(function).__name__}, not a function")
     return PythonKernel(function, overrides, address)
 
 
-def address_of(function: Callable[..., Any]) -> str:
-    """An address at which another process finds this very function, or "" if there is none."""
-    module = sys.modules.get(getattr(function, "__module__", ""))
-    if module is None or module.__name__ == "__main__":
-        return ""
-    name = getattr(function, "__name__", "")
-    if not name:  # The `kernels` package leaves an object in the function's place.
-        name = next((key for key, value in vars(module).items() if value is function), "")
-    if getattr(module, name, None) is not function:
-        return ""
-    file = getattr(module, "__file__", None)
-    # A file outside any package may be importable only by this process, as pytest's files are.
-    return f"{file}:{name}" if file and not module.__package__ else f"{module.__name__}:{name}"
+def require_no_reference_keywords(stated: Mapping[str, Any]) -> None:
+    for keyword in ("example", "axes", "sizes", "kinds", "forms", "extra_families"):
+        if keyword in stated:
+            raise InputError(f"{keyword} goes with a reference, and none is given")

@@ -70,6 +70,7 @@ def kernel_test(
 ) -> Callable[..., None]:
     """Returns a test function, to be given a name that pytest collects.
 
+        test_norm = assay.kernel_test(my_norm, reference=plain, example=make_inputs)
         test_prefill = assay.kernel_test(my_kernel, like="fla")
 
     The arguments are those of `assay.check`. A family outside the kernel's domain is skipped. So is

@@ -48,7 +48,9 @@ def unpack(page):
     return script, shown
 
 
-@pytest.mark.parametrize("page", ["quickstart", "testing", "own-operation", "reports"])
+@pytest.mark.parametrize(
+    "page", ["quickstart", "testing", "any-operation", "own-operation", "reports"]
+)
 def test_a_pages_examples_run(page):
     script, shown = unpack(page)
     assert script

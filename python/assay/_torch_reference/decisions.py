@@ -1,0 +1,129 @@
+"""Steps whose result jumps: comparisons, choices of a largest element, and quantising.
+
+A kernel whose operand is within the limit of the truth may fall on the other side of a jump. So
+that such an element is never held against it, some model must fall there too. Chance would not see
+to that. A model therefore starts from the truth's operand, and moves it by the limit times its own
+error, up or down.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from assay._torch_reference.aten import names_in
+from assay._torch_reference.rounding import ROUNDOFF, Rounding
+from assay._torch_reference.shadows import VARIES
+
+if TYPE_CHECKING:
+    from assay._torch_reference.arithmetic import Step
+
+_LIMIT = 8
+_COMPARISONS = frozenset(("lt", "le", "gt", "ge"))
+_TO_WHOLE = frozenset(("round", "floor", "ceil", "trunc"))
+_CHOICES = names_in("""
+    argmax argmin max min topk sort kthvalue median cummax cummin max_pool2d_with_indices
+    max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d
+""")
+# The position of the operand whose sign decides a gradient.
+_KINKS = {"relu": 0, "sign": 0, "sgn": 0, "leaky_relu_backward": 1, "_prelu_kernel_backward": 1}
+_CASTS = {"_to_copy": 0, "copy": 1}
+_ALL = _COMPARISONS | _TO_WHOLE | _CHOICES | _KINKS.keys() | _CASTS.keys()
+
+
+def _is_fp8(dtype: torch.dtype | None) -> bool:
+    return dtype is not None and dtype.is_floating_point and dtype.itemsize == 1
+
+
+def _position(step: Step) -> int:
+    name = step.call.operator.name
+    return _KINKS.get(name, _CASTS.get(name, 0))
+
+
+def operand_of(step: Step) -> Tensor | None:
+    """What decides the step's result, or None if it is no such step."""
+    call, name = step.call, step.call.operator.name
+    if name not in _ALL or not step.traits & VARIES:
+        return None
+    if name in _COMPARISONS:
+        return call.args[0] - call.args[1]
+    if name in _CASTS and not _is_fp8(step.dtype):
+        is_whole = step.dtype is not None and not step.dtype.is_floating_point
+        if not is_whole or step.dtype in (torch.bool, torch.complex64, torch.complex128):
+            return None
+    if name in ("max", "min", "median") and call["dim"] is None:
+        return None
+    operand = call.args[_position(step)]
+    return operand if operand.is_floating_point() else None
+
+
+def quantised(step: Step, result: Any) -> Any:
+    """A cast to 8 bits is no rounding that a kernel might spare itself. It is the operation."""
+    if step.call.operator.name in _CASTS and _is_fp8(step.dtype):
+        return result.copy_(result.to(step.dtype))
+    return result
+
+
+def _slack(operand: Tensor, truth: Tensor) -> Tensor:
+    return ((operand - truth).abs() * _LIMIT).nan_to_num(0, 0, 0)
+
+
+def _fp32_slack(operand: Tensor, truth: Tensor) -> Tensor:
+    """Under coarser rounding many elements cross a jump, and the models show that unaided."""
+    scale = truth.nan_to_num(0, 0, 0).square().mean().sqrt()
+    slack = _slack(operand, truth)
+    return torch.minimum(slack, slack / _LIMIT + 64 * ROUNDOFF * scale)
+
+
+def _chosen(step: Step, operand: Tensor, truth: Tensor, rounding: Rounding) -> Any:
+    call = step.call
+    slack = _slack(operand, truth)
+    if not call["stable"]:  # Which of two equal elements comes first is then open too.
+        slack = slack + (truth.abs() * 2.0**-40).nan_to_num(0, 0, 0) + 2.0**-200
+    moved = call.run({0: truth + slack * rounding.opposed(truth)})
+    if isinstance(moved, Tensor):
+        return moved
+    found = call.run()[0], moved[1]
+    if call["sorted"] is False:
+        return tuple(x.roll(rounding.model % 2, call["dim"]) for x in found)
+    return found
+
+
+def _compared(step: Step, difference: Tensor, truth: Tensor, rounding: Rounding) -> Tensor:
+    a, b = step.call.args[:2]
+    # An element that is compared with a copy of itself is equal to it in any kernel.
+    slack = _fp32_slack(difference, truth) + 4 * ROUNDOFF * a.abs() * (truth != 0)
+    if not isinstance(b, Tensor):  # PyTorch rounds the number to the tensor's type.
+        slack += 2 * abs(torch.tensor(float(b), dtype=step.sources[0].dtype).item() - b)
+    if torch._C._current_autograd_node() is not None:
+        slack += 2.0**-200  # At the very kink of a clamp, the slope of either side is right.
+    moved = truth + rounding.direction * slack
+    compared = getattr(torch, step.call.operator.name)(moved, 0)
+    return torch.where(moved.isfinite(), compared, step.call.run())
+
+
+def decide(step: Step, operand: Tensor, truth: Tensor, rounding: Rounding) -> Any:
+    call, name = step.call, step.call.operator.name
+    if name in _CHOICES:
+        return _chosen(step, operand, truth, rounding)
+    if name in _COMPARISONS:
+        return _compared(step, operand, truth, rounding)
+    if name in _KINKS:
+        slack = _fp32_slack(operand, truth)
+        moved = torch.where(truth.abs() < slack, rounding.direction * slack, operand)
+        return call.run({_position(step): moved.float()})
+    slack = _slack(operand, truth) + (4 * ROUNDOFF * truth.abs()).nan_to_num(0, 0, 0)
+    return quantised(step, call.run({_position(step): truth + rounding.direction * slack}))
+
+
+def is_settled(step: Step, truth: Tensor) -> bool:
+    """Whether this step only changes the type of what an earlier one has made whole."""
+    name = step.call.operator.name
+    makes_whole = name in _TO_WHOLE or (name in _CASTS and not _is_fp8(step.dtype))
+    return makes_whole and bool((truth == truth.round()).all())
+
+
+def settled(step: Step, operand: Tensor) -> Any:
+    return step.call.run({_position(step): operand.round()})

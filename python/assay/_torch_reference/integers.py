@@ -1,0 +1,114 @@
+"""Which values an input of integers may take. A wrong guess here would crash a correct kernel."""
+
+import math
+from collections.abc import Collection
+
+import torch
+from torch import Tensor
+
+from assay._torch_reference.kinds import Draw, Kind, Lengths, Shape, mask_kind, resampled
+
+
+class NoValuesError(Exception):
+    """No values of this kind fit these sizes."""
+
+
+def _offsets(total: int, share_with_empties: float) -> Draw:
+    def draw(shape: Shape, lengths: Lengths) -> Tensor:
+        end, cuts = lengths(total), shape[0] - 2
+        if cuts < 0:
+            raise NoValuesError("offsets need a start and an end")
+        inner = torch.randperm(max(end - 1, 0))[:cuts] + 1
+        if len(inner) < cuts or torch.rand(()) < share_with_empties:
+            inner = torch.randint(end + 1, (cuts,))
+            inner[:1] = inner[-1:] if cuts > 1 else 0
+        return torch.cat([torch.tensor([0]), inner.sort().values, torch.tensor([end])])
+
+    return draw
+
+
+def _counts(total: int, share_with_empties: float) -> Draw:
+    offsets = _offsets(total, share_with_empties)
+    return lambda shape, lengths: offsets((shape[0] + 1,), lengths).diff()
+
+
+def _positions(start: int) -> Draw:
+    return lambda shape, _: (start + torch.arange(shape[-1])).expand(shape).clone()
+
+
+def _indices(example: Tensor, bounds: Collection[int], distinct: bool, ignored: set[int]) -> Draw:
+    """`ignored` has the values that stand for no index."""
+    is_sorted = example.dim() > 0 and example.numel() >= 8 and bool((example.diff() >= 0).all())
+
+    def draw(shape: Shape, lengths: Lengths) -> Tensor:
+        bound, count = min(map(lengths, bounds)), math.prod(shape)
+        bound = min(bound, torch.iinfo(example.dtype).max)
+        if distinct and count <= bound:
+            values = torch.randperm(bound)[:count].view(shape)
+        elif distinct and len(shape) > 1 and shape[-1] <= bound and not _is_distinct(example):
+            values = torch.rand(*shape[:-1], bound).argsort()[..., : shape[-1]]
+        elif distinct:
+            raise NoValuesError(f"there are no {count} different indices below {bound}")
+        else:
+            values = torch.randint(bound, shape)
+            ends = torch.rand(shape)  # The first and the last are where kernels slip.
+            values = values.masked_fill(ends < 0.05, 0).masked_fill(ends > 0.95, bound - 1)
+        values = values.sort().values if is_sorted else values
+        for value in ignored:
+            values = values.masked_fill(torch.rand(shape) < 0.2, value)
+        return values
+
+    return draw
+
+
+def _is_distinct(x: Tensor) -> bool:
+    return bool(x[x >= 0].unique().numel() == (x >= 0).sum())
+
+
+def _rows_are_distinct(x: Tensor) -> bool:
+    return x.dim() > 1 and x.shape[-1] > 1 and bool((x.sort().values.diff() != 0).all())
+
+
+def integer_kind(
+    example: Tensor,
+    lengths: Collection[int],
+    indexed: Collection[int],
+    may_say_where_to_write: bool,
+    integers: Collection[int],
+) -> Kind:
+    """`lengths` are all those of the example, and `indexed` those that this input indexes."""
+    x = example.cpu()
+    if x.dtype == torch.bool and x.numel():
+        return mask_kind(x)
+    if not x.numel() or (x.element_size() < 4 and not indexed):
+        return Kind("codes", resampled(x))
+    low, high = int(x.min()), int(x.max())
+    if x.dim() == 1 and low == 0 < high and high in lengths and (x.diff() >= 0).all():
+        return Kind("offsets", _offsets(high, 0.25), _offsets(high, 0), exact_length=high)
+    counts_up = x.dim() and x.shape[-1] >= 4 and bool((x == _positions(low)(x.shape, int)).all())
+    if counts_up and not (indexed and may_say_where_to_write):
+        return Kind("positions", _positions(low))
+    if indexed:
+        ignored = {int(v) for v in x[(x < 0) | (x >= min(indexed))].unique()[:4]}
+        ignored |= {value for value in integers if value == -100}
+        distinct = may_say_where_to_write and (_is_distinct(x) or _rows_are_distinct(x))
+        return Kind("indices", _indices(x, indexed, distinct, ignored))
+    if x.dim() == 1 < x.numel() and low >= 0 and (total := int(x.sum())) in lengths and high > 1:
+        return Kind("counts", _counts(total, 0.25), _counts(total, 0), exact_length=total)
+    if (low, high) == (0, 1) and x.numel() >= 8:
+        return mask_kind(x)
+    # They may be indices or lengths that the reference reads one by one, so none may outgrow an
+    # axis that holds it in the example.
+    above = [length for length in lengths if length > high]
+    if may_say_where_to_write and above and _is_distinct(x):
+        return Kind("indices", _indices(x, [min(above)], True, {low} if low < 0 else set()))
+    values = resampled(x)
+
+    def draw(shape: Shape, now: Lengths) -> Tensor:
+        ends = [now(length) - (length > high) for length in lengths if length >= high]
+        top = min(ends, default=high)
+        if top < low:
+            raise NoValuesError(f"an axis is shorter than {low}, the least value in the example")
+        return values(shape, now).clamp(max=min(top, high))
+
+    return Kind("integers as in the example", draw)

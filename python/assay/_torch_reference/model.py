@@ -1,0 +1,173 @@
+"""An honest model: the reference's own steps in fp32, rounding wherever the class allows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import get_decompositions
+
+from assay._torch_reference import decisions, sums
+from assay._torch_reference.arithmetic import Arithmetic, Step
+from assay._torch_reference.aten import (
+    MOVES,
+    PRODUCTS,
+    SOFTMAXES,
+    Call,
+    is_real,
+    names_in,
+    operator_of,
+    tensors_in,
+)
+from assay._torch_reference.functions import FUNCTIONS, approximate
+from assay._torch_reference.modes import DispatchMode
+from assay._torch_reference.recurrence import Decays
+from assay._torch_reference.rounding import NARROW_TYPES, Rounding
+from assay._torch_reference.shadows import (
+    EXPONENT,
+    INPUT,
+    NARROW,
+    STATISTIC,
+    VARIES,
+    Shadow,
+)
+
+# A compound call would hide its sums and what cancels in it, so a model takes it step by step.
+_COMPOUND = get_decompositions(
+    [
+        getattr(torch.ops.aten, name)
+        for name in names_in("""
+            native_layer_norm native_layer_norm_backward native_group_norm
+            native_group_norm_backward native_batch_norm native_batch_norm_backward
+            _fused_rms_norm_backward nll_loss_forward nll_loss2d_forward mse_loss mse_loss_backward
+            smooth_l1_loss huber_loss binary_cross_entropy binary_cross_entropy_with_logits
+            glu_backward addcmul addcdiv lerp linalg_cross
+        """)
+        if hasattr(torch.ops.aten, name)
+    ]
+)
+_RULES = {
+    **dict.fromkeys(PRODUCTS, sums.product),
+    **dict.fromkeys(sums.SUMS, sums.total),
+    **dict.fromkeys(SOFTMAXES, sums.softmax),
+    "_softmax_backward_data": sums.softmax_backward,
+    "_log_softmax_backward_data": sums.log_softmax_backward,
+}
+
+
+class Model(Arithmetic):
+    wide = torch.float32
+
+    def __init__(self, rounding: Rounding, truth: Arithmetic, tokens: list[int]) -> None:
+        """`tokens` has the length of each axis that the reference loops over."""
+        super().__init__()
+        self._rounding = rounding
+        self._truths: Iterator[Tensor] = iter(truth.decided)
+        # The first two models settle most cases. The others spend more to miss nothing.
+        self._is_thorough = rounding.model >= 2
+        self._decays = Decays(tokens, rounding) if tokens and self._is_thorough else None
+
+    def rounded(self, values: Tensor, dtype: torch.dtype, traits: int) -> Tensor:
+        # A loop's state is no different from any other step, so the loosest class rounds them all.
+        is_activation = traits & NARROW and not traits & (STATISTIC | EXPONENT)
+        if self._rounding.level == "narrow-state" and is_activation and dtype not in NARROW_TYPES:
+            dtype = self._rounding.input_type
+        return self._rounding.to_type(values, dtype)
+
+    def start_backward(self, saved: list[Shadow], largest_output: int) -> None:
+        """A kernel may save an activation in the input type, but not a statistic."""
+        if self._rounding.input_type not in NARROW_TYPES:
+            return
+        inputs = [x.length for x in saved if x.traits & INPUT and x.traits & NARROW]
+        least = min(largest_output, max(inputs, default=0))
+        for shadow in saved:
+            is_activation = not shadow.traits & (INPUT | STATISTIC | EXPONENT)
+            if is_activation and shadow.traits & NARROW and shadow.length >= least:
+                shadow.values.copy_(self._rounding.saved(shadow.values))
+
+    def compute(self, step: Step) -> Any:
+        operand = decisions.operand_of(step)
+        if operand is None:
+            return self.continuous(step)
+        truth = next(self._truths, None)
+        # After another branch than the truth's there is nothing to compare with.
+        if truth is not None and truth.shape == operand.shape:
+            if decisions.is_settled(step, truth):
+                return decisions.settled(step, operand)
+            if self._is_thorough:
+                return decisions.decide(step, operand, truth, self._rounding)
+        return decisions.quantised(step, step.call.run())
+
+    def continuous(self, step: Step) -> Any:
+        call, name = step.call, step.call.operator.name
+        reals = [x for x in call.tensors() if is_real(x)]
+        if name in MOVES or not reals or call.operator.in_place or call.operator.outs:
+            return decisions.quantised(step, call.run())
+        if any(x.is_complex() for x in reals):
+            return self._unknown(step)
+        if rule := _RULES.get(name):
+            return rule(step, self._rounding)
+        if compound := _COMPOUND.get(call.op):
+            with _StepByStep(self, step.traits & VARIES):
+                return compound(*call.args, **call.kwargs)
+        if name in FUNCTIONS:
+            if name == "exp" and self._decays and step.traits & VARIES:
+                call.args[0] = self._decays.log_gate(call.args[0])
+            return approximate(call, self._rounding, self._is_thorough)
+        if not call.operator.is_pointwise:
+            return self._unknown(step)
+        result = self._multiplied(step) if name == "mul" else call.run()
+        if not isinstance(result, Tensor) or result.dtype != self.wide:
+            return result
+        if name in ("add", "sub", "rsub"):
+            result = self._added(step, result)
+        is_fp32 = step.dtype not in NARROW_TYPES
+        return self._rounding.last_place(result) if self._is_thorough and is_fp32 else result
+
+    def _added(self, step: Step, total: Tensor) -> Tensor:
+        rounding, (a, b) = self._rounding, step.call.args[:2]
+        if rounding.model == 1 and rounding.level != "fp32":
+            return total
+        a, b = (x if isinstance(x, Tensor) else total.new_full((), x) for x in (a, b))
+        if (alpha := step.call["alpha"]) not in (None, 1):
+            a, b = (a * alpha, b) if step.call.operator.name == "rsub" else (a, b * alpha)
+        a, b = (x.to(total.device, self.wide) for x in (a, b))
+        return rounding.cancelled(total, a, b, not step.traits & VARIES)
+
+    def _multiplied(self, step: Step) -> Any:
+        call, rounding = step.call, self._rounding
+        result = call.run()
+        if len(step.sources) < 2:
+            return result
+        if step.traits & NARROW and all(x.numel() < result.numel() for x in call.args):
+            return call.run({i: rounding.matrix_operand(x) for i, x in enumerate(call.args)})
+        node = torch._C._current_autograd_node() if self._decays else None
+        if self._decays and node is not None and node.name() == "ExpBackward0":
+            return self._decays.gate_gradient(result, *call.args)
+        return result
+
+    def _unknown(self, step: Step) -> Any:
+        """A stable algorithm gives the exact result for inputs that are off by a roundoff."""
+        call = step.call
+        if step.dtype in NARROW_TYPES or not step.traits & VARIES or self._rounding.model == 0:
+            return call.run()
+
+        def moved(x: Tensor) -> Tensor:
+            return x * (1 + self._rounding.signs(x) * 2.0**-23)
+
+        return call.run({i: moved(x) for i, x in enumerate(call.args) if is_real(x)})
+
+
+class _StepByStep(DispatchMode):
+    """Hands the calls inside a compound one back to the model."""
+
+    def __init__(self, model: Model, traits: int) -> None:
+        super().__init__()
+        self._model, self._traits = model, traits
+
+    def dispatch(self, op: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        call = Call(op, operator_of(op), args, kwargs)
+        is_fp32 = all(x.dtype != torch.float64 for x in tensors_in(args))
+        if call.operator.is_view or op.namespace != "aten" or not is_fp32:
+            return call.run()
+        return self._model.continuous(Step(call, [], self._traits, torch.float32))

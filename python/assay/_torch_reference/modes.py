@@ -1,0 +1,57 @@
+"""The settings under which a reference runs, and the hook that sees its ATen calls."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import TorchDispatchMode
+
+
+class DispatchMode(TorchDispatchMode):  # type: ignore[misc]
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # The wrapper would import the compiler, which takes seconds.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self.dispatch(func, list(args), kwargs or {})
+
+    def dispatch(self, op: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+@contextmanager
+def unfused() -> Iterator[None]:
+    """Makes PyTorch spell out attention and recurrent layers, for which it has opaque kernels."""
+    libraries = torch.backends.cudnn, torch.backends.mkldnn
+    before = [library.enabled for library in libraries]
+    may_be_compiled = "torch._dynamo" in sys.modules
+    try:
+        for library in libraries:
+            library.enabled = False
+        with (
+            torch.compiler.set_stance("force_eager") if may_be_compiled else nullcontext(),
+            sdpa_kernel(SDPBackend.MATH),
+            torch.inference_mode(False),
+            torch.autograd.set_multithreading_enabled(False),
+            warnings.catch_warnings(),
+        ):
+            warnings.simplefilter("ignore")  # They would be about sizes that the user never gave.
+            yield
+    finally:
+        for library, enabled in zip(libraries, before, strict=True):
+            library.enabled = enabled
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """The user's own generators are as they were afterwards."""
+    devices = [torch.cuda.current_device()] if torch.cuda.is_available() else []
+    with torch.random.fork_rng(devices):
+        torch.default_generator.manual_seed(seed)
+        if devices:
+            torch.cuda.manual_seed(seed)
+        yield

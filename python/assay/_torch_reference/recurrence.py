@@ -1,0 +1,44 @@
+"""What a chunked kernel rounds in a decay, and a loop over tokens does not.
+
+It adds up the log gates of a chunk, and takes e to the difference of two such running sums. It
+finds a gate's gradient as a running sum too, of large terms that cancel.
+"""
+
+import torch
+from torch import Tensor
+
+from assay._torch_reference.rounding import ROUNDOFF, Rounding
+
+_CHUNK = 64
+
+
+class Decays:
+    def __init__(self, tokens: list[int], rounding: Rounding) -> None:
+        """`tokens` has the length of each axis that the reference loops over."""
+        self._tokens, self._rounding = tokens, rounding
+        self._running: dict[tuple[str, torch.Size], Tensor] = {}
+
+    def _running_sum(self, what: str, x: Tensor) -> Tensor:
+        """Over about a chunk of tokens, whether the call has them all or only the next."""
+        along = [i for i, length in enumerate(x.shape) if length in self._tokens]
+        if not along or x.shape[along[0]] == 1:
+            before = self._running.get((what, x.shape), 0)
+            now = self._running[what, x.shape] = before * (1 - 1 / _CHUNK) + x
+            return now
+        sums = x.double().cumsum(along[0]).movedim(along[0], 0)
+        sums[_CHUNK:] -= sums[:-_CHUNK].clone()
+        return sums.movedim(0, along[0]).float()
+
+    def log_gate(self, gate: Tensor) -> Tensor:
+        if (gate > 0).any():
+            return gate
+        size = self._running_sum("gates", gate.abs().nan_to_num(0, 0, 0))
+        return self._rounding.off_by(gate, size, 1).clamp_(max=0)
+
+    def gate_gradient(self, gradient: Tensor, of_decay: Tensor, decay: Tensor) -> Tensor:
+        """`of_decay` is the gradient of e to the gate, and is as large as the terms that cancel."""
+        if (decay > 1 + 8 * ROUNDOFF).any():
+            return gradient
+        size = self._running_sum("gradients", of_decay.square().nan_to_num(0, 0, 0)).sqrt()
+        roundoffs = self._rounding.operand_roundoff() / ROUNDOFF / 4
+        return self._rounding.off_by(gradient, size, max(roundoffs, 1))

@@ -1,0 +1,143 @@
+"""The truth of one case, and its honest models."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from assay._torch_reference.arithmetic import Arithmetic
+from assay._torch_reference.aten import UnsupportedError
+from assay._torch_reference.example import Caller, Example, Tensors
+from assay._torch_reference.interpreter import Interpreter
+from assay._torch_reference.model import Model
+from assay._torch_reference.problem import blaming
+from assay._torch_reference.rounding import Rounding
+from assay._torch_reference.shadows import NARROW, VARIES
+from assay._torch_reference.signature import Signature
+
+
+def upstream_of(signature: Signature, outputs: Tensors, inputs: Tensors) -> dict[str, Tensor]:
+    """By the outputs' names. A gradient that the engine could not size is repeated to fit."""
+    found = {}
+    for name, key in signature.upstream.items():
+        gradient = inputs[key]
+        for axis, (has, needs) in enumerate(zip(gradient.shape, outputs[name].shape, strict=True)):
+            if has != needs:
+                at = torch.arange(needs, device=gradient.device) % has
+                gradient = gradient.index_select(axis, at)
+        found[name] = gradient
+    return found
+
+
+class Solver:
+    def __init__(
+        self,
+        forms: Sequence[Caller],
+        example: Example,
+        signature: Signature,
+        varying: Sequence[str],
+    ) -> None:
+        """The first form gives the truth. `varying` names the inputs that a kernel may round."""
+        self._forms, self._example, self._signature = forms, example, signature
+        bits = {name: _bits_of(example.types[name]) for name in varying}
+        least = min(bits.values(), default=32)
+        narrowest = [name for name in varying if bits[name] == least]
+        types = {example.types[name] for name in narrowest}
+        is_fp16 = types == {torch.float16}
+        self.input_type = (
+            torch.float32 if least > 16 else torch.float16 if is_fp16 else torch.bfloat16
+        )
+        self.narrowest = narrowest
+        self._traits = {name: VARIES | NARROW * (name in narrowest) for name in varying}
+        self._traits |= dict.fromkeys(signature.upstream.values(), VARIES | NARROW)
+
+    def _run(
+        self, form: Caller, inputs: Tensors, arithmetic: Arithmetic
+    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """The results in this arithmetic, and as the reference itself has them."""
+        example, signature, interpreter = self._example, self._signature, Interpreter(arithmetic)
+        with torch.inference_mode(False):
+            tensors = {name: example.placed(name, inputs[name].clone()) for name in example.tensors}
+            for name in signature.upstream.values():
+                tensors[name] = inputs[name].to(example.device, copy=True)
+            for name, tensor in tensors.items():
+                if tensor.is_floating_point():
+                    interpreter.add_input(tensor, self._traits.get(name, 0))
+            with interpreter.running():
+                written = signature.forward(form, tensors)
+            results = {name: interpreter.value_of(x) for name, x in written.items()}
+            if signature.gradients:
+                interpreter.start_backward(max(x.numel() for x in written.values()))
+                with interpreter.running():
+                    upstream = upstream_of(signature, written, tensors)
+                    gradients = signature.backward(written, tensors, upstream)
+                results |= {name: interpreter.value_of(x) for name, x in gradients.items()}
+                written |= gradients
+        return results, written
+
+    def try_out(self, tensors: Tensors) -> None:
+        """Raises InputError for a reference or a form that could judge nothing."""
+        inputs = dict(tensors)
+        for output, name in self._signature.upstream.items():
+            rank = self._signature.ranks[output]
+            inputs[name] = torch.ones([1] * rank, dtype=self._signature.types[output])
+        with blaming("the reference"):
+            truth, again = self.truth(inputs), self.truth(inputs)
+            for name in truth.results:
+                if _distance(truth.results[name], again.results[name]) > 1e-9:
+                    raise UnsupportedError(
+                        f"two calls on the same inputs give different values of {name}: it must "
+                        "not be random, nor keep anything from one call to the next"
+                    )
+        for number, form in enumerate(self._forms[1:], 1):
+            with blaming(f"form {number}"):
+                results, _ = self._run(form, inputs, Arithmetic())
+                for name, x in truth.results.items():
+                    if _distance(x, results[name]) > 1e-6:
+                        raise UnsupportedError(f"in fp64 its {name} differs from the reference's")
+
+    def truth(self, inputs: Tensors) -> "Truth":
+        arithmetic = Arithmetic()
+        return Truth(arithmetic, *self._run(self._forms[0], inputs, arithmetic))
+
+    def model(
+        self, inputs: Tensors, truth: "Truth", level: str, index: int, tokens: list[int]
+    ) -> dict[str, Tensor]:
+        """`tokens` has the length of each axis that the reference loops over."""
+        form = self._forms[(index + index // 4) % len(self._forms)]
+        decided = truth.arithmetic if form is self._forms[0] else Arithmetic()
+        model = Model(Rounding(level, self.input_type, index), decided, tokens)
+        try:
+            results, _ = self._run(form, inputs, model)
+        except (ValueError, IndexError, AssertionError, torch.linalg.LinAlgError):
+            # Its roundings took it outside what the reference accepts, so it has nothing to add.
+            return truth.results
+        if any(results[name].shape != x.shape for name, x in truth.results.items()):
+            raise UnsupportedError("rounding alone changes the shape of its result")
+        return results
+
+
+class Truth:
+    def __init__(
+        self, arithmetic: Arithmetic, results: dict[str, Tensor], written: Tensors
+    ) -> None:
+        self.arithmetic, self.results = arithmetic, results
+        self.not_finite = [
+            name
+            for name, x in written.items()
+            if x.is_floating_point() and bool((~x.isfinite() & (x != results[name])).any())
+        ]
+        """The results in which the reference, run as it is written, overflows or has NaN."""
+
+
+def _distance(a: Tensor, b: Tensor) -> float:
+    if a.shape != b.shape:
+        return math.inf
+    a, b = (x.double().nan_to_num(0, 0, 0) for x in (a, b))
+    return float((a - b).norm() / (a.norm() + 1e-3))
+
+
+def _bits_of(dtype: torch.dtype) -> int:
+    """fp8 is multiplied as 16 bits are, and fp64 is judged as fp32 is."""
+    return 16 if dtype.itemsize <= 2 else 32

@@ -1,0 +1,120 @@
+"""Sums and matrix products in an honest model.
+
+A library adds in one order only, which would give every model the same error. So each sum is
+moved by the error of another order, which follows from the size of its terms.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from assay._torch_reference.arithmetic import Step
+from assay._torch_reference.aten import PRODUCTS, Call, is_real, names_in
+from assay._torch_reference.rounding import ROUNDOFF, Rounding
+from assay._torch_reference.shadows import NARROW, PRODUCT, TERMS, VARIES
+
+_AVERAGES = names_in("mean avg_pool2d avg_pool3d _adaptive_avg_pool2d _adaptive_avg_pool3d")
+# These are linear, so the same call on squares adds up the squares of the terms.
+SUMS = _AVERAGES | names_in("""
+    sum nansum cumsum trace index_add scatter_add embedding_dense_backward col2im unfold_backward
+""")
+
+
+def _reals(call: Call) -> dict[int, Tensor]:
+    return {i: x for i, x in enumerate(call.args) if is_real(x)}
+
+
+def _terms_of_product(call: Call, result: Tensor, which: int) -> float:
+    name = call.operator.name
+    if name == "convolution":
+        return float(math.prod(call.args[1].shape[1:]))
+    if name == "convolution_backward":
+        upstream, _, weight = call.args[:3]
+        work = upstream.numel() * (math.prod(weight.shape[1:]) if which < 2 else 1)
+        return float(work / max(result.numel(), 1))
+    return 1.0 if name == "addr" else float(call.args[PRODUCTS[name][0]].shape[-1])
+
+
+def product(step: Step, rounding: Rounding) -> Any:
+    call, operands = step.call, _reals(step.call)
+    # Angles from positions are a product too, but of nothing that a tensor core would get.
+    on_tensor_cores = bool(step.traits & NARROW)
+    if call.operator.name in ("mm", "bmm") and torch._C._current_autograd_node() is not None:
+        a, b = call.args[:2]
+        step.term_sizes = (a.square().sum(-1) * b.square().mean((-2, -1))[..., None]).sqrt()
+    if on_tensor_cores:
+        operands |= {i: rounding.matrix_operand(call.args[i]) for i in PRODUCTS[call.operator.name]}
+    if on_tensor_cores and rounding.rounds_operands:
+        return call.run(operands)  # Rounded operands hide the order.
+    # In fp64, since the program may have allowed tf32 in PyTorch's own fp32 products.
+    wide = {i: x.double() for i, x in operands.items()}
+    totals, squares = call.run(wide), call.run({i: x.square() for i, x in wide.items()})
+
+    def moved(total: Tensor, square: Tensor, which: int) -> Tensor:
+        return rounding.summed(total, square, _terms_of_product(call, total, which)).float()
+
+    if isinstance(totals, Tensor):
+        return moved(totals, squares, 0)
+    pairs = enumerate(zip(totals, squares, strict=True))
+    return tuple(None if total is None else moved(total, square, i) for i, (total, square) in pairs)
+
+
+def total(step: Step, rounding: Rounding) -> Tensor:
+    call, name, operands = step.call, step.call.operator.name, _reals(step.call)
+    if name == "sum" and step.traits & NARROW and step.traits & TERMS:
+        operands[0] = rounding.matrix_operand(operands[0])
+    result = call.run(operands)
+    if not result.numel() or (not step.traits & VARIES and (result == result.round()).all()):
+        return result  # Counts are exact in any order.
+    terms = max(x.numel() for x in operands.values()) / result.numel()
+    if name == "cumsum" and result.dim() > 0:
+        terms = result.shape[call["dim"]]
+    squares = call.run({i: x.square() for i, x in operands.items()})
+    return rounding.summed(result, squares / terms if name in _AVERAGES else squares, terms)
+
+
+def softmax_backward(step: Step, rounding: Rounding) -> Tensor:
+    """p · (g − Σ p g). Attention takes that sum from its saved output instead, as dO · O."""
+    g, p, dim = step.call.args[:3]
+    inner = (g * p).sum(dim, keepdim=True)
+    size = (g.square() * p).sum(dim, keepdim=True).sqrt()
+    inner = rounding.off_by(inner, size, 4)
+    if step.sources[0].traits & PRODUCT and g.numel():
+        terms = step.sources[0].term_sizes
+        if terms is not None and terms.numel() == size.numel():
+            size = torch.maximum(size, terms.view(size.shape))
+        inner = rounding.off_by(inner, size, 4)
+        if step.traits & NARROW:
+            # Where one key has all the weight, the output is its value, and is not rounded.
+            share = (1 - p.amax(dim, keepdim=True)).clamp(0, rounding.operand_roundoff() / 2)
+            inner = rounding.off_by(inner, size * share, 1 / ROUNDOFF)
+    return p * (g - inner)
+
+
+def log_softmax_backward(step: Step, rounding: Rounding) -> Tensor:
+    g, log_p, dim = step.call.args[:3]
+    squares = g.square().sum(dim, keepdim=True)
+    inner = rounding.summed(g.sum(dim, keepdim=True), squares, g.numel() / max(squares.numel(), 1))
+    taken = log_p.exp() * rounding.bias * inner
+    return rounding.cancelled(g - taken, g, taken, False)
+
+
+def softmax(step: Step, rounding: Rounding) -> Tensor:
+    """Kernels scale the logits by log₂e before they subtract the largest, which rounds them."""
+    call, x = step.call, step.call.args[0]
+    size = x.abs()
+    result = call.run({0: rounding.off_by(x, size.masked_fill(size > 1 / ROUNDOFF, 0), 1)})
+    if not x.numel() or not x.dim():
+        return result
+    one = torch.ones_like(result if call.operator.name == "logsumexp" else x.sum(call["dim"], True))
+    # What the normalising sum and the approximate functions leave, as a share of that sum.
+    error = rounding.summed(one, one / (terms := x.numel() / one.numel()), terms) - 1
+    error = error.sign() * (error.abs() + 4 * ROUNDOFF)
+    if call.operator.name == "logsumexp":
+        return result + error
+    if call.operator.name == "_log_softmax":
+        largest = x.amax(call["dim"], True).abs()
+        return rounding.off_by(error, largest.masked_fill(largest > 1 / ROUNDOFF, 0), 1) + result
+    return (result * (1 + error)).clamp_(max=1)

@@ -1,0 +1,114 @@
+// An operation that is given by a PyTorch reference. It holds no Python object, since it outlives
+// the interpreter: it finds its other half in assay._torch_reference.operation, by its name.
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <nlohmann/json.hpp>
+
+#include "assay/core/error.h"
+#include "assay/properties/catalogue.h"
+#include "assay/properties/engine/hard_values.h"
+#include "assay/properties/engine/operation_json.h"
+#include "assay/python/arrays.h"
+#include "assay/python/parts.h"
+
+namespace assay::python {
+namespace {
+
+namespace nb = nanobind;
+using Words = std::vector<std::string>;
+using Families = std::vector<std::pair<std::string, std::string>>;
+
+// The engine lets a stretched case take six seconds, and a whole check should take about ten.
+constexpr double kHaste = 4;
+
+template <class... Arguments>
+nb::object ask(const std::string& name, const char* method, const Arguments&... arguments) {
+  try {
+    const nb::object all =
+        nb::module_::import_("assay._torch_reference.operation").attr("REGISTERED");
+    return all[name.c_str()].attr(method)(arguments...);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    reject("{}", nb::str(error.value()).c_str());
+  }
+}
+
+TensorMap solve(const Operation& operation, const Call& call,
+                const std::optional<HonestModel>& model) {
+  const nb::dict inputs = to_views(call.inputs);
+  const std::string level(model ? name_of(model->precision.level) : "");
+  return to_tensors(
+      nb::cast<nb::dict>(ask(operation.name, "solve", inputs, level, model ? model->index : 0)));
+}
+
+TensorTypes outputs_of(const std::string& name, const Call& call) {
+  using Listed = std::map<std::string, std::pair<std::string, Shape>>;
+  TensorTypes types;
+  for (const auto& [output, type] : nb::cast<Listed>(ask(name, "outputs", to_views(call.inputs))))
+    types[output] = {parse_dtype(type.first), type.second};
+  return types;
+}
+
+void amend(const std::string& name, Call& call, const Recipe& recipe) {
+  const nb::object changed = ask(name, "amend", to_views(call.inputs), recipe.family, recipe.seed);
+  for (const auto& [input, tensor] : to_tensors(nb::cast<nb::dict>(changed)))
+    call.inputs[input] = tensor;
+}
+
+void add_callbacks(Operation& operation) {
+  const std::string name = operation.name;
+  Extras& own = operation.own;
+  operation.forms = call_by_call(solve);
+  own.outputs = std::bind_front(outputs_of, name);
+  own.amend = std::bind_front(amend, name);
+  own.refusal = [name](const Call& call) {
+    return nb::cast<std::optional<std::string>>(ask(name, "refusal", to_views(call.inputs)));
+  };
+  own.advice = [name](const Calls& calls) {
+    return nb::cast<Words>(ask(name, "advice", to_views(calls.front().inputs)));
+  };
+  own.seconds_to_judge = [name](const Settings& knobs) {
+    return kHaste * nb::cast<double>(ask(name, "seconds", nlohmann::json(knobs).dump()));
+  };
+  operation.seconds_per_case *= kHaste;
+}
+
+// `own` has each family's name and summary. The first is the example itself.
+void add_families(const Families& own, Operation& operation) {
+  constexpr double kMostSeconds = 10 * kHaste;
+  for (const auto& [name, summary] : own) operation.families.push_back({name, summary, 6});
+  Family& example = operation.families.front();
+  example.cases = 1;
+  example.prefers = operation.example;
+  example.keeps_sizes = operation.seconds_to_judge(operation.example) < kMostSeconds;
+  if (std::ranges::count(operation.tensors, Kind::activation, &TensorSpec::kind) > 0)
+    operation.families.insert(operation.families.end(), {offset_family(), ties_family()});
+  operation.workloads = {{.name = "example",
+                          .summary = "ordinary values, at the sizes of the example",
+                          .family = "ordinary",
+                          .knobs = operation.example}};
+}
+
+void register_reference(const std::string& description, const Families& families) {
+  Operation operation = operation_from_json(description);
+  add_callbacks(operation);
+  add_families(families, operation);
+  operation = complete(operation);
+  // The first failure is the one that is written up, and a plain case explains it best.
+  std::ranges::stable_partition(operation.families, [](const Family& family) {
+    return family.name != "offset" && family.name != "ties";
+  });
+  add_operation(operation);
+}
+
+}  // namespace
+
+void define_reference_operation(nanobind::module_& module) {
+  module.def("register_reference", register_reference);
+}
+
+}  // namespace assay::python

@@ -1,0 +1,162 @@
+"""What is inferred from a reference and an example, and what is refused."""
+
+import assay
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from assay._torch_reference.operation import Operation
+from planted_faults import segment_means
+
+randn = torch.randn
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+def inferred(reference, *example, **keywords):
+    return Operation({"reference": reference, "example": example, **keywords})
+
+
+def shapes_of(reference, *example, **keywords):
+    operation = inferred(reference, *example, **keywords)
+    lengths = operation.survey.lengths
+    return " ".join(
+        f"[{','.join(str(lengths[name, i]) for i in range(x.dim()))}]"
+        for name, x in operation.example.tensors.items()
+    )
+
+
+def attention(q, k, v):
+    return F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+
+
+def turned(x, cos):
+    first, second = x.chunk(2, -1)
+    return torch.cat([first * cos, second * cos], -1)
+
+
+@pytest.mark.parametrize(
+    ("reference", "shapes", "expected"),
+    [
+        (lambda a, b: a @ b, [(8, 12), (12, 20)], "[a0,a1] [a1,b1]"),
+        (lambda x, w: x * w, [(16, 16), (16,)], "[x0,x1] [x1]"),
+        (
+            attention,
+            [(1, 4, 16, 16), (1, 2, 16, 16), (1, 2, 16, 16)],
+            "[q0,2*k1,q2,q3] [q0,k1,q2,q3] [q0,k1,q2,q3]",
+        ),
+        (turned, [(6, 32), (6, 16)], "[x0,2*cos1] [x0,cos1]"),
+        (lambda x, y: x.diff(dim=0) * y, [(10, 4), (9, 4)], "[y0+1,x1] [y0,x1]"),
+        (lambda x, y: x.view(len(x), 6, 5) * y, [(12, 30), (6, 5)], "[x0,30] [6,5]"),
+        (
+            lambda x, y: x.unflatten(1, y.shape) * y,
+            [(12, 35), (7, 5)],
+            "[x0,y1*y0] [y0,y1]",
+        ),
+        # Each would take other lengths, but has a constant that is meant for the example's.
+        (lambda q, k: q @ k.T * 64**-0.5, [(9, 64), (7, 64)], "[q0,64] [k0,64]"),
+        (
+            lambda x, w: F.conv1d(x, w, padding=3)[..., : x.shape[2]],
+            [(2, 6, 20), (5, 6, 4)],
+            "[x0,x1,x2] [w0,x1,4]",
+        ),
+    ],
+)
+def test_lengths_move_together_follow_others_or_stay(reference, shapes, expected):
+    assert shapes_of(reference, *map(randn, shapes)) == expected
+
+
+def test_an_axis_has_the_role_that_parts_of_it_show():
+    axes = inferred(attention, *randn(3, 2, 3, 20, 16)).survey.axes
+    roles = [axes[f"q{i}"].role for i in range(4)]
+    assert roles == ["independent", "independent", "sequential", "channel"]
+
+
+def test_an_integer_that_states_a_size_follows_it_and_an_option_does_not():
+    operation = inferred(lambda x, width, k: x.topk(k).values, randn(3, 40), 40, 3)
+    assert {name: find({"x": randn(5, 7)}) for name, find in operation.example.derived.items()} == {
+        "width": 7
+    }
+
+
+@pytest.mark.parametrize(
+    ("reference", "make", "expected"),
+    [
+        (lambda x, y: x * y.exp(), lambda: -torch.rand(8, 16), "log gate"),
+        (lambda x, y: x * y, lambda: F.normalize(randn(8, 16)), "unit rows"),
+        (lambda x, y: x * y, lambda: torch.ones(16), "gain"),
+        (lambda x, y: x * y.softmax(-1), lambda: randn(8, 16), "logit"),
+        (lambda x, y: x * y.log(), lambda: torch.rand(8, 16), "fraction"),
+        (lambda x, y: x * y.sqrt(), lambda: torch.zeros(8, 16), "positive"),
+        (lambda x, y: x * y, lambda: randn(8, 8).repeat(1, 2), "activation, equal halves"),
+        (lambda x, y: x * y, lambda: torch.ones(8, 16).tril().bool(), "triangular mask"),
+        (lambda x, y: x[y], lambda: torch.tensor([5, 1, 1]), "indices"),
+        (lambda x, y: x * y, lambda: torch.arange(16), "positions"),
+        (segment_means, lambda: torch.tensor([0, 3, 8]), "offsets"),
+    ],
+)
+def test_an_input_keeps_what_its_example_shows(reference, make, expected):
+    *_, kind = inferred(reference, randn(8, 16), make()).survey.kinds.values()
+    assert str(kind) == expected
+
+
+def test_stated_axes_replace_the_inferred_ones():
+    axes = {"a": "[rows, 8]", "b": "[8, columns]"}
+    assert (
+        shapes_of(lambda a, b: a @ b, randn(8, 8), randn(8, 8), axes=axes) == "[rows,8] [8,columns]"
+    )
+
+
+@torch.library.custom_op("mine::twice", mutates_args=())
+def twice(x: torch.Tensor) -> torch.Tensor:
+    return 2 * x
+
+
+@pytest.mark.parametrize(
+    ("reference", "words"),
+    [
+        (lambda x: F.dropout(x, 0.5), "random numbers, in aten::bernoulli"),
+        (lambda x: x + torch.randn_like(x), "random numbers, in aten::randn_like"),
+        (lambda x: x * np.random.default_rng().random(), "different values of out"),
+        (twice, "calls mine::twice"),
+        (lambda x: torch.from_numpy(np.exp(x.numpy())), "calls Tensor.numpy"),
+        (lambda x: x @ x, "raised RuntimeError: mat1 and mat2"),
+        (lambda x: None, "returns no tensor"),
+        (lambda x: "done", "returned a str"),
+    ],
+)
+def test_a_reference_that_can_judge_nothing_is_refused_with_the_cause(reference, words):
+    with pytest.raises(assay.InputError, match=words):
+        inferred(reference, randn(4, 6))
+
+
+@pytest.mark.parametrize(
+    ("keywords", "words"),
+    [
+        ({"example": None}, "needs an example"),
+        ({"example": 3}, "the example is a int"),
+        ({"example": (1.5,)}, "no PyTorch tensor"),
+        ({"example": (np.ones(3),)}, "example's x is no PyTorch tensor"),
+        ({"example": lambda: 1 / 0}, "the example raised ZeroDivisionError"),
+        ({"reference": None}, "example goes with a reference"),
+        ({"op": "delta.prefill"}, "leave out op"),
+        ({"device": "cuda"}, "the example is on cpu"),
+        ({"kinds": {"y": "logit"}}, "kinds names y, which is no input: x"),
+        ({"kinds": {"x": "big"}}, "the kind of x is 'big'"),
+        ({"kinds": {"x": [1, 0]}}, "runs backwards"),
+        ({"sizes": {"width": [8]}}, "which is no axis: x1, x0"),
+        ({"sizes": {"x1": [0]}}, "must be positive integers"),
+        ({"sizes": "all"}, 'sizes must be "example"'),
+        ({"axes": {"x": "[n, n]"}}, r"x has shape \[4, 6\], but n is 4"),
+        ({"axes": {"x": "[n]"}}, "its shape is"),
+        ({"forms": [lambda x: x.exp() + 1]}, "form 1 cannot be used: in fp64 its out differs"),
+        ({"extra_families": {"big": 3}}, "must map each name to a function"),
+    ],
+)
+def test_a_wrong_keyword_is_refused_with_the_cause(keywords, words):
+    given = {"reference": lambda x: x.exp(), "example": (randn(4, 6),), **keywords}
+    with pytest.raises(assay.InputError, match=words):
+        assay.check(torch.exp, **given)
