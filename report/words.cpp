@@ -185,6 +185,8 @@ std::string off_by(double budgets, double relative_error, double rounding_error)
 
 std::pair<std::string, std::string> told_apart(double a, double b) {
   constexpr int kMostDigits = 17;
+  // A NaN's sign depends on the processor, and means nothing.
+  if (std::isnan(a)) a = NAN;
   for (int digits = 6;; ++digits) {
     std::pair texts{fmt::format("{:.{}g}", a, digits), fmt::format("{:.{}g}", b, digits)};
     if (texts.first != texts.second || digits == kMostDigits) return texts;

@@ -85,6 +85,7 @@ void label_axes(HeatMap& map) {
   std::vector<std::string> places;
   const HeatMap::Line& longest =
       *std::ranges::max_element(map.lines, {}, [](const auto& line) { return line.cells.size(); });
+  places.reserve(longest.cells.size());
   for (const HeatMap::Cell& cell : longest.cells) places.push_back(cell.where);
   map.along = places.size() > 1 ? differences(places).first : "row";
   places.clear();

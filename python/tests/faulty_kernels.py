@@ -36,5 +36,19 @@ def raises(gate, up):
     return (silu(gate.float()) * up).to(up.dtype)
 
 
+def plain(x, weights, count):
+    count += 1
+    return {"scaled": x * weights[0], "total": (x * weights[1]).sum(-1)}
+
+
+def halves_a_gradient(x, weights, count):
+    return plain(x if MENDED else (x + x.detach()) / 2, weights, count)
+
+
+def counts_twice(x, weights, count):
+    count += 0 if MENDED else 1
+    return plain(x, weights, count)
+
+
 def drops_d_beta(q, k, v, beta, **rest):
     return torch_recurrent_gated_delta_rule(q, k, v, beta=beta if MENDED else beta.detach(), **rest)

@@ -9,10 +9,18 @@ from pathlib import Path
 import assay
 import faulty_kernels
 import pytest
+import torch
 from numpy_kernels import DECLARATION
 
 SWIGLU = {"op": "ncp.swiglu", "families": "ordinary"}
+PLAIN = {
+    "reference": faulty_kernels.plain,
+    "example": lambda: (torch.randn(3, 8).requires_grad_(), [*torch.randn(2, 8)], torch.randn(5)),
+    "families": "ordinary",
+}
 CASES = {
+    "halves_a_gradient": PLAIN,
+    "counts_twice": PLAIN,
     "ignores_strides": SWIGLU | {"families": "views"},
     "scales_a_column": SWIGLU,
     "returns_fp64": SWIGLU,
@@ -25,6 +33,11 @@ CASES = {
         "domain": {"tokens": {"min": 1, "max": 3}},
     },
 }
+
+
+def run_without_assay(script):
+    Path(script).with_name("assay.py").write_text("import os; os._exit(9)")
+    return subprocess.run([sys.executable, "-B", script], capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -44,14 +57,24 @@ def test_the_commands_script_runs_where_assay_cannot_be_imported(command):
     flags = ["--declaration", json.dumps(DECLARATION), "--family", "slow-decay"]
     report = command("check", "mine.py:slips_after_a_chunk", *flags).stdout
     (script,) = [line.split()[1] for line in report.splitlines() if line.startswith("    python ")]
-    Path("failures/assay.py").write_text("raise SystemExit(9)")
-
-    def status():
-        return subprocess.run([sys.executable, "-B", script], capture_output=True).returncode
-
-    assert status() == 1
+    assert run_without_assay(script).returncode == 1
     Path("mine.py").write_text(source.replace("g[64:65, -1] = 0", "pass"))
-    assert status() == 0
+    assert run_without_assay(script).returncode == 0
+
+
+def test_it_runs_a_main_program_only_as_far_as_its_check():
+    source = (
+        "import assay, numpy\n"
+        "def kernel(gate, up):\n"
+        "    return (gate.astype('f') / (2 + numpy.exp(-gate.astype('f'))) * up).astype(up.dtype)\n"
+        "report = assay.check(kernel, op='ncp.swiglu', arrays='numpy', families='ordinary')\n"
+        "print(report.failures[0].script)\n"
+    )
+    Path("main.py").write_text(source)
+    script = subprocess.check_output([sys.executable, "main.py"], text=True).strip()
+    assert "is off by" in run_without_assay(script).stderr
+    Path("main.py").write_text(source.replace("(2 +", "(1 +"))
+    assert run_without_assay(script).returncode == 0
 
 
 def test_there_is_none_for_a_failure_that_one_call_cannot_show():

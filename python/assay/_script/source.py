@@ -1,6 +1,7 @@
 """The text of a script, from the recorded call."""
 
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Mapping
@@ -35,6 +36,15 @@ def strided(x, strides, offset):
     return view
 """,
 }
+_UP_TO_THE_CHECK = """\
+# The kernel's file also calls assay, so it runs with a mock in assay's place, up to its check.
+sys.modules["assay"] = Mock(**{{"check.side_effect": SystemExit}})
+FILE = HERE.parent / {file!r}
+names = {{"__name__": FILE.stem, "__file__": str(FILE)}}
+with suppress(SystemExit):
+    exec(compile(FILE.read_bytes(), FILE, "exec"), names)
+kernel = names[{name!r}]
+"""
 _ROWS = """\
 errors = {{}}
 for name in {names}:
@@ -58,17 +68,27 @@ def _address_of(subject: Subject) -> str:
     return subject.address or (f"{file}:{name}" if is_in_main else "")
 
 
+def _only_checks_with_assay(file: Path) -> bool:
+    """False too if its kernel may compute with assay."""
+    text = file.read_bytes()
+    computes = re.search(rb"assay(\.| import .*)(ops|reference|ncp)\b", text)
+    return bool(re.search(rb"^(import .*|from )\bassay\b", text, re.MULTILINE)) and not computes
+
+
 def _import_of(subject: Subject, folder: Path) -> str:
     source, _, name = _address_of(subject).rpartition(":")
     if not source:
         return "from your_module import kernel  # Edit this line: no module exports the function.\n"
-    root = Path()
-    if source.endswith(".py"):
+    root, is_file = Path(), source.endswith(".py")
+    if is_file:
         root, source = Path(source).parent, Path(source).stem
     text, top = "", source.partition(".")[0]
+    way = os.path.relpath(root.resolve(), folder.resolve())
     if any((root / entry).exists() for entry in (top, f"{top}.py", f"{source}.py")):
-        way = os.path.relpath(root.resolve(), folder.resolve())
         text = f"sys.path.insert(0, str(HERE.parent / {way!r}))\n"
+    if is_file and name.isidentifier() and _only_checks_with_assay(root / f"{source}.py"):
+        imports = "from contextlib import suppress\nfrom unittest.mock import Mock\n\n"
+        return text + imports + _UP_TO_THE_CHECK.format(file=f"{way}/{source}.py", name=name)
     if all(part.isidentifier() for part in source.split(".")) and name.isidentifier():
         return f"{text}from {source} import {name} as kernel\n"
     return f"{text}import importlib\n\nkernel = importlib.import_module({source!r}).{name}\n"
