@@ -241,6 +241,18 @@ Cases kernelbench_cases(uint64_t seed) {
 
 }  // namespace
 
+// Each rule models a project's forward tests, with fewer heads and sequences. The commits are not
+// known to be those of a release.
+//
+// fla, fla-ci: the comparison of fla-core 0.6.2; the limit and the inputs of
+//   tests/ops/test_gated_delta.py at 0315a70, where the gate's divisor starts at 0.1 and only the
+//   recurrent kernel gets grouped heads.
+// flashinfer: tests/gdn/test_prefill_delta_rule.py at 00655e3.
+// flashqla: tests/test_gdr_unit.py at 08a4292.
+// ggml: test-backend-ops.cpp in the source release of llama-cpp-python 0.3.38.
+// flashinfer-bench: the tolerance and trials of bench/config.py at 1039e39, on inputs of ours.
+// kernelbench: the tolerance in public copies of its eval.py, of no known version, on inputs of
+// ours.
 std::vector<TestRule> other_prefill_rules() {
   constexpr PrecisionClass kTensorCore = PrecisionClass::tensor_core;
   // FLA makes its inputs contiguous first, so its kernels cannot misread strides.

@@ -4,7 +4,7 @@
 
 namespace assay::fuzz {
 
-// How other projects test their kernels for this operation. docs/detection.md gives the sources.
+// How other projects test their kernels for this operation. other_rules.cpp gives the sources.
 std::vector<TestRule> other_prefill_rules();
 
 }  // namespace assay::fuzz

@@ -19,7 +19,7 @@ DOCS = ROOT / "docs"
 def _as_in_a_checkout(_in_scratch_folder, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p assay.pytest_plugin")
-    for folder in ("core", "include", "examples"):
+    for folder in ("core", "include", "examples", "audit"):
         Path(folder).symlink_to(ROOT / folder)
 
 
@@ -48,16 +48,14 @@ def unpack(page):
     return script, shown
 
 
-@pytest.mark.parametrize(
-    "page", ["quickstart", "testing", "any-operation", "own-operation", "reports"]
-)
+@pytest.mark.parametrize("page", ["quickstart", "testing", "any-operation", "own-operation"])
 def test_a_pages_examples_run(page):
     script, shown = unpack(page)
     assert script
     run = bash(script)
     assert run.returncode == 0, run.stdout + run.stderr
     for line in shown:
-        assert f"\n{line}" in run.stdout
+        assert f"\n{line}" in f"\n{run.stdout}"
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="GPU TESTS SKIPPED: there is no GPU")
@@ -70,7 +68,7 @@ def test_the_triton_example_on_a_gpu(mended):
     run = bash(f"{mend}\n{check}" if mended else f"{check} --family tails")
     assert run.returncode == (0 if mended else 1), run.stdout + run.stderr
     # A kernel that compiles slowly keeps its head size while the case shrinks.
-    assert all(f"\n{line.split('K = V')[0]}" in run.stdout for line in shown) != mended
+    assert all(line.split("K = V")[0] in run.stdout for line in shown) != mended
 
 
 def test_the_cuda_example_compiles_and_declares_itself():
@@ -89,7 +87,7 @@ def test_the_cuda_example_compiles_and_declares_itself():
 def test_no_workflow_runs_a_fork_on_a_self_hosted_runner():
     own_branch = "github.event.pull_request.head.repo.full_name == github.repository"
     conditions = {}
-    for path in DOCS.rglob("*.yml"):
+    for path in [*(ROOT / "examples").rglob("*.yml"), *(ROOT / ".github").rglob("*.yml")]:
         workflow = yaml.safe_load(path.read_text())
         if "pull_request" in str(workflow[True]):  # YAML reads the key `on` as a flag.
             jobs = [x for x in workflow["jobs"].values() if "self-hosted" in x["runs-on"]]
@@ -98,7 +96,7 @@ def test_no_workflow_runs_a_fork_on_a_self_hosted_runner():
 
 
 def test_the_workflow_leaves_a_summary_and_a_failing_case_to_upload():
-    steps = yaml.safe_load((DOCS / "examples/check.yml").read_text())["jobs"]["check"]["steps"]
+    steps = yaml.safe_load((ROOT / "examples/check.yml").read_text())["jobs"]["check"]["steps"]
     wrong = "delta-prefill-cpu-recurrent --convention gate=linear --family options"
     runs = [
         bash(x["run"], KERNEL=wrong, GITHUB_STEP_SUMMARY="summary") for x in steps if "run" in x
@@ -111,7 +109,7 @@ def test_the_workflow_leaves_a_summary_and_a_failing_case_to_upload():
 
 @pytest.mark.skipif("GGML" not in os.environ, reason="GGML names no installation of llama.cpp")
 def test_the_ggml_plugin_passes_with_its_conventions_and_no_others(command):
-    source = (DOCS / "examples/ggml/plugin.c").read_text()
+    source = (ROOT / "audit/ggml/plugin.c").read_text()
     lines = re.findall(r"^ \*   (.*)", source, re.MULTILINE)
     run = bash("\n".join(lines))
     assert run.returncode == 0, run.stdout + run.stderr

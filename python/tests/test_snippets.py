@@ -39,11 +39,10 @@ def run(command):
 
 @pytest.fixture
 def _briefly_on_the_cpu(monkeypatch):
-    for name in ("check", "kernel_test"):
-        function = partial(getattr(assay, name), families=["options"])
-        monkeypatch.setattr(
-            assay, name, lambda *given, f=function, **rest: f(*given, **rest | {"device": "cpu"})
-        )
+    check = partial(assay.check, families=["options"])
+    monkeypatch.setattr(
+        assay, "check", lambda *given, **rest: check(*given, **rest | {"device": "cpu"})
+    )
 
 
 @pytest.fixture
@@ -66,20 +65,18 @@ def execute(code, **names):
     return names
 
 
-@pytest.mark.usefixtures("_briefly_on_the_cpu", "_kernel_like_fla")
-def test_readme(run):
-    (line,) = commands("README")
-    assert "PASSED" in run(f"{line} --device cpu --family no-decay --variants 1 --in-process")
+def test_readme(capsys):
     (code,) = blocks("README", "python")
-    names = execute(code, chunk_gated_delta_rule=partial(assay.ops.chunk_gated_delta_rule))
-    assert "assay" in {mark.name for mark in names["test_prefill"].pytestmark}
+    Path("first.py").write_text(code)
+    runpy.run_path("first.py", run_name="__main__")
+    assert capsys.readouterr().out.startswith(blocks("README", "text")[0])
 
 
 @pytest.mark.skipif(not PLANTED.exists(), reason="the planted faults are not built")
-def test_the_readmes_failure_is_a_real_one(run):
-    shown = blocks("README", "text")[0].splitlines()
+def test_the_failure_that_is_explained_is_a_real_one(run):
+    shown = blocks("failures", "text")[0].splitlines()
     Path(PLANTED.name).symlink_to(PLANTED)
-    report = run(f"assay check {shown[-1].split()[-1]} --family ordinary", status=1)
+    report = run(f"assay check {shown[-1].split()[-1]} --family head-groups", status=1)
     assert set(shown) <= set(report.splitlines())
     run(shown[-1], status=1)
 

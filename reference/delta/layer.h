@@ -1,4 +1,4 @@
-// The DeltaProduct layer around the recurrence. docs/layer.md names its tensors and options.
+// The DeltaProduct layer around the recurrence. docs/delta.md names its tensors and options.
 #pragma once
 
 #include "assay/core/settings.h"
