@@ -87,7 +87,9 @@ std::string resolve(const std::string& declaration, const std::string& native_ad
   Words in_outs;
   Words may_be_fp32;
   for (const TensorSpec& spec : declared.operation->tensors) {
-    if (spec.role == Role::output) outputs.push_back(spec.name);
+    // An output whose shape depends on an option is listed once for each.
+    if (spec.role == Role::output && !std::ranges::count(outputs, spec.name))
+      outputs.push_back(spec.name);
     if (spec.role == Role::in_out) in_outs.push_back(spec.name);
     if (spec.may_be_fp32) may_be_fp32.push_back(spec.name);
   }

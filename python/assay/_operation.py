@@ -149,7 +149,7 @@ def solve(
     real = np.float64 if in_place is None else np.float32
     # Copies, since a reference may work in place.
     copies = {key: x.astype(real if x.dtype.kind == "f" else x.dtype) for key, x in inputs.items()}
-    if in_place is not None and model == 0:
+    if in_place is not None:
         cancelling = cancelling_type(partial(in_place, "cancelled"))
         copies = {key: x.view(cancelling) if x.dtype == real else x for key, x in copies.items()}
     form = functions.forms[model % len(functions.forms)]

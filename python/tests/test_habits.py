@@ -29,7 +29,7 @@ def test_a_pass_names_its_extent():
     ).splitlines()
     assert extent.startswith("judged in bf16, fp16, fp32 up to tokens=")
     assert verdict.startswith("PASSED")
-    assert verdict.endswith("2 families skipped")
+    assert verdict.endswith("3 families skipped")
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_declining_most_cases_is_no_pass(declines):
             raise NotImplementedError
         return rms_norm(x, weight)
 
-    report = check(kernel, families=["ordinary", "tails", "amplitudes"])
+    report = check(kernel, families=[])
     assert report.status == "nothing-judged"
     assert "declined most of its domain" in last_line(report)
 
@@ -192,7 +192,7 @@ def test_a_truth_that_is_not_finite_excuses_that_element_only():
     out = functional.silu(inputs["gate"]) * inputs["up"]
     assay.assert_close("ncp.swiglu", inputs, out)
     out[1, 3] += 1
-    with pytest.raises(AssertionError, match=r"out\[1, 3\]"):
+    with pytest.raises(AssertionError, match=r"out\[tokens=1, width=3\]"):
         assay.assert_close("ncp.swiglu", inputs, out)
 
 

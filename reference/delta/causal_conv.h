@@ -34,9 +34,11 @@ inline Convolved causal_conv(const autodiff::Var& x, const autodiff::Var& weight
     first += lengths[sequence];
   }
   const autodiff::Var rows = state ? autodiff::stack({x, state}) : x;
+  // Frameworks store the convolution's gradient before they add the final state's.
+  const autodiff::Var convolved = x.tape().activation(rows);
   autodiff::Vars terms;
   for (int64_t j = 0; j <= past; ++j)
-    terms.push_back(take_rows(rows, read[j]) * transposed(columns_of(weight, {j, j + 1})));
+    terms.push_back(take_rows(convolved, read[j]) * transposed(columns_of(weight, {j, j + 1})));
   const autodiff::Var y = x.tape().add_all(terms);
   return {bias ? y + bias : y, take_rows(rows, kept)};
 }

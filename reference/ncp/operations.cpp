@@ -170,8 +170,10 @@ Var rotate_by(const Var& x, const Var& cosines, const Var& sines, int64_t heads)
   const Var sine = take_rows(sines, tokens);
   const Var first = columns_of(x, part_of(x.columns(), 0, 2));
   const Var second = columns_of(x, part_of(x.columns(), 1, 2));
-  // Frameworks store each product before they add.
-  const auto times = [&](const Var& a, const Var& b) { return x.tape().activation(a * b); };
+  // Frameworks store each product before they add, in the backward pass too.
+  const auto times = [&tape = x.tape()](const Var& a, const Var& b) {
+    return tape.activation(tape.activation(a) * b);
+  };
   return side_by_side(
       {times(first, cosine) - times(second, sine), times(first, sine) + times(second, cosine)});
 }
