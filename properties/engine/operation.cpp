@@ -216,7 +216,7 @@ Operation backward_of(const Operation& forward) {
     gradient.gradient_of = spec.name;
   }
   // Each product has one for each operand's gradient.
-  for (auto list : {&Operation::products, &Operation::intermediates}) {
+  for (const auto list : {&Operation::products, &Operation::intermediates}) {
     (backward.*list).insert((backward.*list).end(), (forward.*list).begin(), (forward.*list).end());
   }
   return backward;
