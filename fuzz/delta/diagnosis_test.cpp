@@ -65,7 +65,7 @@ TEST(Diagnosis, SaysWhereAnErrorStartsAndWhatItNeedsAndInventsNoExplanation) {
   const auto hints = hints_for(Fault::chunk_decay_early, "ordinary");
   EXPECT_THAT(hints, Contains(HasSubstr("starts at final_state")));
   EXPECT_THAT(hints, Contains(HasSubstr("it passes with gate=false")));
-  EXPECT_THAT(hints, Contains(testing::ContainsRegex("not on those of .*no-decay")));
+  EXPECT_THAT(hints, Contains(testing::ContainsRegex("passes on those of .*no-decay")));
   EXPECT_THAT(hints, Not(Contains(HasSubstr("--"))));
   // On one token this is a mere factor, but another one for each query.
   EXPECT_THAT(hints_for(Fault::query_not_normalised, "options"),

@@ -135,6 +135,7 @@ Target target_of(const std::string& declaration, Functions functions, const Devi
   const auto held = std::make_shared<Functions>(std::move(functions));
   Kernel kernel{.address = "toy", .owner = held};
   kernel.functions.name = "toy";
+  kernel.functions.declaration = "{}";
   kernel.functions.context = held.get();
   kernel.functions.run = forward<&Functions::run>;
   if (held->load_state) kernel.functions.load_state = forward<&Functions::load_state>;
