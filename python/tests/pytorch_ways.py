@@ -105,12 +105,11 @@ def conv1d(x, weight, silu, output_final_state, bias=None, initial_state=None, c
     sequences = [x] if cu_seqlens is None else x.split(cu_seqlens.diff().tolist())
     states = x.new_zeros(len(sequences), past, width) if initial_state is None else initial_state
     padded = [torch.cat(pair) for pair in zip(states, sequences, strict=True)]
-    parts = [
-        functional.conv1d(rows.T, weight[:, None], bias, groups=width).T
-        for rows in padded
-        if len(rows) > past
-    ]
-    y = torch.cat([x[:0], *parts])
+    # In one call, since autograd would add the gradients of several in the weight's 16 bits.
+    joined = functional.pad(torch.cat(padded).T, (0, past + 1))
+    every = functional.conv1d(joined, weight[:, None], bias, groups=width).T[:-1]
+    parts = every.split([len(rows) for rows in padded])
+    y = torch.cat([rows[:-past] for rows in parts])
     out = functional.silu(y) if silu else y
     return (out, torch.stack([rows[-past:] for rows in padded])) if output_final_state else out
 

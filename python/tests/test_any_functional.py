@@ -37,6 +37,7 @@ class Lowered(torch.autograd.Function):
 @pytest.mark.parametrize("name", ["attention", "layer_norm", "cross_entropy", "conv1d", "gelu"])
 def test_each_result_fails_alone_when_it_is_five_percent_low(name):
     kernel, plain, make = PAIRS[name]
+    torch.manual_seed(0)
     example = make(torch.bfloat16)
     for low in [-1, *(i for i, x in enumerate(example) if x.requires_grad)]:
 
@@ -48,8 +49,7 @@ def test_each_result_fails_alone_when_it_is_five_percent_low(name):
             lowered,
             reference=plain,
             example=example,
-            sizes="example",
-            families="example",
-            known={"example": "a known failure is counted, and takes no time to shrink"},
+            families="ordinary",
+            known={"ordinary": "a known failure is counted, and takes no time to shrink"},
         )
         assert report.details["known"][0]["cases"] == 1, report

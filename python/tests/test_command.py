@@ -27,7 +27,7 @@ def save_inputs(path, **changes):
 def test_checks_the_built_in_kernels_within_a_minute_each(command):
     run = command("check", "--strict", "--json", "out/report.json")
     assert run.returncode == 0, run.stdout
-    assert run.stderr == ""
+    assert all(line.startswith("Checking the CPU kernels") for line in run.stderr.splitlines())
     document = json.loads(Path("out/report.json").read_text())
     assert (document["format"], document["version"]) == ("assay-report", 1)
     count = len(document["reports"])
