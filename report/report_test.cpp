@@ -84,6 +84,7 @@ TEST(Text, SetsAnErrorBesideWhatRoundingExplains) {
   EXPECT_EQ(off_by(9e7, 5.2, 6e-8), "520% off; rounding explains 0.0000060%");
   EXPECT_EQ(off_by(144, INFINITY, INFINITY), "off by 144 times what rounding explains");
   EXPECT_EQ(off_by(144, 0, 0), "off by 144 times what rounding explains");
+  EXPECT_EQ(off_by(1e37, 0, 0), "off where rounding explains no error");
 }
 
 TEST(Text, AccountsForEveryFailingFamily) {

@@ -180,6 +180,7 @@ std::string off_by(double budgets, double relative_error, double rounding_error)
     return fmt::format("{} off; rounding explains {}", percentage(relative_error),
                        percentage(rounding_error));
   }
+  if (budgets > 1e12) return "off where rounding explains no error";
   return fmt::format("off by {} times what rounding explains", format_budgets(budgets));
 }
 

@@ -157,7 +157,7 @@ const std::vector<HardValues>& table() {
        {weight, gain},
        vary_parameters},
       {"repeated-rows", "two unit vectors, again and again", 3, {unit_rows}, repeat_rows},
-      {"ends", "fractions of exactly 0 and 1", 3, {fraction}, push_to_ends},
+      {"ends", "values of exactly 0, and fractions of 1", 3, {fraction, positive}, push_to_ends},
       {"slow-decay",
        "decay from 0.99 to 1, so that what is carried far matters",
        3,

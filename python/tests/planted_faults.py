@@ -140,3 +140,23 @@ def unshifted_softmax(x):
 
 def shifted_softmax(x):
     return unshifted_softmax(x - x.amax(-1, keepdim=True))
+
+
+def capped_log_sum(x):
+    return (30 * torch.tanh(x / 30)).logsumexp(-1)
+
+
+def capped_log_sum_in_tiles(x, caps_padding=False):
+    def pad(rows):
+        return F.pad(rows, (0, -x.shape[-1] % 32), value=-torch.inf)
+
+    capped = 30 * torch.tanh(pad(x) / 30) if caps_padding else pad(30 * torch.tanh(x / 30))
+    return capped.logsumexp(-1)
+
+
+def entropy(p):
+    return -torch.xlogy(p, p).sum(-1)
+
+
+def guarded_entropy(p, least=1e-37):
+    return -(p * p.clamp(min=least).log()).sum(-1)

@@ -25,6 +25,8 @@ STEP = planted.momentum_step, lambda: (randn(100), randn(100), randn(100), 0.1)
 MEANS = planted.segment_means, lambda: (randn(20, 8).requires_grad_(), torch.tensor([0, 3, 9, 20]))
 ROWS = planted.standardise, planted.rows_example
 SOFTMAX = planted.row_softmax, lambda: (randn(8, 64),)
+CAPPED = planted.capped_log_sum, lambda: (randn(8, 64),)
+ENTROPY = planted.entropy, lambda: (randn(8, 256).softmax(-1),)
 TILES = planted.standardise_in_tiles
 
 # The operation, a right kernel, what makes it wrong, and a default family that shows it.
@@ -45,6 +47,8 @@ FAULTS = {
     "assumed strides": (ROWS, TILES, planted.standardise_contiguous, "strides"),
     "short grid": (ROWS, TILES, planted.standardise_on_a_short_grid, "stretch-x0"),
     "no shift": (SOFTMAX, planted.shifted_softmax, planted.unshifted_softmax, "overflow"),
+    "capped padding": (CAPPED, planted.capped_log_sum_in_tiles, {"caps_padding": True}, "negative"),
+    "log of zero": (ENTROPY, planted.guarded_entropy, {"least": 0}, "ends"),
     "variance of squares": (ROWS, TILES, {"from_squares": True}, "offset"),
 }
 

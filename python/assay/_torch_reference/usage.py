@@ -17,6 +17,8 @@ from assay._torch_reference.signature import Signature
 
 _STEPS_OF_A_COMPOUND = 12
 _COPIES = names_in("_to_copy clone cat stack constant_pad_nd repeat masked_fill")
+# A temperature, a shift or a soft cap leaves a logit one.
+_KEEP_LOGITS = _COPIES | names_in("mul div add sub tanh")
 _READ_VALUES = names_in("""
     _local_scalar_dense nonzero masked_select index bincount repeat_interleave _unique2 unique_dim
     unique_consecutive
@@ -39,6 +41,7 @@ class _Origin:
     inputs: frozenset[str] = frozenset()
     copy_of: str | None = None
     is_index: bool = False
+    scaled_from: str | None = None
 
 
 class Usage(DispatchMode):
@@ -54,6 +57,7 @@ class Usage(DispatchMode):
         self.scattered: set[str] = set()
         """Inputs that say where to write, so that a repeat in them would be a race."""
         self.logits: set[str] = set()
+        self._maximised: set[str] = set()
         self.multiplied: set[str] = set()
         """Inputs that reach a matrix product."""
         self.constants: dict[str, set[float]] = defaultdict(set)
@@ -63,7 +67,9 @@ class Usage(DispatchMode):
         self._is_forward = True
         tensors = {name: example.placed(name, x.clone()) for name, x in given.items()}
         for name, tensor in tensors.items():
-            self._origins[tensor.untyped_storage()] = _Origin(frozenset([name]), name)
+            self._origins[tensor.untyped_storage()] = _Origin(
+                frozenset([name]), copy_of=name, scaled_from=name
+            )
         with unfused(), self:
             outputs = signature.forward(reference, tensors)
             self._is_forward = False
@@ -132,8 +138,7 @@ class Usage(DispatchMode):
             if source and name in aten.OVERWRITES and not call["accumulate"]:
                 is_along_rows = name == "scatter" and index.shape[call["dim"]] == 1
                 self.scattered |= set() if is_along_rows else {source}
-        if name in aten.SOFTMAXES and origins[0].copy_of:
-            self.logits.add(origins[0].copy_of)
+        scaled_from = self._note_logits(call)
         if name in aten.PRODUCTS or aten.is_outer_product(call, results[0]):
             self.multiplied |= inputs
         copy_of = origins[0].copy_of if name in _COPIES and origins else None
@@ -141,8 +146,22 @@ class Usage(DispatchMode):
         for result in results:
             before = self._origin(result).inputs
             self._origins[result.untyped_storage()] = _Origin(
-                inputs | before, copy_of, is_index and not is_real(result)
+                inputs | before, copy_of, is_index and not is_real(result), scaled_from
             )
+
+    def _note_logits(self, call: Call) -> str | None:
+        """Returns the input that the call's result is a scaled copy of."""
+        name = call.operator.name
+        origins = [self._origin(x) for x in call.tensors() if x.numel() > 1]
+        source = next((x.scaled_from for x in origins if x.scaled_from), None)
+        if source is None or (name not in _COPIES and any(x.inputs - {source} for x in origins)):
+            return None
+        if name in ("amax", "max"):
+            self._maximised.add(source)
+        # A softmax that is written out subtracts the maximum.
+        if name in aten.SOFTMAXES or (name == "exp" and source in self._maximised):
+            self.logits.add(source)
+        return source if name in _KEEP_LOGITS else None
 
 
 def _multiplications(call: Call, result: Tensor) -> int:
