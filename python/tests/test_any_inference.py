@@ -107,6 +107,25 @@ def test_an_input_keeps_what_its_example_shows(reference, make, expected):
     assert str(kind) == expected
 
 
+def by_conv1d(x, weight):
+    return F.conv1d(F.pad(x, (weight.shape[1] - 1, 0)), weight[:, None], groups=len(weight))
+
+
+def by_taps(x, weight):
+    padded = F.pad(x, (weight.shape[1] - 1, 0))
+    return sum(padded[:, j : j + x.shape[1]] * tap[:, None] for j, tap in enumerate(weight.T))
+
+
+@pytest.mark.parametrize("plain", [by_conv1d, by_taps])
+def test_a_short_convolution_stays_short(plain):
+    report = assay.check(plain, reference=plain, example=(randn(8, 20), randn(8, 4)))
+    assert report.passed, report
+    assert "weight1 taps" in str(report)
+    largest = report.details["extent"]["largest"]
+    assert largest["weight1"] == 9
+    assert largest["x1"] > 4096
+
+
 def test_stated_axes_replace_the_inferred_ones():
     axes = {"a": "[rows, 8]", "b": "[8, columns]"}
     assert (

@@ -50,6 +50,8 @@ class Axis:
     least: int = 1
     role: str = "channel"
     is_looped: bool = False
+    is_window: bool = False
+    """It counts the few taps of a convolution."""
     sizes: list[int] | None = None
     """If the user lists them."""
 

@@ -54,6 +54,10 @@ def _axis(axis: Axis, roles: Mapping[str, str]) -> dict[str, Any]:
     fields: dict[str, Any] = {"role": role, "least": axis.least, "multiple_of": axis.step}
     if axis.sizes:
         return fields | {"only": axis.sizes}
+    if axis.is_window:  # Kernels unroll their taps, and would compile for hours on hundreds.
+        sizes = {"usual": [2, 3, axis.example], "edges": [1, 2, 3, 4, 5, 7]}
+        sizes |= {"of_models": [axis.example], "stretched": [2 * axis.example + 1]}
+        return fields | {purpose: allowed(*each) for purpose, each in sizes.items()}
     # A kernel that takes few sizes probably takes the example's, and multiples of its tile.
     if role == "channel":
         fields["usual"] = [*allowed(8, 16, 24), axis.example]
@@ -162,7 +166,7 @@ class Description:
         judged += [x for of, x in signature.gradients.items() if of not in example.state]
         judged += ["the parameters' gradients"] * bool(signature.gradients.keys() & example.state)
         axes = [
-            f"{name} {_ROLE_WORDS.get(self.roles[name], 'channels')}"
+            f"{name} {'taps' if axis.is_window else _ROLE_WORDS.get(self.roles[name], 'channels')}"
             + f" in steps of {axis.step}" * (axis.step > 1)
             + f" of {' or '.join(map(str, axis.sizes or ()))}" * bool(axis.sizes)
             for name, axis in sorted(survey.axes.items())

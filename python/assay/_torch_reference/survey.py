@@ -22,6 +22,7 @@ from assay._torch_reference.structures import PAIRED, SQUARE
 from assay._torch_reference.usage import Usage
 
 _LONGER = 130  # Past two chunks of 64, so that a loop over chunks shows.
+_MOST_TAPS = 16
 
 
 def extents_of(tensors: Tensors) -> Extents:
@@ -130,6 +131,10 @@ class Survey:
             if seen[name]:
                 longer[name] = max(seen[name]), seen[name][max(seen[name])].work
                 axis.is_looped = len(longer[name][1]) > len(self._at_short.work) + 8
+                axis.is_window = axis.example <= _MOST_TAPS and all(
+                    n in use.constants["window"] or n - 1 in use.constants["padding"]
+                    for n, use in seen[name].items()
+                )
             smaller = [n * axis.step for n in (1, 2, 3, 4, 8) if n * axis.step < axis.short]
             axis.least = next((n for n in smaller if self._attempt(at(**{name: n}))), axis.short)
         self.output_lengths = {
