@@ -43,6 +43,11 @@ assay_test(delta
           delta/prefill_test.cpp delta/theory_test.cpp
   LIBRARIES assay::arbitrary)
 assay_test(aliases SOURCES delta/prefill_aliases_test.cpp LIBRARIES assay::properties)
+assay_test(version1 SOURCES version1_test.cpp LIBRARIES assay::properties)
+if(ASSAY_TESTS)
+  target_compile_definitions(version1_test
+    PRIVATE ASSAY_RECIPES="${CMAKE_CURRENT_SOURCE_DIR}/version1_recipes.jsonl")
+endif()
 
 add_subdirectory(pace)
 add_subdirectory(ncp)

@@ -21,7 +21,6 @@ using Json = nlohmann::json;
 constexpr const char* kCaseFormat = "assay-case";
 constexpr const char* kCaptureFormat = "assay-capture";
 constexpr const char* kVersion = "1";
-constexpr size_t kLargestStoredCase = size_t{256} << 20;
 
 TensorFile file_of(const char* format, const std::string& op, const Calls& calls, Json contents) {
   TensorFile file{.tensors = {},
@@ -176,13 +175,8 @@ std::vector<Case> cases_for_kernels(const TensorFile& file, const Operation* ope
 }  // namespace
 
 TensorFile to_file(const Case& test_case) {
-  size_t bytes = 0;
-  for (const Call& call : test_case.calls) {
-    for (const auto& [name, tensor] : call.inputs) bytes += tensor.bytes().size();
-  }
   const Recipe& recipe = test_case.recipe;
-  const bool recipe_only = test_case.generated && bytes > kLargestStoredCase;
-  return file_of(kCaseFormat, recipe.op, recipe_only ? Calls{} : test_case.calls,
+  return file_of(kCaseFormat, recipe.op, test_case.calls,
                  {{"family", recipe.family},
                   {"seed", recipe.seed},
                   {"knobs", recipe.knobs},

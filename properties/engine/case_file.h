@@ -9,7 +9,6 @@
 
 namespace assay {
 
-// A generated case that takes gigabytes is stored as its recipe alone.
 TensorFile to_file(const Case& test_case);
 // "slow-decay-3f2a81c4.safetensors". Equal cases get equal names.
 std::string file_name(const Case& test_case);

@@ -6,7 +6,6 @@
 
 #include "assay/properties/engine/engine_families.h"
 #include "assay/properties/engine/problem.h"
-#include "assay/properties/engine/values.h"
 #include "assay/reference/input_checks.h"
 
 namespace assay {
@@ -24,7 +23,7 @@ struct Row {
 
   std::vector<double>& values;
   Random random;
-  Random of_tensor;
+  Random of_case;
   int64_t index;
   const TensorSpec& spec;
   DType dtype;
@@ -47,7 +46,8 @@ std::pair<int64_t, int64_t> open_band(int64_t classes) {
 }
 
 void vary_amplitude(const Row& row) {
-  row.multiply(row.random.below(8) == 0 ? 0 : row.random["size"].log_uniform(1e-6, 10));
+  const Random random = row.random["amplitude"];
+  row.multiply(random.below(8) == 0 ? 0 : random["size"].log_uniform(1e-6, 10));
 }
 
 // Logits have a deviation of 2. Rows go further, since the sum of their squares must pass fp16.
@@ -87,9 +87,10 @@ void mask(const Row& row) {
 }
 
 void ignore_labels(const Row& row) {
-  const bool all = row.of_tensor["all"].below(2) == 0;
-  row.each([&](double label, Random random) {
-    return all || random["ignored"].below(4) > 0 ? kIgnoredLabel : label;
+  const bool all = row.of_case["all"].below(2) == 0;
+  row.each([&](double, Random random) {
+    const bool is_ignored = all || random["ignored"].below(4) > 0;
+    return static_cast<double>(is_ignored ? kIgnoredLabel : random.below(row.bound));
   });
 }
 
@@ -101,7 +102,7 @@ void vary_parameters(const Row& row) {
 }
 
 void repeat_rows(const Row& row) {
-  const Random choice = row.of_tensor["rows"][row.random.below(2)];
+  const Random choice = row.of_case["rows"][row.spec.name][row.random.below(2)];
   for (int64_t j = 0; j < std::ssize(row.values); ++j) row.values[j] = choice[j].normal();
   const std::vector<double>& x = row.values;
   row.multiply(row.spec.scale / std::sqrt(std::inner_product(x.begin(), x.end(), x.begin(), 0.0)));
@@ -219,22 +220,18 @@ std::vector<Family> hard_value_families(const Operation& operation) {
 Family offset_family() { return family_of(*hard_values("offset")); }
 Family ties_family() { return family_of(*hard_values("ties")); }
 
-void harden(const Operation& operation, const Recipe& recipe, size_t call_index, Call& call) {
+RowChange hardening(const Operation& operation, const Recipe& recipe, const TensorSpec& spec,
+                    DType dtype) {
   const HardValues* hard = hard_values(recipe.family);
-  if (hard == nullptr) return;
-  for (auto& [name, tensor] : call.inputs) {
-    const TensorSpec& spec = *operation.tensor(name);
-    if (std::ranges::count(hard->kinds, spec.kind) + std::ranges::count(hard->also, spec.kind) == 0)
-      continue;
-    const int64_t bound = spec.bound.empty() ? 0 : sized(operation, recipe.knobs)[spec.bound];
-    const Random of_tensor =
-        Random(recipe.seed)[hard->name][static_cast<int64_t>(call_index)][name];
-    const DType dtype = tensor.dtype();
-    tensor = tensor.clone();
-    change_rows(tensor, of_tensor, [&](std::vector<double>& values, Random random, int64_t index) {
-      hard->change({values, random, of_tensor, index, spec, dtype, bound});
-    });
-  }
+  const Family* family = operation.family(recipe.family);
+  if (hard == nullptr || family == nullptr || !family->borrows_values) return {};
+  if (std::ranges::count(hard->kinds, spec.kind) + std::ranges::count(hard->also, spec.kind) == 0)
+    return {};
+  const int64_t bound = spec.bound.empty() ? 0 : sized(operation, recipe.knobs)[spec.bound];
+  return [=, &spec, of_case = Random(recipe.seed)](std::vector<double>& values, Random random,
+                                                   int64_t index) {
+    hard->change({values, random, of_case, index, spec, dtype, bound});
+  };
 }
 
 }  // namespace assay

@@ -2,7 +2,7 @@
 // a tensor of its kinds.
 #pragma once
 
-#include "assay/properties/engine/operation.h"
+#include "assay/properties/engine/values.h"
 
 namespace assay {
 
@@ -13,7 +13,9 @@ std::vector<Family> hard_value_families(const Operation& operation);
 Family offset_family();
 Family ties_family();
 
-// Turns the ordinary values of a case's call into those of its family, if that is one of these.
-void harden(const Operation& operation, const Recipe& recipe, size_t call_index, Call& call);
+// Turns an input's ordinary values into those of the case's family. Null unless that is one of
+// these, and changes this kind.
+RowChange hardening(const Operation& operation, const Recipe& recipe, const TensorSpec& spec,
+                    DType dtype);
 
 }  // namespace assay

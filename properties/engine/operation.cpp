@@ -40,14 +40,26 @@ double Operation::option_number(const Settings& given, const std::string& wanted
 }
 
 Calls Operation::generate(const Recipe& recipe) const {
-  const Family* of = family(recipe.family);
-  const bool borrows = of != nullptr && of->borrows_values;
-  Recipe base = recipe;
-  if (borrows) base.family = families.front().name;
-  Calls calls = own.generate ? own.generate(base) : Calls{draw_call(*this, recipe)};
-  for (size_t index = 0; index < calls.size(); ++index) {
-    if (borrows) harden(*this, recipe, index, calls[index]);
-    if (own.amend) own.amend(calls[index], recipe);
+  const auto change_of = std::bind_front(hardening, std::cref(*this), std::cref(recipe));
+  Calls calls;
+  if (own.generate) {
+    const Family* of = family(recipe.family);
+    Recipe base = recipe;
+    if (of != nullptr && of->borrows_values) base.family = families.front().name;
+    calls = own.generate(base);
+    for (int64_t index = 0; index < std::ssize(calls); ++index) {
+      for (auto& [input, values] : calls[index].inputs) {
+        if (const RowChange change = change_of(*tensor(input), values.dtype())) {
+          values = values.clone();
+          change_rows(values, Random(recipe.seed)[recipe.family][index][input], change);
+        }
+      }
+    }
+  } else {
+    calls = {draw_call(*this, recipe, change_of)};
+  }
+  for (Call& call : calls) {
+    if (own.amend) own.amend(call, recipe);
   }
   return calls;
 }

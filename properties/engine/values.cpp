@@ -52,8 +52,7 @@ double size_of_row(const TensorSpec& spec, const std::vector<double>& row, Rando
 
 }  // namespace
 
-void change_rows(Tensor& tensor, Random random,
-                 const std::function<void(std::vector<double>&, Random, int64_t)>& change) {
+void change_rows(Tensor& tensor, Random random, const RowChange& change) {
   constexpr int64_t kPiece = 1 << 18;  // Elements that are worth a thread.
   if (tensor.size() == 0) return;
   const Shape& shape = tensor.shape();
@@ -75,7 +74,8 @@ void change_rows(Tensor& tensor, Random random,
   });
 }
 
-Call draw_call(const Operation& operation, const Recipe& recipe) {
+Call draw_call(const Operation& operation, const Recipe& recipe,
+               const std::function<RowChange(const TensorSpec&, DType)>& change_of) {
   const Problem problem = sized(operation, recipe.knobs);
   Call call = problem.call;
   for (const TensorSpec& spec : operation.tensors) {
@@ -87,12 +87,14 @@ Call draw_call(const Operation& operation, const Recipe& recipe) {
         Tensor(spec.type_for(problem.input_type), problem.shape_of(spec.axes));
     if (spec.kind == Kind::given) continue;
     const int64_t bound = spec.bound.empty() ? 1 : std::max<int64_t>(problem[spec.bound], 1);
+    const RowChange change = change_of(spec, tensor.dtype());
     change_rows(tensor, Random(recipe.seed)[spec.name],
-                [&](std::vector<double>& row, Random random, int64_t) {
+                [&](std::vector<double>& row, Random random, int64_t index) {
                   for (int64_t j = 0; j < std::ssize(row); ++j)
                     row[j] = element(spec, random[j], std::ssize(row), bound);
                   const double size = size_of_row(spec, row, random["amplitude"]);
                   for (double& x : row) x = spec.centre == 0 ? x * size : x * size + spec.centre;
+                  if (change) change(row, random, index);
                 });
   }
   return call;
