@@ -13,6 +13,7 @@
 #include "assay/core/plugin_library.h"
 #include "assay/properties/catalogue.h"
 #include "assay/properties/engine/probing.h"
+#include "assay/report/escape.h"
 
 namespace assay::cli {
 namespace {
@@ -221,8 +222,8 @@ bool adopt_conventions(Target& target, const Host& host, const IsolationArgument
   target.declaration.conventions = target.declaration.conventions.with(found.conventions);
   for (const std::string& word : convention_flags(found.conventions)) target.flags.push_back(word);
   if (found.unsettled.empty()) return true;
-  fmt::print(stderr, "{} fits no choice of the conventions {}, so they stay as declared\n",
-             target.name(), fmt::join(found.unsettled, ", "));
+  fmt::print(stderr, "{} fits no choice of the conventions {}, so they stay as declared: {}\n",
+             target.name(), fmt::join(found.unsettled, ", "), plain_text(found.failure));
   return false;
 }
 

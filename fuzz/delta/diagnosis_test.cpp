@@ -82,7 +82,9 @@ TEST(Probing, FindsOnlyWhatDiffersFromTheDeclaration) {
 }
 
 TEST(Probing, SaysWhenNoChoiceFits) {
-  EXPECT_THAT(probing_of(Fault::transposed_final_state).unsettled, Contains("state"));
+  const Probing transposed = probing_of(Fault::transposed_final_state);
+  EXPECT_THAT(transposed.unsettled, Contains("state"));
+  EXPECT_THAT(transposed.failure, HasSubstr("final_state"));
   EXPECT_THAT(probing_of(Fault::tiled_heads, "{}", {{"heads", std::string("grouped")}}).unsettled,
               Contains("heads"));
 }

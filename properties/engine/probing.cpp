@@ -62,7 +62,8 @@ Probing probe_conventions(const Tester& tester, const RecipeSource& source, cons
     const auto verdict_with = [&](const Settings& change) {
       return test_with(lenient, found.conventions.with(change), *test_case);
     };
-    if (verdict_with({}).outcome != Outcome::failed) continue;
+    const Verdict as_declared = verdict_with({});
+    if (as_declared.outcome != Outcome::failed) continue;
     const Settings current = probe.choices.front().with(target.declaration.conventions);
     const bool settled = std::ranges::any_of(probe.choices, [&](const Settings& choice) {
       const auto change = change_to(choice, current, fixed);
@@ -72,6 +73,7 @@ Probing probe_conventions(const Tester& tester, const RecipeSource& source, cons
     });
     if (settled) continue;
     for (const auto& [name, value] : probe.choices.front()) found.unsettled.push_back(name);
+    found.failure = as_declared.finding.summary;
     break;
   }
   return found;

@@ -13,6 +13,7 @@ namespace assay {
 struct Probing {
   Settings conventions{};                // Those to declare, beyond the target's own.
   std::vector<std::string> unsettled{};  // The conventions of probes that no choice passed.
+  std::string failure{};                 // How the kernel failed there, as declared.
 };
 
 // Runs the operation's probes. A convention in `fixed` is not varied.

@@ -213,3 +213,4 @@ def test_a_plugin_gets_an_operation_from_the_environment(command, monkeypatch):
     run = command("check", "twice.so", "--verbose")
     assert "normal             ok" in run.stdout, run.stderr
     assert "strides            FAIL" in run.stdout
+    assert command("check", "twice.so", "--domain", "layout=contiguous").returncode == 0
