@@ -1,12 +1,12 @@
-"""Confirms what docs/audit.md reports of Liger's cross-entropy, with nothing from assay."""
+"""Confirms what docs/audit.md reports of Liger, with nothing from assay."""
 
 from collections.abc import Callable
 
 import torch
-from liger_kernel.transformers.functional import liger_cross_entropy
-from torch.nn.functional import cross_entropy
+from liger_kernel.transformers.functional import liger_cross_entropy, liger_group_norm
+from torch.nn.functional import cross_entropy, group_norm
 
-device = "cuda" if torch.cuda.is_available() else "cpu"  # A CPU needs TRITON_INTERPRET=1.
+device = "cuda" if torch.cuda.is_available() else "cpu"  # A CPU needs Triton's interpreter.
 values = torch.tensor([[1.0, 2.0], [3.0, 5.0]], device=device)
 labels = torch.tensor([0, 1], device=device)
 
@@ -33,3 +33,10 @@ losses = [loss_of(masked, last) for loss_of in (cross_entropy, liger_cross_entro
 print("a first block of -inf, PyTorch and Liger:", *(loss.item() for loss in losses))
 assert losses[0].isfinite()
 assert losses[1].isnan(), "it no longer gives NaN"
+
+# One group of two values, 0.25 either side of their mean, which should become -1 and 1.
+x, one = torch.tensor([[[3000.0, 3000.5]]], device=device), torch.ones(1, device=device)
+normalised = [group_norm(x, 1, one, 0 * one, 1e-6), liger_group_norm(x, one, 0 * one, 1, 1, 1e-6)]
+print("GroupNorm of 3000 and 3000.5, PyTorch and Liger:", *(y.tolist() for y in normalised))
+assert torch.allclose(normalised[0].abs(), one, atol=0.01)
+assert not torch.allclose(*normalised, atol=0.5), "its variance no longer cancels"

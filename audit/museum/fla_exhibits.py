@@ -11,13 +11,17 @@ from torch import Tensor
 def convolution(x: Tensor, weight: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
     history = torch.cat([state, x.mT], -1)
     y = F.conv1d(history[..., 1:], weight[:, None], groups=len(weight))
-    return F.silu(y).mT, history[..., -weight.shape[1] :]
+    return F.silu(y).mT, history[..., x.shape[1] + 1 :]
 
 
 def fla_convolution(x: Tensor, weight: Tensor, state: Tensor) -> Any:
     from fla.modules.convolution import causal_conv1d
 
-    return causal_conv1d(x, weight, initial_state=state, output_final_state=True, activation="silu")
+    y, state = causal_conv1d(
+        x, weight, initial_state=state, output_final_state=True, activation="silu"
+    )
+    # No later token reads the oldest column, and FLA gives it no gradient.
+    return y, state[..., 1:]
 
 
 def gated_projection(x: Tensor, gate: Tensor, gain: Tensor, weight: Tensor) -> Tensor:

@@ -43,14 +43,6 @@ def poly_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return (terms + bias.float()).to(x.dtype)
 
 
-def group_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return F.group_norm(x.float(), 2, weight.float(), bias.float(), 1e-6).to(x.dtype)
-
-
-def liger_group_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Any:
-    return liger("group_norm", "GroupNorm", len(weight), 2, 1e-6)(x, weight, bias)
-
-
 def dynamic_tanh(x: Tensor, alpha: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
     return (gamma.float() * torch.tanh(alpha.view(()) * x.float()) + beta.float()).to(x.dtype)
 
@@ -105,10 +97,6 @@ def _rows(dtype: torch.dtype, vectors: int) -> Callable[[], tuple[Tensor, ...]]:
     return lambda: (randn(8, 128, dtype=dtype), *(randn(128, dtype=dtype) for _ in range(vectors)))
 
 
-def _groups(dtype: torch.dtype) -> Callable[[], tuple[Tensor, ...]]:
-    return lambda: (randn(3, 8, 32, dtype=dtype), randn(8, dtype=dtype), randn(8, dtype=dtype))
-
-
 def _labelled() -> tuple[Tensor, Tensor]:
     return randn(8, 128), torch.randint(128, (8,)).to(DEVICE)
 
@@ -160,14 +148,6 @@ EXHIBITS = [
         liger("poly_norm", "PolyNorm", 1e-6, False),
         poly_norm,
         lambda: tuple(randn(*shape, dtype=torch.float16) for shape in [(8, 128), (3,), ()]),
-    ),
-    _exhibit(
-        "group-norm-gradient",
-        "0.8.3 0.8.4",
-        "GroupNorm's backward pass takes a group's length for a channel's",
-        liger_group_norm,
-        group_norm,
-        _groups(torch.float32),
     ),
     _exhibit(
         "dynamic-tanh-grid",

@@ -47,13 +47,10 @@ def visited(exhibit: Exhibit, version: str, results: Path) -> Visit:
     if not file.exists():
         release = installed(exhibit.package, version, results / "releases")
         path = os.pathsep.join(filter(None, [str(release), os.environ.get("PYTHONPATH")]))
-        command = [
-            sys.executable,
-            str(Path(__file__).with_name("visit.py")),
-            exhibit.name,
-            str(file),
-        ]
-        run = subprocess.run(command, env=os.environ | {"PYTHONPATH": path})
+        command = [sys.executable, str(Path(__file__).with_name("visit.py")), str(file)]
+        run = subprocess.run(
+            command, env=os.environ | {"PYTHONPATH": path, "EXHIBIT": exhibit.name}
+        )
         if run.returncode != 0:
             return {"assay": f"ended with status {run.returncode}"}
     found: Visit = json.loads(file.read_text())

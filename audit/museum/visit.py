@@ -1,20 +1,19 @@
 """Judges one exhibit in the release that is on the path, and writes what was found as JSON.
 
-usage: visit.py EXHIBIT FILE
+usage: EXHIBIT=NAME visit.py FILE
 """
 
 import json
+import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-import assay
+import subject
 import torch
-import triton_interpreter
 from assay._autotune import Candidates
 from assay._check import Kernel
-from catalogue import EXHIBITS
-from exhibit import HAS_GPU, Exhibit
+from exhibit import Exhibit
 from torch.utils._pytree import tree_leaves
 
 
@@ -43,25 +42,32 @@ def _usual_tests(exhibit: Exhibit) -> dict[str, str]:
     return verdicts
 
 
-def visit(exhibit: Exhibit) -> dict[str, Any]:
-    keywords: dict[str, Any] = {"reference": exhibit.reference, "example": exhibit.example}
-    is_interpreted = not HAS_GPU and exhibit.package != "transformers"
-    families = []
-    if is_interpreted:
-        triton_interpreter.enable()
+def _check(report: Path) -> dict[str, Any]:
+    """By the command, whose worker survives a kernel that crashes."""
+    words = [sys.executable, "-m", "assay", "check", f"{subject.__file__}:kernel"]
+    words += [f"--{part}={subject.__file__}:{part}" for part in ("reference", "example")]
+    words += ["--verbose", "--json", str(report), "--failures", ""]
+    if subject.is_interpreted:
         # It takes milliseconds for each block of a grid, so minutes for a stretched axis.
-        families = [x for x in Kernel(exhibit.kernel, keywords).families() if "stretch-" not in x]
-    usual = _usual_tests(exhibit)
-    report = assay.check(exhibit.kernel, families=families, failures=None, verbose=True, **keywords)
-    return {
-        "assay": report.status,
-        "failing": [family["name"] for family in report.details["families"] if family["failed"]],
-        "on": "the interpreter" if is_interpreted else report.details["device"],
-        "report": str(report),
-        **usual,
+        keywords = {"reference": subject.reference, "example": subject.example}
+        families = Kernel(subject.kernel, keywords).families()
+        words += [f"--family={name}" for name in families if "stretch-" not in name]
+        words += ["--timeout", "30m"]
+    with report.with_suffix(".txt").open("w") as text:
+        subprocess.run(words, stdout=text)
+    details: dict[str, Any] = json.loads(report.read_text())["reports"][0]
+    return details
+
+
+def visit(file: Path) -> None:
+    details = _check(file.with_suffix(".report.json"))
+    found = {
+        "assay": details["status"],
+        "failing": [family["name"] for family in details["families"] if family["failed"]],
+        "on": "the interpreter" if subject.is_interpreted else details["device"],
     }
+    file.write_text(json.dumps(found | _usual_tests(subject.exhibit), indent=1))
 
 
 if __name__ == "__main__":
-    name, file = sys.argv[1:]
-    Path(file).write_text(json.dumps(visit(EXHIBITS[name]), indent=1))
+    visit(Path(sys.argv[1]))
