@@ -126,6 +126,16 @@ def test_a_short_convolution_stays_short(plain):
     assert largest["x1"] > 4096
 
 
+def test_a_convolution_meets_fewer_tokens_than_taps():
+    def skips_short_sequences(x, weight):
+        return by_conv1d(x, weight) * (x.shape[1] >= weight.shape[1] - 1)
+
+    example = randn(8, 20), randn(8, 4)
+    assert assay.check(
+        skips_short_sequences, reference=by_conv1d, example=example, families="tails"
+    ).failures
+
+
 def test_stated_axes_replace_the_inferred_ones():
     axes = {"a": "[rows, 8]", "b": "[8, columns]"}
     assert (

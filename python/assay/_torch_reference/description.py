@@ -55,7 +55,8 @@ def _axis(axis: Axis, roles: Mapping[str, str]) -> dict[str, Any]:
     if axis.sizes:
         return fields | {"only": axis.sizes}
     if axis.is_window:  # Kernels unroll their taps, and would compile for hours on hundreds.
-        sizes = {"usual": [2, 3, axis.example], "edges": [1, 2, 3, 4, 5, 7]}
+        # The first edges meet the shortest sequences, which should have fewer tokens than taps.
+        sizes = {"usual": [2, 3, axis.example], "edges": [4, 7, 5, 3, 2, 1]}
         sizes |= {"of_models": [axis.example], "stretched": [2 * axis.example + 1]}
         return fields | {purpose: allowed(*each) for purpose, each in sizes.items()}
     # A kernel that takes few sizes probably takes the example's, and multiples of its tile.
