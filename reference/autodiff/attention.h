@@ -1,6 +1,8 @@
 // Softmax attention, one query and head at a time. A key that is not visible is never read.
 #pragma once
 
+#include <algorithm>
+
 #include "assay/reference/autodiff/row_functions.h"
 
 namespace assay::autodiff {
@@ -29,8 +31,8 @@ class Attention {
 
   Matrix forward() const {
     Matrix out(queries_.rows, queries_.columns);
-    for_each_query([&](int64_t row, int64_t channel, const Matrix& weights) {
-      blend(math_.operand(weights), values_, row, channel, out);
+    for_each_query([&](int64_t row, int64_t channel, const Matrix& scores) {
+      blend(math_.operand(softmax_rows(math_, scores)), values_, row, channel, out);
     });
     return out;
   }
@@ -42,7 +44,8 @@ class Attention {
     Gradients d{{queries_.rows, queries_.columns},
                 {keys_.rows, keys_.columns},
                 {values_.rows, values_.columns}};
-    for_each_query([&](int64_t row, int64_t channel, const Matrix& weights) {
+    for_each_query([&](int64_t row, int64_t channel, const Matrix& scores) {
+      const Matrix weights = recomputed_weights(scores);
       // It is about to cancel against an equal sum, which a kernel finds in another way.
       const Real mean = math_.difference(dot(d_out, row, out, row, channel), Real(0));
       const Matrix d_scores =
@@ -63,6 +66,19 @@ class Attention {
     return x;
   }
 
+  // A fused kernel finds the scores again, and subtracts the log-sum-exp that it saved. Nothing
+  // normalises the row after that, so a last place of its largest score scales all of it.
+  Matrix recomputed_weights(const Matrix& scores) const {
+    Matrix weights = softmax_rows(math_, scores);
+    if constexpr (Arithmetic<Real>::kIsModel) {
+      const auto plain = [](const Real& x) { return static_cast<float>(x); };
+      const Real top = *std::ranges::max_element(scores.values, {}, plain);
+      const Real factor = math_.exp(math_.difference(top, top));
+      for (Real& weight : weights.values) weight *= factor;
+    }
+    return weights;
+  }
+
   Real dot(const Matrix& a, int64_t i, const Matrix& b, int64_t j, int64_t channel) const {
     return sum_of(math_, width_, [&](int64_t c) { return a(i, channel + c) * b(j, channel + c); });
   }
@@ -77,7 +93,7 @@ class Attention {
           const Real product = dot(scoring_, row, keys_, seen.begin + j, channel);
           return math_.is_mirrored() ? product : Real(product * scale_);
         };
-        visit(row, channel, softmax_rows(math_, tabulate<Real>(1, seen.end - seen.begin, score)));
+        visit(row, channel, tabulate<Real>(1, seen.end - seen.begin, score));
       }
     }
   }
