@@ -1,4 +1,4 @@
-"""Rewrites the tables of README.md and docs/performance.md, and its chart, from bench/results."""
+"""Rewrites the tables of README.md and the manual, and the chart of speed, from bench/results."""
 
 import argparse
 import json
@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "bench/results"
 README = ROOT / "README.md"
 PAGE = ROOT / "docs/performance.md"
+MODELS = ROOT / "docs/models.md"
 CHART = ROOT / "docs/performance.svg"
 END = "<!-- bench/chart.py: end -->\n"
 
@@ -218,6 +219,21 @@ def ncp_tables() -> str:
     return "\n".join(lines) + "\n"
 
 
+def store_table(name: str, caption: str, rows: list[dict[str, str]]) -> None:
+    """For a table that its script has put into words. Each row maps the headings to its cells."""
+    text = json.dumps({"caption": caption, "rows": rows}, indent=1, ensure_ascii=False)
+    (RESULTS / f"{name}.json").write_text(text + "\n", encoding="utf-8")
+    print(stored_table(name))
+
+
+def stored_table(name: str) -> str:
+    table = read(f"{name}.json")
+    headings = list(table["rows"][0])
+    head, *rows = (f"| {' | '.join(x)} |" for x in [headings, *map(dict.values, table["rows"])])
+    rule = "|---|" + "--:|" * (len(headings) - 1)
+    return "\n".join([table["caption"], "", head, rule, *rows]) + "\n"
+
+
 def replaced(page: str, section: str, text: str) -> str:
     begin = f"<!-- bench/chart.py: {section} -->\n"
     before, rest = page.split(begin)
@@ -239,10 +255,14 @@ def main(arguments: list[str]) -> int:
         ("workloads", workload_table()),
         ("pace", curve()),
         ("ncp", ncp_tables()),
+        ("layer-parts", stored_table("layer-parts")),
     ):
         page = replaced(page, section, text)
     readme = replaced(README.read_text(encoding="utf-8"), "peers", peer_table(shapes))
-    for path, text in {README: readme, PAGE: page, CHART: chart(shapes)}.items():
+    models = MODELS.read_text(encoding="utf-8")
+    for section in ("token-time", "layer-training"):
+        models = replaced(models, section, stored_table(section))
+    for path, text in {README: readme, PAGE: page, MODELS: models, CHART: chart(shapes)}.items():
         if not options.check:
             path.write_text(text, encoding="utf-8")
         elif path.read_text(encoding="utf-8") != text:

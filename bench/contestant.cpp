@@ -7,6 +7,7 @@
 
 #include "assay/core/parallel.h"
 #include "assay/core/stopwatch.h"
+#include "assay/properties/engine/repeater.h"
 #include "assay/properties/engine/smaller.h"
 
 namespace assay::bench {
@@ -111,12 +112,49 @@ void Contestant::conclude(Problems& problems) {
   const Outcome again = cut_.run(problems.for_target(target_, judged_knobs_),
                                  [](const std::function<void()>& enqueue) { enqueue(); });
   judge(again, "after the timed calls, ");
+  // One long sequence does not repeat, but a batch of short ones in the same tensors does.
+  const Settings packed = judged_knobs_.with({{"packed", true}});
+  const bool may_pack =
+      judged_knobs_.has("packed") && target_.declaration.domain.allows("packed", true);
+  is_judged_repeated_ =
+      judge_repeated(again) ||
+      (may_pack && judge_repeated(cut_.run(problems.for_target(target_, packed))));
   for (const std::string& name : repeated_) {
     // A correct output may be constant.
     if (same_bits(again.results.back().at(name), first_cut_results_.at(name))) continue;
     throw KernelFault("verdict", name,
                       fmt::format("at full size, {} stays the same when the inputs change", name));
   }
+}
+
+bool Contestant::judge_repeated(const Outcome& cut) try {
+  judge(cut, "");
+  const Job job{.calls = cut.problem->calls};
+  auto repeater = Repeater::of(target_.operation(), job, *cut.problem->judge);
+  if (!repeater) return false;
+  repeater->expect_sums_by_rows();
+  const TensorMap& timed = full_.job.calls.front().inputs;
+  int64_t most = 2;
+  for (const auto& [name, input] : timed)
+    most = std::max(most,
+                    input.size() / std::max<int64_t>(job.calls.front().inputs.at(name).size(), 1));
+  const Job repeated = repeater->job(most);
+  for (const auto& [other, input] : job.calls.front().inputs) {
+    const int64_t times = repeated.repetition.axes.contains(other) ? repeated.repetition.times : 1;
+    if (!repeated.repetition.whole.contains(other) &&
+        times * input.size() != timed.at(other).size())
+      return false;
+  }
+  const Results samples =
+      Execution(target_, repeated).run([](const std::function<void()>& enqueue) { enqueue(); });
+  const Judgement judgement =
+      repeater->judge(samples, repeated.repetition.times, cut.results.front(),
+                      target_.declaration.precision_for(job.calls));
+  if (judgement.finding)
+    throw KernelFault("verdict", "", "at full size, " + judgement.finding->summary);
+  return true;
+} catch (const Inapplicable&) {
+  return false;
 }
 
 void Contestant::judge(const Outcome& outcome, const std::string& circumstance) {
@@ -147,7 +185,7 @@ std::string Contestant::judged_at() const {
     if (value != timed.at(name) && !std::holds_alternative<Integers>(value))
       changed.set(name, value);
   }
-  return to_string(changed);
+  return to_string(changed) + (is_judged_repeated_ ? ", and repeated to the full size" : "");
 }
 
 }  // namespace assay::bench

@@ -73,6 +73,8 @@ class Contestant {
 
   bool is_judged_in_full() const { return judged_knobs_ == knobs_; }
   void judge(const Outcome& outcome, const std::string& circumstance);
+  // Repeats a cut call until its tensors are the timed ones' size. False if that cannot be done.
+  bool judge_repeated(const Outcome& cut);
   void inspect_without_truth(const Outcome& outcome);
 
   const Target& target_;
@@ -87,6 +89,7 @@ class Contestant {
 
   // For a workload whose truth is out of reach at full size.
   Buffers cut_;
+  bool is_judged_repeated_ = false;
   TensorMap first_cut_results_;
   std::set<std::pair<std::string, size_t>> hashes_;  // Of each output of each call.
   std::set<std::string> repeated_;  // The outputs that had the same bits in two calls.

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Times what bench/peers.py does not, and rewrites those tables of docs/performance.md.
-# Needs a GPU, the assay package, fla-core and liger-kernel.
+# Times what bench/peers.py does not, and rewrites those tables of the manual.
+# Needs a GPU, the assay package, and the libraries that docs/performance.md lists.
 #
 #   bench/time_all.sh [FLAGS FOR assay bench]
 set -euo pipefail
@@ -25,4 +25,7 @@ python3 "$bench/pace_decode.py" "$bench/results/pace-curve.json"
 python3 "$bench/ncp.py" "$bench/results/ncp-bf16.json"
 python3 "$bench/ncp.py" "$bench/results/ncp-fp32.json" --dtype fp32 --no-peers \
   --only '^(?!head_loss|muon)'  # These two are cuBLAS's time.
+python3 "$bench/layer_parts.py"
+python3 "$bench/layer_training.py"
+python3 "$bench/token_time.py"
 python3 "$bench/chart.py" "$timings"/*.json

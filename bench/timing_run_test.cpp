@@ -118,7 +118,25 @@ TEST(TimingRun, ACacheByAddressFailsWhereOnlyFewerRowsAreJudged) {
                  });
   };
   expect_failure(cached_from(1), "after the timed calls");
-  expect_failure(cached_from(256), "at full size, out stays the same");
+  expect_failure(cached_from(256), "at full size, out");
+}
+
+TEST(TimingRun, AKernelThatIsWrongOnlyOnManyRowsGetsNoTime) {
+  const std::vector<fuzz::Suite> suites = fuzz::ncp_suites();
+  const auto norm = std::ranges::find(suites, "ncp.rms_norm",
+                                      [](const fuzz::Suite& of) { return of.operation->name; });
+  const auto without_row = [&](int64_t row) {
+    return timed(norm->sound(PrecisionClass::fp32), {{"tokens", int64_t{256}}},
+                 [&](const assay_call& call, int, const auto& compute) {
+                   compute();
+                   const int64_t rows = assay_find_tensor(&call, "x")->shape[0];
+                   const std::span<char> out = bytes_of(call, "out");
+                   if (row < rows)
+                     std::ranges::fill(out.subspan(out.size() / rows * row, out.size() / rows), 0);
+                 });
+  };
+  expect_failure(without_row(150), "at full size, out");
+  EXPECT_THAT(without_row(256).judged_at, HasSubstr("repeated to the full size"));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 assay_library(core
   SOURCES device.cpp dtype.cpp files.cpp interruption.cpp outputs.cpp parallel.cpp
-          plugin_library.cpp process.cpp random.cpp safetensors.cpp settings.cpp stored_type.cpp
+          periods.cpp plugin_library.cpp process.cpp random.cpp safetensors.cpp settings.cpp stored_type.cpp
           tensor.cpp tensor_reader.cpp
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 assay_hot(dtype.cpp random.cpp stored_type.cpp tensor.cpp)

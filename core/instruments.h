@@ -1,4 +1,4 @@
-// What timing needs of a device. The GPU plugin offers this beside its entry.
+// What timing and huge cases need of a device. The GPU plugin offers this beside its entry.
 #pragma once
 
 #include <cstddef>
@@ -10,6 +10,9 @@ struct Instruments {
   const char* (*driver_version)();
   const char* (*fill)(void* memory, size_t bytes);
   const char* (*copy)(void* to, const void* from, size_t bytes);
+  // Raises the 64-bit number at `most` to bits · 2³² + i, where period i differs from the first in
+  // so many bits of some fixed share.
+  const char* (*compare_periods)(const void* data, size_t period, size_t count, void* most);
   // c = a b, for square bf16 matrices.
   const char* (*multiply)(void* c, const void* a, const void* b, int size);
   const char* (*start_clock)();

@@ -1,12 +1,13 @@
-"""Trains a small gated delta language model on the bytes of a text, with assay's kernels.
+"""Trains a small model of transformers' Qwen3.5 class on the bytes of a text, patched by assay.
 
     python small_language_model.py train text.xz --seconds 150 --out runs    # needs a GPU
+    assay evaluate runs/model --text runs/held-out.txt
+
     python small_language_model.py capture text.xz --out runs
     assay calibrate runs/calibration.safetensors -o runs/heads.json
     assay drift runs/drift.safetensors --heads runs/heads.json
 
-Its layers have the parts of Qwen3.5's linear attention. The two captures come from different
-stretches of text, which training never sees.
+The two captures come from different stretches of text, which training never sees.
 """
 
 import argparse
@@ -14,79 +15,62 @@ import lzma
 import math
 import time
 from pathlib import Path
+from typing import Any
 
 import assay
+import tokenizers
 import torch
-from assay.ops import chunk_gated_delta_rule
+import transformers
 from torch import Tensor, nn
-from torch.nn import functional
 
-BYTES, TAPS, EPSILON = 256, 4, 1e-6
+BYTES = 256
 CALIBRATION_WINDOWS, HELD_OUT_SHARE = 8, 50
-SIZES = {"layers": 6, "width": 256, "key_heads": 4, "value_heads": 8, "head_size": 128}
+# As in Qwen3.5, every fourth layer has attention.
+SIZES = {"layers": 8, "width": 256, "key_heads": 4, "value_heads": 8, "head_size": 128}
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-class GatedDelta(nn.Module):  # type: ignore[misc]
-    def __init__(self, width: int, key_heads: int, value_heads: int, head_size: int) -> None:
-        super().__init__()
-        self.head_size = head_size
-        self.parts = [heads * head_size for heads in (key_heads, key_heads, value_heads)]
-        channels = sum(self.parts)
-        self.to_qkv = nn.Linear(width, channels, bias=False)
-        self.convolution = nn.Conv1d(channels, channels, TAPS, groups=channels, bias=False)
-        self.to_gates = nn.Linear(width, 2 * value_heads, bias=False)
-        self.to_z = nn.Linear(width, self.parts[2], bias=False)
-        self.norm = nn.Parameter(torch.ones(head_size))
-        self.to_y = nn.Linear(self.parts[2], width, bias=False)
+def language_model(
+    layers: int, width: int, key_heads: int, value_heads: int, head_size: int
+) -> Any:
+    config = transformers.Qwen3_5TextConfig(
+        vocab_size=BYTES,
+        hidden_size=width,
+        intermediate_size=2 * width,
+        num_hidden_layers=layers,
+        num_attention_heads=4,
+        num_key_value_heads=4,
+        head_dim=64,
+        linear_num_key_heads=key_heads,
+        linear_num_value_heads=value_heads,
+        linear_key_head_dim=head_size,
+        linear_value_head_dim=head_size,
+    )
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    for name, parameter in model.named_parameters():
         # Mamba-2's start, which gives the heads memories from one token to hundreds.
-        self.A_log = nn.Parameter(torch.empty(value_heads).uniform_(1e-2, 16).log())
-        steps = torch.empty(value_heads).uniform_(math.log(1e-3), math.log(1e-1)).exp()
-        self.dt_bias = nn.Parameter(steps.expm1().log())
-
-    def forward(self, x: Tensor) -> Tensor:
-        past = functional.pad(self.to_qkv(x).transpose(1, 2), (TAPS - 1, 0)).contiguous()
-        mixed = functional.silu(self.convolution(past)).bfloat16().transpose(1, 2)
-        q, k, v = (
-            part.contiguous().unflatten(2, (-1, self.head_size))
-            for part in mixed.split(self.parts, dim=2)
-        )
-        a, b = self.to_gates(x).float().chunk(2, dim=2)
-        g = -self.A_log.exp() * functional.softplus(a + self.dt_bias)
-        o, _ = chunk_gated_delta_rule(q, k, v, g=g, beta=b.sigmoid(), use_qk_l2norm_in_kernel=True)
-        z = self.to_z(x)
-        with torch.autocast(DEVICE, enabled=False):
-            o = functional.rms_norm(o.to(z.dtype), [self.head_size], self.norm.to(z.dtype), EPSILON)
-        return self.to_y(o.flatten(2) * functional.silu(z))
+        if name.endswith("dt_bias"):
+            parameter.data.uniform_(math.log(1e-3), math.log(1e-1)).exp_().expm1_().log_()
+        elif name.endswith("conv1d.weight"):
+            parameter.data.uniform_(-0.5, 0.5)
+    return model.to(DEVICE)
 
 
-class Block(nn.Module):  # type: ignore[misc]
-    def __init__(self, width: int, **heads: int) -> None:
-        super().__init__()
-        self.mixer = nn.Sequential(nn.RMSNorm(width, EPSILON), GatedDelta(width, **heads))
-        self.up = nn.Sequential(nn.RMSNorm(width, EPSILON), nn.Linear(width, 3 * width, bias=False))
-        self.down = nn.Linear(3 * width // 2, width, bias=False)
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = x + self.mixer(x)
-        gate, value = self.up(x).chunk(2, dim=2)
-        return x + self.down(functional.silu(gate) * value)
+def byte_tokenizer() -> Any:
+    """It knows no word, and so falls back on each byte's value."""
+    vocabulary = {f"<0x{byte:02X}>": byte for byte in range(BYTES)}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], byte_fallback=True))
+    tokenizer.decoder = tokenizers.decoders.ByteFallback()
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer)
 
 
-def language_model(layers: int, width: int, **heads: int) -> nn.Module:
-    return nn.Sequential(
-        nn.Embedding(BYTES, width),
-        *(Block(width, **heads) for _ in range(layers)),
-        nn.RMSNorm(width, EPSILON),
-        nn.Linear(width, BYTES, bias=False),
-    ).to(DEVICE)
-
-
-def loss_on(model: nn.Module, windows: Tensor) -> Tensor:
+def loss_on(model: Any, windows: Tensor) -> Tensor:
     """In nats, for each byte but a window's first."""
     with torch.autocast(DEVICE, torch.bfloat16, enabled=DEVICE == "cuda"):
-        logits = model(windows[:, :-1].long())
-    return functional.cross_entropy(logits.float().flatten(0, 1), windows[:, 1:].long().flatten())
+        logits = model(windows[:, :-1].long(), use_cache=False).logits
+    return nn.functional.cross_entropy(
+        logits.float().flatten(0, 1), windows[:, 1:].long().flatten()
+    )
 
 
 def read_text(path: Path, length: int) -> tuple[Tensor, Tensor]:
@@ -130,37 +114,43 @@ def fit(model: nn.Module, text: Tensor, arguments: argparse.Namespace) -> int:
 def train(arguments: argparse.Namespace) -> None:
     torch.manual_seed(arguments.seed)
     text, held_out = read_text(arguments.text, arguments.length)
-    sizes = {name: getattr(arguments, name) for name in SIZES}
-    model = language_model(**sizes)
+    model = language_model(**{name: getattr(arguments, name) for name in SIZES})
     arguments.out.mkdir(parents=True, exist_ok=True)
-    steps = fit(model, text, arguments)
-    weights = {name: x.bfloat16().cpu() for name, x in model.state_dict().items()}
-    torch.save({"sizes": sizes, "weights": weights}, arguments.out / "model.pt")
-
-    model.load_state_dict(weights)
-    with torch.no_grad():
-        nats = sum(len(x) * loss_on(model, x).item() for x in held_out.split(arguments.batch))
+    with assay.patch(model):
+        steps = fit(model, text, arguments)
+        with torch.no_grad():
+            nats = sum(len(x) * loss_on(model, x).item() for x in held_out.split(arguments.batch))
+    model.bfloat16().save_pretrained(arguments.out / "model")
+    byte_tokenizer().save_pretrained(arguments.out / "model")
+    # A stretch may begin or end within a character.
+    words = bytes(shuffled(held_out, arguments.seed)[:, :-1].flatten().tolist()).decode(
+        errors="ignore"
+    )
+    (arguments.out / "held-out.txt").write_text(words, encoding="utf-8")
     print(
-        f"{sum(x.numel() for x in weights.values())} parameters, {steps} steps, "
+        f"{model.num_parameters()} parameters, {steps} steps, "
         f"{steps * arguments.batch * arguments.length} tokens; "
         f"held out: {nats / len(held_out) / math.log(2):.3f} bits per byte"
     )
 
 
+def shuffled(windows: Tensor, seed: int) -> Tensor:
+    """So that the first few come from every part of the text."""
+    return windows[torch.randperm(len(windows), generator=torch.Generator().manual_seed(seed))]
+
+
 def capture(arguments: argparse.Namespace) -> None:
-    saved = torch.load(arguments.out / "model.pt", weights_only=True)
-    model = language_model(**saved["sizes"])
-    model.load_state_dict(saved["weights"])
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        arguments.out / "model", dtype="float32"
+    )
     _, held_out = read_text(arguments.text, arguments.length)
-    count = CALIBRATION_WINDOWS + arguments.windows
+    counts = [CALIBRATION_WINDOWS, arguments.windows]
     if not 0 < arguments.windows <= (most := len(held_out) - CALIBRATION_WINDOWS):
         raise SystemExit(f"--windows must be from 1 to {most}")
-    # Both captures draw on every part of the text, and share no window.
-    order = torch.randperm(len(held_out), generator=torch.Generator().manual_seed(arguments.seed))
-    chosen = held_out[order[:count]].split([CALIBRATION_WINDOWS, arguments.windows])
+    chosen = shuffled(held_out, arguments.seed)[: sum(counts)].split(counts)
     for name, windows in zip(("calibration", "drift"), chosen, strict=True):
         path = arguments.out / f"{name}.safetensors"
-        with torch.no_grad(), assay.capture(model, path):
+        with torch.no_grad(), assay.capture(model.to(DEVICE), path):
             loss = loss_on(model, windows)
         print(f"{path}: {loss.item() / math.log(2):.3f} bits per byte")
 

@@ -15,5 +15,6 @@ assay_library(power
 add_subdirectory(pace)
 
 assay_test(fuzz SOURCES delta/planted_faults_test.cpp delta/diagnosis_test.cpp power_test.cpp
+                        repeats_test.cpp
            LIBRARIES assay::arbitrary assay::power)
 add_subdirectory(ncp)

@@ -29,7 +29,7 @@ if(NOT ASSAY_TESTS)
   return()
 endif()
 assay_library(golden_maker
-  SOURCES delta/backward_vectors.cpp delta/decode_vectors.cpp delta/design.cpp
+  SOURCES delta/backward_vectors.cpp delta/decode_vectors.cpp stream/design.cpp
           delta/prefill_by_hand.cpp delta/prefill_vectors.cpp make.cpp
           pace/pool_by_hand.cpp pace/pool_vectors.cpp pace/state_vectors.cpp
   PUBLIC assay::golden assay::reference)

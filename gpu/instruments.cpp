@@ -1,5 +1,6 @@
 #include "assay/core/instruments.h"
 
+#include "assay/gpu/compare_periods.h"
 #include "assay/gpu/cublas.h"
 #include "assay/gpu/driver.h"
 
@@ -85,6 +86,7 @@ constexpr Instruments kInstruments{
         [](void* to, const void* from, size_t bytes) {
           return call_in_context("cuMemcpyDtoDAsync_v2", to, from, bytes, driver().stream);
         },
+    .compare_periods = compare_periods,
     .multiply = multiply,
     .start_clock = [] { return record(events().start); },
     .stop_clock = stop_clock,

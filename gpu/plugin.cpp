@@ -6,6 +6,7 @@
 
 #ifdef ASSAY_HAS_KERNELS
 #include "assay/gpu/delta/plugin.h"
+#include "assay/gpu/layer/plugin.h"
 #include "assay/gpu/ncp/plugin.h"
 #include "assay/gpu/pace/plugin.h"
 #endif
@@ -15,8 +16,8 @@ namespace {
 std::vector<assay_kernel> all_kernels() {
   std::vector<assay_kernel> kernels;
 #ifdef ASSAY_HAS_KERNELS
-  for (const auto& some :
-       {assay::gpu::delta_kernels(), assay::gpu::pace_kernels(), assay::gpu::ncp_kernels()})
+  for (const auto& some : {assay::gpu::delta_kernels(), assay::gpu::layer_kernels(),
+                           assay::gpu::pace_kernels(), assay::gpu::ncp_kernels()})
     kernels.insert(kernels.end(), some.begin(), some.end());
 #endif
   return kernels;

@@ -9,21 +9,21 @@ assay_library(engine
           engine/property.cpp engine/rerun_properties.cpp engine/runner.cpp engine/script.cpp
           engine/shrink.cpp engine/slips.cpp engine/smaller.cpp engine/tally.cpp engine/tensor_spec.cpp
           engine/tester.cpp engine/values.cpp engine/variants.cpp engine/warm_up.cpp
-          engine/candidates.cpp engine/refusals.cpp
+          engine/candidates.cpp engine/refusals.cpp engine/repeater.cpp
   PUBLIC assay::reference_base assay::report)
 
 assay_library(properties
   SOURCES catalogue.cpp norm_conventions.cpp on_tape.cpp
-          delta/axes.cpp delta/backward.cpp delta/backward_cases.cpp delta/batch_properties.cpp
+          stream/axes.cpp delta/backward.cpp delta/backward_cases.cpp delta/batch_properties.cpp
           delta/causal_conv.cpp delta/decode.cpp delta/decode_calls.cpp delta/decode_families.cpp
           delta/decode_inputs.cpp delta/gated_norm.cpp delta/layer_inputs.cpp delta/prefill.cpp
-          delta/prefill_aliases.cpp delta/prefill_families.cpp delta/prefill_inputs.cpp
-          delta/prefill_presets.cpp delta/prefill_properties.cpp delta/prefill_shrinking.cpp
-          delta/prefill_sizes.cpp delta/prefill_slips.cpp delta/prefill_workloads.cpp
-          delta/programs.cpp delta/slices.cpp delta/stream.cpp delta/swaps.cpp delta/words.cpp
+          stream/aliases.cpp stream/families.cpp stream/inputs.cpp
+          delta/prefill_presets.cpp delta/prefill_properties.cpp stream/shrinking.cpp
+          stream/sizes.cpp delta/prefill_slips.cpp stream/workloads.cpp
+          delta/programs.cpp stream/slices.cpp stream/stream.cpp delta/swaps.cpp delta/words.cpp
   PUBLIC assay::engine assay::cpu assay::ncp_operations assay::pace_reference)
 
-assay_hot(engine/budget.cpp engine/guarded_buffer.cpp engine/values.cpp delta/stream.cpp)
+assay_hot(engine/budget.cpp engine/guarded_buffer.cpp engine/values.cpp stream/stream.cpp)
 
 assay_library(checker SOURCES checker.cpp PUBLIC assay::properties)
 

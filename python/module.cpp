@@ -86,11 +86,14 @@ std::string resolve(const std::string& declaration, const std::string& native_ad
   Words outputs;
   Words in_outs;
   Words may_be_fp32;
+  Words upstream;
   for (const TensorSpec& spec : declared.operation->tensors) {
     // An output whose shape depends on an option is listed once for each.
     if (spec.role == Role::output && !std::ranges::count(outputs, spec.name))
       outputs.push_back(spec.name);
     if (spec.role == Role::in_out) in_outs.push_back(spec.name);
+    if (spec.kind == Kind::upstream && !std::ranges::count(upstream, spec.name))
+      upstream.push_back(spec.name);
     if (spec.may_be_fp32) may_be_fp32.push_back(spec.name);
   }
   // A function asks for one of these by having the parameter.
@@ -108,6 +111,8 @@ std::string resolve(const std::string& declaration, const std::string& native_ad
                         {"like", declared.like},
                         {"device", declared.device},
                         {"families", families},
+                        {"upstream", upstream},
+                        {"takes_forward_functions", declared.operation->takes_forward_functions},
                         {"choices", choices_of(*declared.operation)},
                         {"words", declared.operation->words},
                         {"outputs", outputs},

@@ -72,7 +72,7 @@ struct KnownFailure {
 
 struct Failure {
   std::string family{};
-  std::string check{};  // "verdict", "guard", "error", or a property.
+  std::string check{};  // "verdict", "guard", "error", "repeated", or a property.
   std::string tensor{};
   std::string summary{};
   double budgets = 0;  // 0 unless the error has a budget.

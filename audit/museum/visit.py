@@ -13,7 +13,7 @@ import subject
 import torch
 from assay._autotune import Candidates
 from assay._check import Kernel
-from exhibit import Exhibit
+from exhibit import HAS_GPU, Exhibit
 from torch.utils._pytree import tree_leaves
 
 
@@ -28,7 +28,7 @@ def _results(function: Any, exhibit: Exhibit) -> list[torch.Tensor]:
 
 
 def _usual_tests(exhibit: Exhibit) -> dict[str, str]:
-    with Candidates().choosing(0):  # Tuning would take minutes, and needs a GPU.
+    with Candidates(HAS_GPU).choosing(0):  # Tuning would take minutes, and needs a GPU.
         found, wanted = _results(exhibit.kernel, exhibit), _results(exhibit.reference, exhibit)
     verdicts = {}
     for name, limits in (("assert_close", {}), ("kernelbench", {"atol": 1e-2, "rtol": 1e-2})):

@@ -5,7 +5,7 @@
 
 #include "assay/core/parallel.h"
 #include "assay/cpu/delta/kernels.h"
-#include "assay/cpu/delta/stream.h"
+#include "assay/cpu/stream/stream.h"
 
 namespace assay::delta {
 namespace cpu {

@@ -1,6 +1,6 @@
 #include "assay/core/parallel.h"
 #include "assay/cpu/delta/kernels.h"
-#include "assay/cpu/delta/stream.h"
+#include "assay/cpu/stream/stream.h"
 
 namespace assay::delta {
 namespace cpu {
@@ -8,6 +8,8 @@ namespace {
 
 assay_status run_decode(void* /*context*/, const assay_call* call) {
   const StridedView pool(*call, "pool");
+  // A call that has it needs no slots, and leaves these states as they are.
+  const StridedView initial_state(*call, "initial_state");
   const StridedView slots(*call, "slots");
   const StridedView token_slots(*call, "token_slots");
   const StridedView fresh(*call, "fresh");
@@ -18,14 +20,16 @@ assay_status run_decode(void* /*context*/, const assay_call* call) {
     return slot >= 0 && slot < static_cast<double>(pool.extent(0));
   };
   const int64_t heads = o.extent(1);
-  parallel_for(slots.extent(0) * heads, [&](int64_t index) {
+  parallel_for((slots ? slots : pool).extent(0) * heads, [&](int64_t index) {
     const int64_t sequence = index / heads;
     const int64_t head = index % heads;
     const Stream stream(*call, head);
-    const double slot = slots.load(sequence);
+    const double slot = slots ? slots.load(sequence) : static_cast<double>(sequence);
     State state = stream.zero_state();
     const bool is_fresh = fresh && fresh.load(sequence) != 0;
-    if (is_slot(slot) && !is_fresh) state.load(pool, static_cast<int64_t>(slot), head);
+    if (is_slot(slot) && !is_fresh)
+      state.load(initial_state ? initial_state : pool, static_cast<int64_t>(slot), head);
+    if (initial_state) state.store(pool, sequence, head);
     const int64_t end = has_offsets ? boundaries[sequence + 1] : sequence + 1;
     for (int64_t token = has_offsets ? boundaries[sequence] : sequence; token < end; ++token) {
       if (!is_slot(slot)) {

@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "assay/cpu/delta/stream.h"
 #include "assay/cpu/pace/pool_kernel.h"
 #include "assay/cpu/pace/state_kernel.h"
+#include "assay/cpu/stream/stream.h"
 
 namespace assay::pace {
 

@@ -5,7 +5,7 @@
 
 #include "assay/core/error.h"
 #include "assay/core/parallel.h"
-#include "assay/cpu/delta/stream.h"
+#include "assay/cpu/stream/stream.h"
 
 namespace assay::pace::cpu {
 namespace {
@@ -33,6 +33,7 @@ PoolKernel::PoolKernel(const assay_call& call)
       o(call, "o"),
       slots(call, "slots"),
       fresh(call, "fresh"),
+      gates(call),
       pool(assay_find_tensor(&call, "pool")),
       boundaries(delta::cpu::boundaries_of(call)),
       l2norm(assay_find_option(&call, "l2norm", 0) != 0),
@@ -61,7 +62,7 @@ Record PoolKernel::read_record(Bytes slot, int64_t head) const {
 Token PoolKernel::read_token(int64_t token, int64_t head) const {
   return {normalised(delta::cpu::row_of(q, token, key_head(head))),
           delta::cpu::row_of(k, token, key_head(head)), delta::cpu::row_of(v, token, head),
-          beta(token, head), g ? std::max(g(token, head), kLeastGate) : 0};
+          gates.beta(token, head), std::max(gates.log_gate(token, head), kLeastGate)};
 }
 
 Floats PoolKernel::normalised(Floats x) const {

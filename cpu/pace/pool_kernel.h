@@ -5,6 +5,7 @@
 
 #include "assay/core/strided_view.h"
 #include "assay/cpu/pace/packer.h"
+#include "assay/cpu/stream/stream.h"
 
 namespace assay::pace::cpu {
 
@@ -79,6 +80,7 @@ class PoolKernel : public Packer {
   virtual void finish(Bytes slot, int64_t head, const Floats& state) const;
 
   StridedView q, k, v, beta, g, o, slots, fresh;
+  const delta::cpu::Gates gates;
   const assay_tensor* pool;
   std::vector<int64_t> boundaries;
   bool l2norm;

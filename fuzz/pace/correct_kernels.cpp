@@ -5,8 +5,8 @@
 #include <numbers>
 #include <numeric>
 
-#include "assay/cpu/delta/stream.h"
 #include "assay/cpu/pace/state_kernel.h"
+#include "assay/cpu/stream/stream.h"
 #include "assay/fuzz/pace/pool_faults.h"
 
 namespace assay::pace::planted {

@@ -19,8 +19,8 @@ set(sanitized_sources
   fuzz/parsers/fuzzer.cpp fuzz/parsers/targets.cpp
   golden/vector.cpp
   properties/delta/decode_calls.cpp properties/delta/decode_inputs.cpp
-  properties/delta/prefill_aliases.cpp properties/delta/prefill_inputs.cpp
-  properties/delta/prefill_sizes.cpp properties/delta/stream.cpp properties/delta/swaps.cpp
+  properties/stream/aliases.cpp properties/stream/inputs.cpp
+  properties/stream/sizes.cpp properties/stream/stream.cpp properties/delta/swaps.cpp
   properties/engine/case_file.cpp properties/engine/declaration.cpp properties/engine/aliases.cpp
   properties/engine/domain.cpp properties/engine/layout.cpp properties/engine/problem.cpp
   properties/pace/formats.cpp properties/pace/pool_inputs.cpp properties/pace/state_cases.cpp

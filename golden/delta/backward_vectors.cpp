@@ -1,8 +1,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "assay/golden/delta/design.h"
 #include "assay/golden/delta/vectors.h"
+#include "assay/golden/stream/design.h"
 #include "assay/reference/delta/backward.h"
 
 namespace assay::golden {

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "assay/golden/delta/design.h"
 #include "assay/golden/delta/vectors.h"
+#include "assay/golden/stream/design.h"
 #include "assay/reference/delta/prefill.h"
 
 namespace assay::golden {

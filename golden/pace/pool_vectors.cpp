@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "assay/golden/delta/design.h"
 #include "assay/golden/pace/vectors.h"
+#include "assay/golden/stream/design.h"
 #include "assay/reference/pace/schedule.h"
 
 namespace assay::golden {

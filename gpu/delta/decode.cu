@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "assay/gpu/delta/decode.h"
-#include "assay/gpu/delta/requirements.h"
-#include "assay/gpu/delta/sequence.cuh"
 #include "assay/gpu/hopper/tile.cuh"
 #include "assay/gpu/runs.cuh"
+#include "assay/gpu/stream/gates.cuh"
+#include "assay/gpu/stream/requirements.h"
 
 namespace assay::gpu {
 namespace {
@@ -24,23 +24,11 @@ using Columns = Run<kLaneColumns>;
 // What the host works out. A step of one sequence is short enough for divisions to show.
 struct Plan {
   int64_t first_sequence;
-  int64_t dense_tokens;       // Of each sequence, if there is no cu_seqlens.
-  uint64_t group_reciprocal;  // 2³² / (HV / H), rounded up.
-  int sequences_ahead;        // Whose state to ask L2 for. 0: none.
+  int64_t dense_tokens;           // Of each sequence, if there is no cu_seqlens.
+  uint64_t group_reciprocal;      // 2³² / (HV / H), rounded up.
+  int sequences_ahead;            // Whose state to ask L2 for. 0: none.
+  Strided<const void, 4> source;  // Of the states.
 };
-
-__device__ float beta_of(const DeltaDecode& a, int64_t row, int head) {
-  const float stored = load_float(a.beta.data, a.beta_type, offset(a.beta, row, head));
-  return a.raw.a.data == nullptr ? stored : a.raw.largest_beta / (1 + expf(-stored));
-}
-
-__device__ float log_gate_of(const DeltaDecode& a, int64_t token, int head) {
-  const RawGates& raw = a.raw;
-  if (raw.a.data == nullptr) return a.g.data != nullptr ? a.g.data[offset(a.g, token, head)] : 0;
-  const float x = load_float(raw.a.data, raw.a_type, offset(raw.a, token, head)) +
-                  load_float(raw.dt_bias, raw.dt_bias_type, head);
-  return -expf(raw.a_log[head]) * (fmaxf(x, 0) + log1pf(expf(-fabsf(x))));
-}
 
 template <class Inputs, class Pool, int PaddedKeyDim>
 class WarpColumns {
@@ -53,7 +41,7 @@ class WarpColumns {
         first_column_(slab * kWarpColumns + threadIdx.x % kLanesPerRow * kLaneColumns) {}
 
   __device__ void run(int64_t sequence) {
-    const int64_t slot = load_index(a_.slots, a_.slots_type, sequence);
+    const int64_t slot = slot_of(sequence);
     const bool is_fresh = a_.fresh != nullptr && a_.fresh[sequence];
     TokenRange tokens{sequence * plan_.dense_tokens, (sequence + 1) * plan_.dense_tokens};
     if (a_.cu_seqlens != nullptr) tokens = tokens_of(a_, sequence);
@@ -64,7 +52,7 @@ class WarpColumns {
     if (!is_fresh) {
 #pragma unroll
       for (int i = 0; i < kRows; ++i)
-        state_[i] = Pool::template load<kLaneColumns>(in_pool(slot, i));
+        state_[i] = Pool::template load<kLaneColumns>(in_states(plan_.source, slot, i));
     }
     if (plan_.sequences_ahead > 0) prefetch(sequence + plan_.sequences_ahead);
     for (int64_t token = tokens.begin; token < tokens.end; ++token) {
@@ -74,18 +62,19 @@ class WarpColumns {
                                                    : -1;
       const Rows query = Inputs::template load<kRows>(in_keys(a_.q, token));
       advance(token);
-      if (is_slot(to)) {
-#pragma unroll
-        for (int i = 0; i < kRows; ++i) Pool::store(in_pool(to, i), state_[i]);
-      }
+      if (is_slot(to)) store_state(to);
       store_output(token, recall(query, a_.scale * norm_factor(query)));
     }
+    if (tokens.begin == tokens.end && a_.initial_state.data != nullptr) store_state(slot);
   }
 
  private:
   static constexpr int kRows = PaddedKeyDim / kRowGroups;
   using Rows = Run<kRows>;
 
+  __device__ int64_t slot_of(int64_t sequence) const {
+    return a_.slots != nullptr ? load_index(a_.slots, a_.slots_type, sequence) : sequence;
+  }
   __device__ bool is_slot(int64_t slot) const { return slot >= 0 && slot < a_.pool_slots; }
 
   // This warp's share of the head's bytes, in one piece: memory serves that faster than its
@@ -93,19 +82,19 @@ class WarpColumns {
   __device__ void prefetch([[maybe_unused]] int64_t sequence) const {
 #if __CUDA_ARCH__ >= 900
     if (threadIdx.x % 32 != 0 || sequence >= a_.sequences) return;
-    const int64_t slot = load_index(a_.slots, a_.slots_type, sequence);
+    const int64_t slot = slot_of(sequence);
     const int size = a_.pool_type == FloatType::fp32 ? 4 : 2;
-    const int64_t first = offset(a_.pool, slot, head_) + first_column_ * PaddedKeyDim;
+    const int64_t first = offset(plan_.source, slot, head_) + first_column_ * PaddedKeyDim;
     if (is_slot(slot))
-      hopper::prefetch_to_l2(static_cast<const char*>(a_.pool.data) + first * size,
+      hopper::prefetch_to_l2(static_cast<const char*>(plan_.source.data) + first * size,
                              kWarpColumns * PaddedKeyDim * size);
 #endif
   }
 
-  __device__ RunPlace in_pool(int64_t slot, int row) const {
-    return {a_.pool.data, a_.pool_type,
-            offset(a_.pool, slot, head_, first_row_ + row, first_column_), a_.pool.stride[3],
-            first_row_ + row < a_.key_dim ? a_.value_dim - first_column_ : 0};
+  template <class Void>
+  __device__ RunPlace in_states(const Strided<Void, 4>& states, int64_t slot, int row) const {
+    return {states.data, a_.pool_type, offset(states, slot, head_, first_row_ + row, first_column_),
+            states.stride[3], first_row_ + row < a_.key_dim ? a_.value_dim - first_column_ : 0};
   }
   __device__ RunPlace in_keys(const Strided<const void, 3>& tensor, int64_t row) const {
     return {tensor.data, a_.type,
@@ -143,8 +132,8 @@ class WarpColumns {
       const int64_t row = token * a_.updates + update;
       const Rows key = Inputs::template load<kRows>(in_keys(a_.k, row));
       const Columns value = Inputs::template load<kLaneColumns>(in_values(a_.v, row));
-      const float log_gate = update == 0 ? log_gate_of(a_, token, head_) : 0;
-      const float beta = beta_of(a_, row, head_);
+      const float log_gate = update == 0 ? log_gate_of(a_, a_.raw, token, head_) : 0;
+      const float beta = beta_of(a_, a_.raw, row, head_);
       const float decay = expf(log_gate);
       const float factor = norm_factor(key);
       const Columns recalled = recall(key, decay * factor);
@@ -156,6 +145,11 @@ class WarpColumns {
           state_[i].x[j] = fmaf(key.x[i], correction, decay * state_[i].x[j]);
       }
     }
+  }
+
+  __device__ void store_state(int64_t slot) const {
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) Pool::store(in_states(a_.pool, slot, i), state_[i]);
   }
 
   __device__ void store_output(int64_t token, const Columns& output) const {
@@ -196,11 +190,17 @@ Kernel kernel_for_pool(const DeltaDecode& a) {
              : kernel_for_keys<WideAccess<Element>, WideAccess<Bf16>>(a.key_dim);
 }
 
+Strided<const void, 4> source_of(const DeltaDecode& a) {
+  if (a.initial_state.data != nullptr) return a.initial_state;
+  return {a.pool.data, {a.pool.stride[0], a.pool.stride[1], a.pool.stride[2], a.pool.stride[3]}};
+}
+
 bool is_wide(const DeltaDecode& a) {
   return a.type != FloatType::fp32 && (a.key_dim == 64 || a.key_dim == 128 || a.key_dim == 256) &&
          a.value_dim % kWarpColumns == 0 && has_aligned_rows(a.pool, a.pool_type) &&
-         has_aligned_rows(a.q, a.type) && has_aligned_rows(a.k, a.type) &&
-         has_aligned_rows(a.v, a.type) && has_aligned_rows(a.o, a.type);
+         has_aligned_rows(source_of(a), a.pool_type) && has_aligned_rows(a.q, a.type) &&
+         has_aligned_rows(a.k, a.type) && has_aligned_rows(a.v, a.type) &&
+         has_aligned_rows(a.o, a.type);
 }
 
 Kernel kernel_for(const DeltaDecode& a) {
@@ -213,7 +213,7 @@ int sequences_ahead(const DeltaDecode& a) {
   const int64_t bytes =
       int64_t{a.value_heads} * a.key_dim * a.value_dim * (a.pool_type == FloatType::fp32 ? 4 : 2);
   const int64_t ahead = (int64_t{4} << 20) / bytes;
-  return is_wide(a) && a.pool.stride[2] == a.value_dim && ahead < a.sequences
+  return is_wide(a) && source_of(a).stride[2] == a.value_dim && ahead < a.sequences
              ? static_cast<int>(ahead)
              : 0;
 }
@@ -221,17 +221,13 @@ int sequences_ahead(const DeltaDecode& a) {
 }  // namespace
 
 const char* why_unsupported(const DeltaDecode& a) {
-  if (const char* reason = why_malformed(a)) return reason;
-  if (a.slots == nullptr || (a.tokens > 0 && a.o.data == nullptr) ||
-      (a.pool_slots > 0 && a.pool.data == nullptr)) {
+  if (const char* reason = why_malformed(a, a.raw)) return reason;
+  if ((a.slots == nullptr && a.initial_state.data == nullptr) ||
+      (a.tokens > 0 && a.o.data == nullptr) || (a.pool_slots > 0 && a.pool.data == nullptr)) {
     return "slots, o and pool must not be null";
   }
   if (a.value_heads > kLongestAxis) return "the decode kernel takes up to 65,535 value heads";
   if (a.pool_type == FloatType::fp16) return "the pool must be fp32 or bf16";
-  if (a.raw.a.data != nullptr &&
-      (a.raw.a_log == nullptr || a.raw.dt_bias == nullptr || a.g.data != nullptr)) {
-    return "raw gates need A_log and dt_bias, and no g";
-  }
   return why_not_portable();
 }
 
@@ -239,7 +235,7 @@ cudaError_t launch(const DeltaDecode& a, cudaStream_t stream) {
   if (why_unsupported(a) != nullptr) return cudaErrorInvalidValue;
   const uint64_t group = a.value_heads / a.key_heads;
   Plan plan{0, a.tokens / a.sequences, ((uint64_t{1} << 32) + group - 1) / group,
-            sequences_ahead(a)};
+            sequences_ahead(a), source_of(a)};
   in_batches(a.sequences, [&](int64_t first, unsigned count) {
     const dim3 grid((a.value_dim - 1) / (kWarps * kWarpColumns) + 1, a.value_heads, count);
     plan.first_sequence = first;

@@ -4,7 +4,7 @@
 #include "assay/gpu/delta/backward.h"
 #include "assay/gpu/delta/hopper/schedule.h"
 #include "assay/gpu/delta/prefill.h"
-#include "assay/gpu/delta/requirements.h"
+#include "assay/gpu/stream/requirements.h"
 
 namespace assay::gpu {
 
@@ -23,6 +23,8 @@ struct BackwardBuffers {
   float* closing;
 };
 
+// From the raw gates, to contiguous tensors.
+cudaError_t launch_gates(const DeltaPrefill& arguments, float* g, float* beta, cudaStream_t stream);
 cudaError_t launch_portable(const DeltaPrefill& arguments, cudaStream_t stream);
 cudaError_t launch_portable(const DeltaBackward& arguments, const BackwardBuffers& buffers,
                             cudaStream_t stream);

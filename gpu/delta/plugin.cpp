@@ -2,40 +2,13 @@
 #include "assay/gpu/delta/plugin.h"
 
 #include <array>
-#include <cmath>
 
-#include "assay/gpu/binding.h"
 #include "assay/gpu/delta/backward.h"
 #include "assay/gpu/delta/decode.h"
 #include "assay/gpu/delta/prefill.h"
+#include "assay/gpu/stream/binding.h"
 
 namespace assay::gpu {
-
-void bind_inputs(const assay_call& call, DeltaInputs& a) {
-  const assay_tensor& q = *assay_find_tensor(&call, "q");
-  const assay_tensor& v = *assay_find_tensor(&call, "v");
-  const char* beta = assay_find_tensor(&call, "b") != nullptr ? "b" : "beta";
-  a.tokens = q.shape[0];
-  a.updates = a.tokens > 0 ? static_cast<int>(v.shape[0] / a.tokens) : 1;
-  a.key_heads = static_cast<int>(q.shape[1]);
-  a.value_heads = static_cast<int>(v.shape[1]);
-  a.key_dim = static_cast<int>(q.shape[2]);
-  a.value_dim = static_cast<int>(v.shape[2]);
-  a.type = float_type(v);
-  a.beta_type = float_type(*assay_find_tensor(&call, beta));
-  bind(call, "q", a.q);
-  bind(call, "k", a.k);
-  bind(call, "v", a.v);
-  bind(call, beta, a.beta);
-  bind(call, "g", a.g);
-  if (const assay_tensor* offsets = assay_find_tensor(&call, "cu_seqlens")) {
-    a.sequences = offsets->shape[0] - 1;
-    a.index_type = index_type(*offsets);
-    if (assay_find_option(&call, "dense", 0) == 0) a.cu_seqlens = offsets->data;
-  }
-  a.scale = static_cast<float>(assay_find_option(&call, "scale", 1 / std::sqrt(a.key_dim)));
-  a.l2norm = assay_find_option(&call, "l2norm", 0) != 0;
-}
 
 namespace {
 
@@ -54,6 +27,7 @@ DeltaPrefill prefill_of(const assay_call& call) {
   bind(call, "final_state", a.final_state);
   a.splitting = Cuts;
   a.precise = Precise;
+  a.raw = raw_gates_of(call);
   return a;
 }
 
@@ -81,22 +55,19 @@ DeltaDecode decode_of(const assay_call& call) {
   bind(call, "pool", a.pool);
   a.pool_type = float_type(*find("pool"));
   a.pool_slots = find("pool")->shape[0];
-  a.sequences = find("slots")->shape[0];
-  a.slots = find("slots")->data;
-  a.slots_type = index_type(*find("slots"));
+  bind(call, "initial_state", a.initial_state);
+  a.sequences = a.pool_slots;
+  if (const assay_tensor* slots = find("slots")) {
+    a.sequences = slots->shape[0];
+    a.slots = slots->data;
+    a.slots_type = index_type(*slots);
+  }
   if (const assay_tensor* fresh = find("fresh")) a.fresh = static_cast<const bool*>(fresh->data);
   if (const assay_tensor* token_slots = find("token_slots")) {
     a.token_slots = token_slots->data;
     a.token_slots_type = index_type(*token_slots);
   }
-  if (find("a") == nullptr) return a;
-  a.raw = {.a = {},
-           .a_log = static_cast<const float*>(find("A_log")->data),
-           .dt_bias = find("dt_bias")->data,
-           .a_type = float_type(*find("a")),
-           .dt_bias_type = float_type(*find("dt_bias")),
-           .largest_beta = assay_find_option(&call, "double_beta", 0) != 0 ? 2.0F : 1.0F};
-  bind(call, "a", a.raw.a);
+  a.raw = raw_gates_of(call);
   return a;
 }
 
@@ -119,8 +90,8 @@ std::span<const assay_kernel> delta_kernels() {
   static constexpr std::array kKernels{
       offer<prefill_of<>>("delta-prefill", kTuned),
       offer<prefill_of<Splitting::never>>(
-          "delta-prefill-invariant",
-          ASSAY_DECLARE("delta.prefill", "tensor-core", ASSAY_INVARIANT, ASSAY_HOPPER)),
+          "delta-prefill-invariant", ASSAY_DECLARE("delta.prefill", "tensor-core", ASSAY_INVARIANT,
+                                                   ASSAY_HOPPER R"(, "raw_gates": [false, true])")),
       offer<prefill_of<Splitting::eager>>("delta-prefill-eager-split", kTuned),
       offer<prefill_of<Splitting::never, true>>(
           "delta-prefill-precise",

@@ -8,8 +8,8 @@
 #include <algorithm>
 
 #include "assay/gpu/delta/kernels.h"
-#include "assay/gpu/delta/sequence.cuh"
 #include "assay/gpu/numbers.cuh"
+#include "assay/gpu/stream/sequence.cuh"
 
 namespace assay::gpu::portable {
 

@@ -1,7 +1,7 @@
 // A block takes a token. Forwards it keeps a running softmax. Backwards every source is needed
 // again once all have been seen, so they wait in shared memory.
 #include "assay/gpu/ncp/router.cuh"
-#include "assay/gpu/ncp/totals.h"
+#include "assay/gpu/rowwise/totals.h"
 
 namespace assay::gpu::ncp {
 namespace {

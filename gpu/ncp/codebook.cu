@@ -2,8 +2,8 @@
 #include <bit>
 
 #include "assay/gpu/hopper/tensor_map.h"
-#include "assay/gpu/ncp/block_sum.cuh"
 #include "assay/gpu/ncp/codebook_kernels.h"
+#include "assay/gpu/rowwise/block_sum.cuh"
 
 namespace assay::gpu::ncp {
 namespace {

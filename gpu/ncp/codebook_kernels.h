@@ -2,7 +2,7 @@
 #pragma once
 
 #include "assay/gpu/ncp/codebook.h"
-#include "assay/gpu/ncp/totals.h"
+#include "assay/gpu/rowwise/totals.h"
 
 namespace assay::gpu::ncp {
 

@@ -1,7 +1,7 @@
 // The codebook's products for any type, size and strides. Each is a tiled product in fp32, with
 // its own operands and its own term.
-#include "assay/gpu/ncp/block_sum.cuh"
 #include "assay/gpu/ncp/codebook_kernels.h"
+#include "assay/gpu/rowwise/block_sum.cuh"
 
 namespace assay::gpu::ncp::portable {
 namespace {

@@ -3,9 +3,9 @@
 // each. A block takes one window, so that every row is moved once.
 #include "assay/gpu/ncp/concepts.h"
 
-#include "assay/gpu/ncp/block_sum.cuh"
-#include "assay/gpu/ncp/documents.cuh"
-#include "assay/gpu/ncp/totals.h"
+#include "assay/gpu/rowwise/block_sum.cuh"
+#include "assay/gpu/rowwise/documents.cuh"
+#include "assay/gpu/rowwise/totals.h"
 
 namespace assay::gpu::ncp {
 namespace {

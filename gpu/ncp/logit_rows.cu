@@ -10,8 +10,8 @@
 #if __CUDA_ARCH__ >= 900
 #include "assay/gpu/hopper/cluster.cuh"
 #endif
-#include "assay/gpu/ncp/block_sum.cuh"
-#include "assay/gpu/ncp/ring.cuh"
+#include "assay/gpu/rowwise/block_sum.cuh"
+#include "assay/gpu/rowwise/ring.cuh"
 
 namespace assay::gpu::ncp {
 namespace {

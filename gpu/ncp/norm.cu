@@ -1,8 +1,8 @@
 // A block holds a row in its registers.
 #include "assay/gpu/ncp/block.h"
-#include "assay/gpu/ncp/moments.cuh"
-#include "assay/gpu/ncp/ring.cuh"
-#include "assay/gpu/ncp/totals.h"
+#include "assay/gpu/rowwise/moments.cuh"
+#include "assay/gpu/rowwise/ring.cuh"
+#include "assay/gpu/rowwise/totals.h"
 
 namespace assay::gpu::ncp {
 namespace {

@@ -3,10 +3,10 @@
 #include <bit>
 
 #include "assay/gpu/ncp/block.h"
-#include "assay/gpu/ncp/documents.cuh"
-#include "assay/gpu/ncp/moments.cuh"
-#include "assay/gpu/ncp/ring.cuh"
-#include "assay/gpu/ncp/totals.h"
+#include "assay/gpu/rowwise/documents.cuh"
+#include "assay/gpu/rowwise/moments.cuh"
+#include "assay/gpu/rowwise/ring.cuh"
+#include "assay/gpu/rowwise/totals.h"
 
 namespace assay::gpu::ncp {
 namespace {

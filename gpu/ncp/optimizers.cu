@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "assay/gpu/ncp/blas.h"
-#include "assay/gpu/ncp/block_sum.cuh"
-#include "assay/gpu/ncp/totals.h"
+#include "assay/gpu/rowwise/block_sum.cuh"
+#include "assay/gpu/rowwise/totals.h"
 
 namespace assay::gpu::ncp {
 namespace {

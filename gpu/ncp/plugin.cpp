@@ -2,75 +2,27 @@
 #include "assay/gpu/ncp/plugin.h"
 
 #include <array>
-#include <climits>
 #include <optional>
 #include <string>
 
-#include "assay/gpu/binding.h"
 #include "assay/gpu/ncp/block.h"
 #include "assay/gpu/ncp/codebook.h"
 #include "assay/gpu/ncp/concepts.h"
 #include "assay/gpu/ncp/optimizers.h"
 #include "assay/gpu/ncp/routes.h"
 #include "assay/gpu/ncp/token_loss.h"
+#include "assay/gpu/rowwise/reader.h"
 
 namespace assay::gpu {
 namespace ncp {
 namespace {
 
-// Reads a call. A backward kernel's struct has its forward one's inputs, so each function below
-// serves both, and sets a member only if the struct has it.
-class Reader {
- public:
-  explicit Reader(const assay_call& call) : call_(call) {}
+Normalization normalization_of(const Reader& r, Normalization usual) {
+  return static_cast<Normalization>(r.integer("normalization", static_cast<int>(usual)));
+}
 
-  const assay_tensor* find(const char* name) const { return assay_find_tensor(&call_, name); }
-  // One that does not fit is negative, which a kernel refuses.
-  int extent(const char* name, int axis) const {
-    const int64_t size = find(name)->shape[axis];
-    return size <= INT_MAX ? static_cast<int>(size) : -1;
-  }
-  double number(const char* name, double usual = 0) const {
-    return assay_find_option(&call_, name, usual);
-  }
-  int integer(const char* name, int usual = 0) const {
-    return static_cast<int>(std::clamp<double>(number(name, usual), -1, INT_MAX));
-  }
-  bool flag(const char* name, bool usual = false) const { return number(name, usual ? 1 : 0) != 0; }
-  Normalization normalization(Normalization usual) const {
-    return static_cast<Normalization>(integer("normalization", static_cast<int>(usual)));
-  }
-
-  // With the type of this tensor.
-  template <class Call>
-  Call begin(const char* name) const {
-    Call a;
-    a.type = float_type(*find(name));
-    a.workspace = call_.workspace;
-    a.workspace_size = call_.workspace_bytes;
-    return a;
-  }
-
-  // Names and members in turn. A member stays null if the call has no such tensor.
-  template <class Member, class... Rest>
-  void read(const char* name, Member& member, Rest&&... rest) const {
-    if constexpr (std::is_pointer_v<Member>) {
-      if (find(name) != nullptr) member = static_cast<Member>(find(name)->data);
-    } else {
-      bind(call_, name, member);
-    }
-    if constexpr (sizeof...(rest) > 0) read(rest...);
-  }
-
-  Documents documents() const {
-    if (find("cu_seqlens") == nullptr) return {};
-    return {static_cast<const int32_t*>(find("cu_seqlens")->data), extent("cu_seqlens", 0) - 1};
-  }
-
- private:
-  const assay_call& call_;
-};
-
+// A backward kernel's struct has its forward one's inputs, so each function below serves both, and
+// sets a member only if the struct has it.
 template <class Call, class Other>
 constexpr bool kIs = std::is_same_v<Call, Other>;
 
@@ -113,7 +65,7 @@ InjectBackward inject_backward(const Reader& r) {
 template <class Call>
 Call concept_loss(const Reader& r) {
   auto a = on_grid<Call>(r, nullptr, "predicted");
-  a.normalization = r.normalization(a.normalization);
+  a.normalization = normalization_of(r, a.normalization);
   a.segments = r.integer("segments", a.segments);
   r.read("predicted", a.predicted, "concepts", a.pooled);
   if constexpr (kIs<Call, ConceptLoss>) {
@@ -157,7 +109,7 @@ Call mixture(const Reader& r) {
 template <class Call>
 Call vq_loss(const Reader& r) {
   auto a = segmented<Call>(r, "concepts");
-  a.normalization = r.normalization(a.normalization);
+  a.normalization = normalization_of(r, a.normalization);
   r.read("concepts", a.pooled, "index", a.index);
   if constexpr (kIs<Call, VqLoss>) {
     a.commitment = r.number("commitment");
@@ -317,11 +269,6 @@ Call step(const Reader& r) {
     r.read("mean", a.mean, "square", a.square);
   }
   return a;
-}
-
-template <auto Read>
-auto arguments_of(const assay_call& call) {
-  return Read(Reader(call));
 }
 
 std::span<const assay_kernel> kernels() {

@@ -2,9 +2,9 @@
 // memory. Eight lanes have a codeword's sum in their registers, and add its concepts in order.
 #include <cuda_pipeline_primitives.h>
 
-#include "assay/gpu/ncp/block_sum.cuh"
 #include "assay/gpu/ncp/codebook_kernels.h"
-#include "assay/gpu/ncp/ring.cuh"
+#include "assay/gpu/rowwise/block_sum.cuh"
+#include "assay/gpu/rowwise/ring.cuh"
 
 namespace assay::gpu::ncp::portable {
 namespace {

@@ -1,11 +1,11 @@
 // The small network that weighs a token's sources, and what the routes share beside it.
 #pragma once
 
-#include "assay/gpu/ncp/moments.cuh"
-#include "assay/gpu/ncp/ring.cuh"
 #include "assay/gpu/ncp/routes.h"
 #include "assay/gpu/ncp/row_dot.cuh"
-#include "assay/gpu/ncp/totals.h"
+#include "assay/gpu/rowwise/moments.cuh"
+#include "assay/gpu/rowwise/ring.cuh"
+#include "assay/gpu/rowwise/totals.h"
 
 namespace assay::gpu::ncp {
 

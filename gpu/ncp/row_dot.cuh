@@ -1,7 +1,8 @@
 // Dot products of one row with several others.
 #pragma once
 
-#include "assay/gpu/ncp/block_sum.cuh"
+#include "assay/gpu/ncp/launch.h"
+#include "assay/gpu/rowwise/block_sum.cuh"
 
 namespace assay::gpu::ncp {
 

@@ -6,8 +6,8 @@
 #include "assay/gpu/hopper/tensor_map.h"
 #include "assay/gpu/hopper/tile.cuh"
 #include "assay/gpu/hopper/wgmma.cuh"
-#include "assay/gpu/ncp/block_sum.cuh"
 #include "assay/gpu/ncp/codebook_kernels.h"
+#include "assay/gpu/rowwise/block_sum.cuh"
 
 namespace assay::gpu::ncp::tensor_cores {
 

@@ -1,27 +1,12 @@
 #include "assay/gpu/ncp/block.h"
-#include "assay/gpu/ncp/share.cuh"
+#include "assay/gpu/rowwise/share.cuh"
+#include "assay/gpu/rowwise/silu.cuh"
 
 namespace assay::gpu::ncp {
 namespace {
 
 constexpr int kCount = 8;
 using Eight = Run<kCount>;
-
-// σ(x), and 1 − σ(x) without the subtraction.
-struct Sigmoid {
-  __device__ explicit Sigmoid(const Eight& x) {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      const float faded = expf(-fabsf(x.x[i]));
-      const float larger = __fdividef(1, 1 + faded);
-      value.x[i] = x.x[i] < 0 ? faded * larger : larger;
-      rest.x[i] = x.x[i] < 0 ? larger : faded * larger;
-    }
-  }
-
-  Eight value;
-  Eight rest;
-};
 
 template <class Access>
 __global__ void __launch_bounds__(256)
@@ -30,7 +15,7 @@ __global__ void __launch_bounds__(256)
   const auto raw_gate = share.fetch(a.gate, pieces.row());
   const Eight up = share.load(a.up, pieces.row());
   const Eight gate = share.widen(raw_gate);
-  share.store(a.out, pieces.row(), gate * Sigmoid(gate).value * up);
+  share.store(a.out, pieces.row(), silu<Access>(gate).value * up);
 }
 
 template <class Access>
@@ -41,11 +26,9 @@ __global__ void __launch_bounds__(256)
   const auto raw_gate = share.fetch(a.gate, pieces.row());
   const auto raw_up = share.fetch(a.up, pieces.row());
   const Eight d_out = share.load(a.d_out, pieces.row());
-  const Eight gate = share.widen(raw_gate);
-  const Sigmoid sigmoid(gate);
-  const Eight gated = d_out * sigmoid.value;
-  share.store(a.d_up, pieces.row(), gated * gate);
-  share.store(a.d_gate, pieces.row(), gated * share.widen(raw_up) * (gate * sigmoid.rest + 1));
+  const auto gated = silu<Access>(share.widen(raw_gate));
+  share.store(a.d_up, pieces.row(), d_out * gated.value);
+  share.store(a.d_gate, pieces.row(), d_out * gated.slope * share.widen(raw_up));
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 // from 2 (l % 4).
 #pragma once
 
-#include "assay/gpu/ncp/values.cuh"
+#include "assay/gpu/rowwise/values.cuh"
 
 namespace assay::gpu::ncp {
 

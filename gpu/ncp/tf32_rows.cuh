@@ -3,9 +3,9 @@
 // small.
 #pragma once
 
-#include "assay/gpu/ncp/ring.cuh"
 #include "assay/gpu/ncp/segment_tiles.cuh"
 #include "assay/gpu/ncp/tf32.cuh"
+#include "assay/gpu/rowwise/ring.cuh"
 
 namespace assay::gpu::ncp::tf32 {
 

@@ -2,10 +2,10 @@
 #include "assay/gpu/ncp/token_loss.h"
 
 #include "assay/gpu/ncp/blas.h"
-#include "assay/gpu/ncp/documents.cuh"
 #include "assay/gpu/ncp/logit_rows.h"
-#include "assay/gpu/ncp/share.cuh"
-#include "assay/gpu/ncp/totals.h"
+#include "assay/gpu/rowwise/documents.cuh"
+#include "assay/gpu/rowwise/share.cuh"
+#include "assay/gpu/rowwise/totals.h"
 
 namespace assay::gpu::ncp {
 namespace {

@@ -1,8 +1,8 @@
 // The updates that wait in a slot for its next flush. A warp handles one vector at a time.
 #pragma once
 
-#include "assay/gpu/delta/sequence.cuh"
 #include "assay/gpu/pace/packed_head.cuh"
+#include "assay/gpu/stream/sequence.cuh"
 
 namespace assay::gpu::pace {
 

@@ -1,7 +1,7 @@
-#include "assay/gpu/delta/requirements.h"
 #include "assay/gpu/pace/kernels.h"
 #include "assay/gpu/pace/plain_state.cuh"
 #include "assay/gpu/pace/step.cuh"
+#include "assay/gpu/stream/requirements.h"
 
 namespace assay::gpu {
 namespace {
@@ -16,7 +16,7 @@ bool runs_on_hopper(const PaceDecode& a) {
 }  // namespace
 
 const char* why_unsupported(const PaceDecode& a) {
-  if (const char* reason = why_malformed(a)) return reason;
+  if (const char* reason = why_malformed(a, a.raw)) return reason;
   if (a.tokens != a.sequences || a.updates != 1 || a.cu_seqlens != nullptr)
     return "a PACE step takes one token of each sequence, with one update";
   if (a.o.data == nullptr) return "o must not be null";

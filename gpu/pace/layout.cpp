@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "assay/gpu/delta/requirements.h"
+#include "assay/gpu/stream/requirements.h"
 
 namespace assay::gpu {
 namespace pace {

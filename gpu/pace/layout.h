@@ -1,8 +1,8 @@
 // The packed layout, as the kernels need it. Offsets and sizes are in bytes.
 #pragma once
 
-#include "assay/gpu/delta/inputs.h"
 #include "assay/gpu/pace/format.h"
+#include "assay/gpu/stream/inputs.h"
 
 namespace assay::gpu::pace {
 

@@ -1,8 +1,8 @@
 // Every scheme, to and from the plain layout. A block takes one state, a tile of lines at a time,
 // and a warp works on one line of the tile.
-#include "assay/gpu/delta/requirements.h"
 #include "assay/gpu/pace/packed_head.cuh"
 #include "assay/gpu/pace/states.h"
+#include "assay/gpu/stream/requirements.h"
 
 namespace assay::gpu {
 namespace pace {

@@ -3,11 +3,10 @@
 
 #include <array>
 
-#include "assay/gpu/binding.h"
-#include "assay/gpu/delta/plugin.h"
 #include "assay/gpu/pace/decode.h"
 #include "assay/gpu/pace/prefill.h"
 #include "assay/gpu/pace/states.h"
+#include "assay/gpu/stream/binding.h"
 
 namespace assay::gpu {
 namespace {
@@ -94,6 +93,8 @@ Arguments pool_of(const assay_call& call) {
     a.interval = option(call, "interval", static_cast<int>(a.interval));
     a.workspace = call.workspace;
     a.workspace_size = call.workspace_bytes;
+  } else {
+    a.raw = raw_gates_of(call);
   }
   return a;
 }

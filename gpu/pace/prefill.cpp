@@ -1,8 +1,8 @@
 #include "assay/gpu/pace/prefill.h"
 
-#include "assay/gpu/delta/requirements.h"
 #include "assay/gpu/pace/kernels.h"
 #include "assay/gpu/pace/layout.h"
+#include "assay/gpu/stream/requirements.h"
 
 namespace assay::gpu {
 namespace {

@@ -13,6 +13,7 @@
 #include "assay/gpu/pace/buffer.cuh"
 #include "assay/gpu/pace/decode.h"
 #include "assay/gpu/runs.cuh"
+#include "assay/gpu/stream/gates.cuh"
 
 namespace assay::gpu::pace {
 
@@ -56,7 +57,9 @@ class HeadStep {
     float beta = 0;
     if (warp_ == kFinisher) {
       own_ = load_row(a_.v, head_, a_.value_dim);
-      beta = load_float(a_.beta.data, a_.beta_type, offset(a_.beta, sequence_, head_));
+      const float g = log_gate_of(a_, a_.raw, sequence_, head_);
+      beta = beta_of(a_, a_.raw, sequence_, head_);
+      if (lane() == 0) shared_.g = clamp_gate(g);
     } else if (warp_ == kFinder) {
       find_head(memory);
     } else {
@@ -129,7 +132,6 @@ class HeadStep {
   __device__ void read_token() {
     const Vector k = load_row(a_.k, blockIdx.y, a_.key_dim);
     q_ = load_row(a_.q, blockIdx.y, a_.key_dim);
-    const float g = a_.g.data != nullptr ? a_.g.data[offset(a_.g, sequence_, head_)] : 0;
     const bool rounds_first = layout_.keys.bits == 4;
     Scaled key = rounds_first ? round_vector(k, 1, layout_.keys.bits) : Scaled{k};
     own_ = key.codes;
@@ -139,7 +141,6 @@ class HeadStep {
       if (lane() != 0) return;
       shared_.overlap = sums.x;
       shared_.query_factor = a_.l2norm ? a_.scale * rsqrtf(sums.y + kNormEpsilon) : a_.scale;
-      shared_.g = clamp_gate(g);
       return;
     }
     if (!rounds_first) {

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "assay/properties/delta/axes.h"
 #include "assay/properties/delta/backward_cases.h"
 #include "assay/properties/delta/batch_properties.h"
 #include "assay/properties/delta/prefill.h"
-#include "assay/properties/delta/slices.h"
-#include "assay/properties/delta/stream.h"
+#include "assay/properties/stream/axes.h"
+#include "assay/properties/stream/slices.h"
+#include "assay/properties/stream/stream.h"
 #include "assay/reference/delta/backward.h"
 
 namespace assay::delta {
@@ -134,6 +134,7 @@ void replace_extras(Extras& own) {
 Operation described() {
   Operation operation = backward_of(prefill_description());
   operation.name = "delta.backward";
+  operation.takes_forward_functions = true;
   std::ranges::find(operation.tensors, "d_final_state", &TensorSpec::name)->when = {
       {"d_final_state", true}};
   operation.forms = call_by_call(solve_call);

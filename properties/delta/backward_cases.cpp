@@ -8,11 +8,11 @@
 
 #include "assay/core/parallel.h"
 #include "assay/core/random.h"
-#include "assay/properties/delta/prefill_families.h"
-#include "assay/properties/delta/prefill_inputs.h"
-#include "assay/properties/delta/prefill_workloads.h"
-#include "assay/properties/delta/slices.h"
 #include "assay/properties/delta/swaps.h"
+#include "assay/properties/stream/families.h"
+#include "assay/properties/stream/inputs.h"
+#include "assay/properties/stream/slices.h"
+#include "assay/properties/stream/workloads.h"
 
 namespace assay::delta {
 namespace {
@@ -86,7 +86,7 @@ std::vector<Settings> backward_variants() {
 }
 
 std::vector<Family> backward_families() {
-  // Their answers would take the whole reference. Far strides still cross 2³¹.
+  // Their answers would take the whole reference. `many-rows` still crosses 2³¹.
   const std::set<std::string> left_out{"huge-tokens", "huge-states"};
   // Each of these steps through a list that a round must finish.
   const std::set<std::string> kept_whole{"tails",   "head-sizes", "head-groups",
@@ -99,6 +99,7 @@ std::vector<Family> backward_families() {
     if (family.prefers.has("initial_state")) family.prefers.set("d_final_state", true);
     families.push_back(family);
   }
+  families.push_back(repeated_sequences());
   families.push_back({.name = "uneven-upstream",
                       .summary = "rows of d_o that differ 1,000-fold in size, and a third are 0",
                       .cases = 3});

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "assay/properties/delta/prefill_sizes.h"
-#include "assay/properties/delta/slices.h"
+#include "assay/properties/stream/sizes.h"
+#include "assay/properties/stream/slices.h"
 
 namespace assay::delta {
 namespace {

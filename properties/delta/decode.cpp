@@ -4,19 +4,19 @@
 
 #include <algorithm>
 
-#include "assay/properties/delta/axes.h"
 #include "assay/properties/delta/batch_properties.h"
 #include "assay/properties/delta/decode_calls.h"
 #include "assay/properties/delta/decode_families.h"
 #include "assay/properties/delta/decode_inputs.h"
 #include "assay/properties/delta/prefill.h"
-#include "assay/properties/delta/prefill_aliases.h"
-#include "assay/properties/delta/prefill_shrinking.h"
-#include "assay/properties/delta/prefill_sizes.h"
-#include "assay/properties/delta/slices.h"
-#include "assay/properties/delta/stream.h"
 #include "assay/properties/delta/swaps.h"
 #include "assay/properties/engine/blocks.h"
+#include "assay/properties/stream/aliases.h"
+#include "assay/properties/stream/axes.h"
+#include "assay/properties/stream/shrinking.h"
+#include "assay/properties/stream/sizes.h"
+#include "assay/properties/stream/slices.h"
+#include "assay/properties/stream/stream.h"
 #include "assay/reference/delta/decode.h"
 #include "assay/report/text.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "assay/properties/delta/prefill_families.h"
-#include "assay/properties/delta/prefill_workloads.h"
+#include "assay/properties/stream/families.h"
+#include "assay/properties/stream/workloads.h"
 
 namespace assay::delta {
 namespace {

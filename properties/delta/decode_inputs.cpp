@@ -9,9 +9,9 @@
 #include "assay/core/random.h"
 #include "assay/properties/delta/decode_families.h"
 #include "assay/properties/delta/layer_inputs.h"
-#include "assay/properties/delta/prefill_inputs.h"
-#include "assay/properties/delta/prefill_sizes.h"
-#include "assay/properties/delta/slices.h"
+#include "assay/properties/stream/inputs.h"
+#include "assay/properties/stream/sizes.h"
+#include "assay/properties/stream/slices.h"
 #include "assay/reference/delta/decode_problem.h"
 
 namespace assay::delta {

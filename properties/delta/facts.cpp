@@ -7,9 +7,9 @@
 #include <numbers>
 
 #include "assay/properties/delta/prefill.h"
-#include "assay/properties/delta/prefill_workloads.h"
 #include "assay/properties/delta/programs.h"
 #include "assay/properties/engine/tester.h"
+#include "assay/properties/stream/workloads.h"
 #include "assay/reference/delta/theory/spectrum.h"
 
 namespace assay::delta {

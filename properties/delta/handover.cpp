@@ -1,8 +1,8 @@
 #include "assay/properties/delta/handover.h"
 
-#include "assay/properties/delta/prefill_workloads.h"
-#include "assay/properties/delta/slices.h"
 #include "assay/properties/engine/tester.h"
+#include "assay/properties/stream/slices.h"
+#include "assay/properties/stream/workloads.h"
 
 namespace assay::delta {
 

@@ -1,18 +1,18 @@
 #include "assay/properties/delta/prefill.h"
 
-#include "assay/properties/delta/axes.h"
 #include "assay/properties/delta/layer_inputs.h"
-#include "assay/properties/delta/prefill_aliases.h"
-#include "assay/properties/delta/prefill_families.h"
-#include "assay/properties/delta/prefill_inputs.h"
 #include "assay/properties/delta/prefill_presets.h"
 #include "assay/properties/delta/prefill_properties.h"
-#include "assay/properties/delta/prefill_shrinking.h"
 #include "assay/properties/delta/prefill_slips.h"
-#include "assay/properties/delta/prefill_workloads.h"
-#include "assay/properties/delta/stream.h"
 #include "assay/properties/delta/swaps.h"
 #include "assay/properties/delta/words.h"
+#include "assay/properties/stream/aliases.h"
+#include "assay/properties/stream/axes.h"
+#include "assay/properties/stream/families.h"
+#include "assay/properties/stream/inputs.h"
+#include "assay/properties/stream/shrinking.h"
+#include "assay/properties/stream/stream.h"
+#include "assay/properties/stream/workloads.h"
 #include "assay/reference/delta/prefill.h"
 
 namespace assay::delta {
@@ -101,6 +101,8 @@ Operation with_layer_inputs(Operation operation) {
         .summary = "rows of NaN after the last sequence",
         .needs = {{"spare_rows", true}, {"packed", true}},
         .sweeps = {{"lengths", as_lists({{61}, {40, 24}, {3, 126}})}}}});
+  operation.families.push_back(repeated_sequences());
+  operation.families.back().needs.set("spare_rows", false);
   for (Family family : word_families()) {
     family.needs = family.needs.with({{"raw_gates", false}, {"spare_rows", false}});
     operation.families.push_back(family);

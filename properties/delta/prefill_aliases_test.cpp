@@ -1,4 +1,4 @@
-#include "assay/properties/delta/prefill_aliases.h"
+#include "assay/properties/stream/aliases.h"
 
 #include "assay/core/testing.h"
 #include "assay/properties/catalogue.h"

@@ -7,9 +7,9 @@
 #include <numeric>
 
 #include "assay/properties/delta/batch_properties.h"
-#include "assay/properties/delta/prefill_sizes.h"
-#include "assay/properties/delta/slices.h"
 #include "assay/properties/engine/budget.h"
+#include "assay/properties/stream/sizes.h"
+#include "assay/properties/stream/slices.h"
 #include "assay/reference/delta/prefill.h"
 
 namespace assay::delta {

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <limits>
 
-#include "assay/properties/delta/slices.h"
-#include "assay/properties/delta/stream.h"
+#include "assay/properties/stream/slices.h"
+#include "assay/properties/stream/stream.h"
 #include "assay/reference/delta/prefill.h"
 
 namespace assay::delta {

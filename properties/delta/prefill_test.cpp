@@ -8,11 +8,11 @@
 #include "assay/core/testing.h"
 #include "assay/properties/arbitrary_case.h"
 #include "assay/properties/catalogue.h"
-#include "assay/properties/delta/slices.h"
 #include "assay/properties/delta/swaps.h"
 #include "assay/properties/engine/case_file.h"
 #include "assay/properties/engine/check.h"
 #include "assay/properties/engine/plan.h"
+#include "assay/properties/stream/slices.h"
 #include "assay/reference/delta/prefill.h"
 #include "assay/report/text.h"
 

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <span>
 
-#include "assay/properties/delta/prefill_inputs.h"
-#include "assay/properties/delta/slices.h"
+#include "assay/properties/stream/inputs.h"
+#include "assay/properties/stream/slices.h"
 #include "assay/reference/delta/prefill.h"
 
 namespace assay::delta {

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "assay/core/random.h"
-#include "assay/properties/delta/prefill_sizes.h"
+#include "assay/properties/stream/sizes.h"
 #include "assay/reference/delta/prefill_problem.h"
 
 namespace assay::delta {

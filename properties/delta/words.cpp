@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "assay/properties/delta/prefill_inputs.h"
-#include "assay/properties/delta/prefill_sizes.h"
 #include "assay/properties/delta/programs.h"
+#include "assay/properties/stream/inputs.h"
+#include "assay/properties/stream/sizes.h"
 #include "assay/reference/delta/theory/tasks.h"
 
 namespace assay::delta {

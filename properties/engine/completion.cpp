@@ -55,18 +55,46 @@ void complete_axis(const Operation& operation, Axis& axis) {
   axis.complete();
 }
 
-Knob knob_of(const Axis& axis) {
+// Kernels are compiled for their widths and their heads, but seldom for their rows or their batch.
+KnobCost cost_of(const Operation& operation, const Axis& axis) {
+  if (axis.counts_rows()) return KnobCost::free;
+  const Dims& first = operation.tensors.front().axes;
+  const bool is_batch =
+      axis.role == AxisRole::independent && !first.empty() && first.front() == axis.symbol;
+  return is_batch || axis.symbol.empty() ? KnobCost::recompiles : KnobCost::variant;
+}
+
+// The example's sizes, a model's, ones that are no multiple of 32, and odd ones.
+std::vector<Settings> derived_variants(const Operation& operation) {
+  std::vector<Settings> variants(4);
+  for (const Axis& axis : operation.axes) {
+    const Knob* knob = operation.knob(axis.name);
+    if (knob == nullptr || knob->cost != KnobCost::variant || knob->on_request) continue;
+    const Settings& example = operation.example;
+    variants[0].set(axis.name, example.has(axis.name) ? example.at(axis.name) : axis.usual.front());
+    variants[1].set(axis.name, axis.of_models.front());
+    variants[2].set(
+        axis.name,
+        axis.usual[axis.role == AxisRole::channel ? 2 % axis.usual.size() : 1 % axis.usual.size()]);
+    variants[3].set(axis.name, axis.edges.front());
+  }
+  for (size_t i = 0; i < variants.size(); ++i)
+    variants[i].set("dtype", operation.dtypes[(i + 1) % operation.dtypes.size()]);
+  return variants;
+}
+
+Knob knob_of(const Axis& axis, KnobCost cost) {
   std::set<int64_t> all(axis.usual.begin(), axis.usual.end());
   all.insert(axis.edges.begin(), axis.edges.end());
   return {axis.name, as_values({all.lower_bound(axis.least), all.end()}), as_values(axis.usual),
-          axis.counts_rows() ? KnobCost::free : KnobCost::recompiles, axis.on_request};
+          cost, axis.on_request};
 }
 
 void derive_knobs(Operation& operation) {
   const auto add = [&](const Knob& knob) {
     if (operation.knob(knob.name) == nullptr) operation.knobs.push_back(knob);
   };
-  add({"dtype", operation.dtypes, {}, KnobCost::recompiles});
+  add({"dtype", operation.dtypes, {}, KnobCost::variant});
   if (operation.packing)
     add({"lengths", as_lists({{1}, {9}, {16}, {23}}), as_lists({{9}, {16}, {23}})});
   for (const TensorSpec& spec : operation.tensors) {
@@ -75,12 +103,14 @@ void derive_knobs(Operation& operation) {
     }
   }
   for (const Axis& axis : operation.axes) {
-    if (!axis.is_derived() && operation.option(axis.name) == nullptr) add(knob_of(axis));
+    if (!axis.is_derived() && operation.option(axis.name) == nullptr)
+      add(knob_of(axis, cost_of(operation, axis)));
   }
   for (const Option& option : operation.options) {
     add({.name = option.name, .choices = option.choices, .on_request = option.on_request});
     if (!option.words().empty()) operation.words[option.name] = option.words();
   }
+  if (operation.variants.empty()) operation.variants = derived_variants(operation);
 }
 
 void add_layout_knobs(Operation& operation) {

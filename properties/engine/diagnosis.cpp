@@ -7,6 +7,7 @@
 #include "assay/core/error.h"
 #include "assay/core/stopwatch.h"
 #include "assay/properties/engine/probing.h"
+#include "assay/properties/engine/repeater.h"
 #include "assay/properties/engine/slips.h"
 #include "assay/report/text.h"
 
@@ -48,6 +49,10 @@ class Diagnosis {
       if (!hint.empty()) hints.push_back(hint);
     };
     const std::string& check = failing_.finding.check;
+    if (check == kRepeated)
+      return {
+          "the case alone is right: look for an offset of 32 bits, or a grid or a count that grows "
+          "too large"};
     // With a transposed state a kernel may also raise an error, or write out of place.
     if (check == "verdict" || check == "error" || check == "guard") add(other_conventions());
     watch_ = {};  // The probes are few, and must not take the time of the rest.

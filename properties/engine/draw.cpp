@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "assay/core/error.h"
+#include "assay/properties/engine/repeater.h"
 #include "assay/properties/engine/smaller.h"
 
 namespace assay {
@@ -156,7 +157,8 @@ std::optional<std::string> RecipeSource::objection(const Settings& knobs) const 
     // A huge family on a kernel of tiny heads, say.
     return fmt::format("cannot be made within the kernel's domain: {}", error.what());
   }
-  if (!options_.huge && operation_.bytes(knobs) > kHugeBytes) {
+  const bool fills_the_host = knobs.has(kRepeatedPast) && declaration_.device == "cpu";
+  if (!options_.huge && (fills_the_host || operation_.bytes(knobs) > kHugeBytes)) {
     return "takes gigabytes: add --huge";
   }
   return std::nullopt;

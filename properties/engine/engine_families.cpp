@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "assay/properties/engine/repeater.h"
+
 namespace assay {
 namespace {
 
@@ -85,6 +87,17 @@ Family ordinary_family(const Operation& operation) {
   return family;
 }
 
+Family many_rows_family(const Settings& sizes) {
+  return {.name = "many-rows",
+          .summary = "a small case, repeated on the device until its tensors pass 2^31 elements",
+          .cases = 1,
+          .needs = {{kRepeatedPast, int64_t{1} << 31}},
+          .prefers = sizes,
+          .follows = {{"dtype", as_words({"bf16"})}},
+          .has_properties = false,
+          .borrows_values = true};
+}
+
 std::vector<Family> size_families(const Operation& operation) {
   const auto edges = sweeps_of(operation, &Axis::edges);
   if (edges.empty()) return {};
@@ -102,6 +115,14 @@ std::vector<Family> size_families(const Operation& operation) {
                         .has_properties = false});
   }
   families.push_back(model_sizes(operation));
+  // An offset that wraps lands elsewhere in a period that is no power of two.
+  Settings sizes = with_rows(operation, 13).with({{"packed", true}});
+  for (const Axis& axis : operation.axes) {
+    if (!is_open(operation, axis) || sizes.has(axis.name)) continue;
+    sizes.set(axis.name, axis.role == AxisRole::channel ? axis.of_models[1 % axis.of_models.size()]
+                                                        : axis.usual[1 % axis.usual.size()]);
+  }
+  families.push_back(many_rows_family(sizes));
   return families;
 }
 

@@ -12,6 +12,8 @@ Settings with_rows(const Operation& operation, int64_t rows);
 
 // The operation's knobs must be there already.
 Family ordinary_family(const Operation& operation);
+// `sizes` are those of the small case.
+Family many_rows_family(const Settings& sizes);
 std::vector<Family> size_families(const Operation& operation);
 std::vector<Family> layout_families(const Operation& operation);
 std::vector<Family> stretch_families(const Operation& operation);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "assay/core/error.h"
 #include "assay/core/stopwatch.h"
@@ -10,8 +11,8 @@
 namespace assay {
 namespace {
 
-Tensor read(const std::string& name, const GuardedBuffer& buffer) {
-  const auto [tensor, trespass] = buffer.read();
+Tensor intact(const std::string& name, const GuardedBuffer::Contents& contents) {
+  const auto& [tensor, trespass] = contents;
   if (trespass) {
     throw KernelFault("guard", name, fmt::format("the kernel wrote {} of {}", *trespass, name));
   }
@@ -24,19 +25,22 @@ Results Execution::run(const Timer& timer) {
   Results results;
   if (target_.kernel.start_job) target_.kernel.start_job();
   try {
-    for (const Call& call : job_.calls)
-      results.push_back(run_call(call, &call == &job_.calls.back() ? timer : Timer{}));
+    for (const Call& call : job_.calls) {
+      run_call(call, &call == &job_.calls.back() ? timer : Timer{});
+      if (job_.repetition.times > 1) return sample_repeats(call);
+      results.push_back(collect(call));
+    }
   } catch (const DeviceError& error) {
     throw KernelFault("error", "", fmt::format("the device reported: {}", error.what()));
   }
   return results;
 }
 
-TensorMap Execution::run_call(const Call& call, const Timer& timer) {
+void Execution::run_call(const Call& call, const Timer& timer) {
   try {
     prepare(call);
   } catch (const DeviceError& error) {
-    throw NotOffered(fmt::format("the device cannot take the case: {}", error.what()));
+    throw Inapplicable(fmt::format("the device cannot take the case: {}", error.what()));
   }
   const assay_kernel& kernel = target_.kernel.functions;
   if (brings_state(call)) invoke(kernel.load_state);
@@ -53,7 +57,6 @@ TensorMap Execution::run_call(const Call& call, const Timer& timer) {
     invoke(kernel.run);
   }
   invoke(kernel.read_state);
-  return collect(call);
 }
 
 bool Execution::brings_state(const Call& call) const {
@@ -61,7 +64,13 @@ bool Execution::brings_state(const Call& call) const {
                              [&](const auto& item) { return role_of(item.first) == Role::in_out; });
 }
 
-GuardedBuffer& Execution::buffer_for(const std::string& name, DType dtype, const Shape& shape) {
+std::optional<size_t> Execution::repeated_axis(const std::string& name) const {
+  const auto found = job_.repetition.axes.find(name);
+  return found == job_.repetition.axes.end() ? std::nullopt : std::optional<size_t>(found->second);
+}
+
+GuardedBuffer& Execution::buffer_for(const std::string& name, DType dtype, Shape shape) {
+  if (const auto axis = repeated_axis(name)) shape[*axis] *= job_.repetition.times;
   const auto found = buffers_.find(name);
   if (found != buffers_.end() && found->second.dtype() == dtype && found->second.shape() == shape) {
     return found->second;
@@ -78,8 +87,14 @@ void Execution::prepare(const Call& call) {
     return !call.inputs.contains(item.first) && !outputs.contains(item.first) &&
            role_of(item.first) != Role::in_out;
   });
-  for (const auto& [name, tensor] : call.inputs) {
-    buffer_for(name, tensor.dtype(), tensor.shape()).write(tensor);
+  for (const auto& [name, given] : call.inputs) {
+    const Tensor& tensor = job_.repetition.input(call, name);
+    GuardedBuffer& buffer = buffer_for(name, tensor.dtype(), tensor.shape());
+    if (const auto axis = repeated_axis(name)) {
+      buffer.write_repeated(tensor, *axis, job_.repetition.times);
+    } else {
+      buffer.write(tensor);
+    }
   }
   // An operation may take its state in several forms, of which a call has one.
   const bool has_state = std::ranges::any_of(
@@ -134,16 +149,33 @@ void Execution::invoke(KernelFunction function, bool wait) {
   if (status != ASSAY_OK) throw KernelFault("error", "", "the kernel failed: " + message);
 }
 
-TensorMap Execution::collect(const Call& call) const {
-  if (workspace_) read("the workspace", *workspace_);
+Results Execution::sample_repeats(const Call& call) const {
+  const int64_t times = job_.repetition.times;
+  std::set<int64_t> repeats{0, times - 1};
+  for (const auto& [name, buffer] : buffers_) {
+    if (const auto axis = repeated_axis(name))
+      repeats.insert(buffer.most_changed_repeat(*axis, times));
+  }
+  Results samples;
+  for (const int64_t repeat : repeats) {
+    samples.push_back(collect(call, repeat));
+    samples.back()[Repetition::kIndex] = Tensor(DType::int64, {}, {static_cast<double>(repeat)});
+  }
+  return samples;
+}
+
+TensorMap Execution::collect(const Call& call, int64_t repeat) const {
+  if (workspace_) intact("the workspace", {{}, workspace_->trespass_in_bands()});
   TensorMap results;
   for (const auto& [name, buffer] : buffers_) {
-    const Tensor tensor = read(name, buffer);
+    const auto axis = repeated_axis(name);
+    const Tensor tensor = intact(
+        name, axis ? buffer.read_repeat(*axis, job_.repetition.times, repeat) : buffer.read());
     if (role_of(name) != Role::input) {
       const auto& returned_type = target_.kernel.returned_type;
       const auto type = returned_type ? returned_type(name) : std::nullopt;
       results[name] = type && *type != tensor.dtype() ? tensor.to(*type) : tensor;
-    } else if (!same_bits(tensor, call.inputs.at(name))) {
+    } else if (!same_bits(tensor, job_.repetition.input(call, name))) {
       throw KernelFault("guard", name, fmt::format("the kernel changed its input {}", name));
     }
   }

@@ -36,14 +36,16 @@ class Execution {
  private:
   using KernelFunction = assay_status (*)(void*, const assay_call*);
 
-  TensorMap run_call(const Call& call, const Timer& timer);
+  void run_call(const Call& call, const Timer& timer);
   Role role_of(const std::string& name) const { return target_.operation().tensor(name)->role; }
   bool brings_state(const Call& call) const;
-  GuardedBuffer& buffer_for(const std::string& name, DType dtype, const Shape& shape);
+  GuardedBuffer& buffer_for(const std::string& name, DType dtype, Shape shape);
+  std::optional<size_t> repeated_axis(const std::string& name) const;
   void prepare(const Call& call);
   void prepare_workspace();
   void invoke(KernelFunction function, bool wait = true);
-  TensorMap collect(const Call& call) const;
+  TensorMap collect(const Call& call, int64_t repeat = 0) const;
+  Results sample_repeats(const Call& call) const;
 
   const Target& target_;
   const Job& job_;

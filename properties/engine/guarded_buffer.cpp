@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "assay/core/periods.h"
+
 namespace assay {
 namespace {
 
@@ -94,11 +96,9 @@ std::byte* GuardedBuffer::slab_in(const Tensor& tensor, int64_t slab) const {
 }
 
 void GuardedBuffer::upload_poison(std::byte* start, int64_t bytes) const {
-  constexpr int64_t kPiece = 1 << 24;
-  const std::vector<std::byte> poison = poison_of(dtype_, std::min(bytes, kPiece));
-  for (int64_t done = 0; done < bytes; done += kPiece) {
-    device_.upload(start + done, std::span(poison).first(std::min(bytes - done, kPiece)));
-  }
+  constexpr int64_t kPiece = 1 << 20;
+  device_.upload(start, poison_of(dtype_, std::min(bytes, kPiece)));
+  if (bytes > kPiece) repeat_bytes(device_, start, kPiece, bytes);
 }
 
 void GuardedBuffer::upload(const Tensor* tensor) {
@@ -119,22 +119,56 @@ void GuardedBuffer::upload(const Tensor* tensor) {
   }
 }
 
-GuardedBuffer::Contents GuardedBuffer::read_without_gaps() const {
+void GuardedBuffer::write_repeated(const Tensor& part, size_t axis, int64_t times) {
+  poison();
+  const int64_t run = run_from(axis);
+  for (int64_t at = 0; at < span_; at += run) {
+    std::byte* const start = slab_on_device(0) + lead_ + at;
+    device_.upload(start, part.bytes().subspan(at / times, run / times));
+    repeat_bytes(device_, start, run / times, run);
+  }
+}
+
+GuardedBuffer::Contents GuardedBuffer::read_repeat(size_t axis, int64_t times,
+                                                   int64_t index) const {
+  Shape shape = shape_;
+  shape[axis] /= times;
+  const Tensor part(dtype_, shape);
+  const int64_t run = run_from(axis);
+  for (int64_t at = 0; at < span_; at += run) {
+    device_.download(part.bytes().subspan(at / times, run / times),
+                     slab_on_device(0) + lead_ + at + run / times * index);
+  }
+  return {.tensor = part, .trespass = trespass_in_bands()};
+}
+
+int64_t GuardedBuffer::most_changed_repeat(size_t axis, int64_t times) const {
+  const int64_t run = run_from(axis);
+  int64_t index = 0;
+  // The highest offsets come first.
+  for (int64_t at = span_ - run; at >= 0 && index == 0; at -= run)
+    index = most_changed_period(device_, slab_on_device(0) + lead_ + at, run / times, times);
+  return index;
+}
+
+std::optional<std::string> GuardedBuffer::trespass_in_bands() const {
   const auto is_intact = [&](int64_t begin, int64_t end) {
     std::vector<std::byte> band(end - begin);
     device_.download(band, slab_on_device(0) + begin);
     return first_unpoisoned(dtype_, band) == end - begin;
   };
-  Contents contents{.tensor = Tensor(dtype_, shape_), .trespass = std::nullopt};
-  device_.download(contents.tensor.bytes(), slab_on_device(0) + lead_);
-  if (!is_intact(lead_ + span_, slab_bytes_)) contents.trespass = kPastTheEnd;
-  if (!is_intact(0, lead_)) contents.trespass = kBeforeTheStart;
-  return contents;
+  if (!is_intact(0, lead_)) return kBeforeTheStart;
+  if (!is_intact(lead_ + span_, slab_bytes_)) return kPastTheEnd;
+  return std::nullopt;
 }
 
 GuardedBuffer::Contents GuardedBuffer::read() const {
-  if (!has_gaps()) return read_without_gaps();
   Contents contents{.tensor = Tensor(dtype_, shape_), .trespass = std::nullopt};
+  if (!has_gaps()) {
+    device_.download(contents.tensor.bytes(), slab_on_device(0) + lead_);
+    contents.trespass = trespass_in_bands();
+    return contents;
+  }
   std::vector<std::byte> image(slab_bytes_);
   // One poisoned row, which zero strides repeat over every element.
   const std::vector<std::byte> row =

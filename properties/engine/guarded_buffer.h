@@ -36,6 +36,13 @@ class GuardedBuffer {
   void write(const Tensor& tensor) { upload(&tensor); }
   void poison() { upload(nullptr); }
   Contents read() const;
+  // All that a tensor with no gaps can suffer.
+  std::optional<std::string> trespass_in_bands() const;
+
+  // For a contiguous tensor that is `times` equal parts along an axis, and stays on the device.
+  void write_repeated(const Tensor& part, size_t axis, int64_t times);
+  Contents read_repeat(size_t axis, int64_t times, int64_t index) const;
+  int64_t most_changed_repeat(size_t axis, int64_t times) const;
 
  private:
   // The memory is handled slab by slab: one for each index of the far axis, or just one.
@@ -46,7 +53,10 @@ class GuardedBuffer {
   // A tensor with no gaps needs no image of its memory, which matters when it takes gigabytes.
   bool has_gaps() const { return placement_.strides != contiguous_strides(shape_); }
   void upload_poison(std::byte* start, int64_t bytes) const;
-  Contents read_without_gaps() const;
+  // In bytes: of all that one index of the axes before `axis` has.
+  int64_t run_from(size_t axis) const {
+    return placement_.strides[axis] * shape_[axis] * element_size_;
+  }
 
   Device device_;
   DType dtype_;

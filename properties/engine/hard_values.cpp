@@ -196,6 +196,19 @@ Family family_of(const HardValues& hard) {
           .borrows_values = true};
 }
 
+// Null unless the family changes this kind of input.
+RowChange hardening(const HardValues* hard, const Operation& operation, const Recipe& recipe,
+                    const TensorSpec& spec, DType dtype) {
+  if (hard == nullptr) return {};
+  if (std::ranges::count(hard->kinds, spec.kind) + std::ranges::count(hard->also, spec.kind) == 0)
+    return {};
+  const int64_t bound = spec.bound.empty() ? 0 : sized(operation, recipe.knobs)[spec.bound];
+  return [=, &spec, of_case = Random(recipe.seed)](std::vector<double>& values, Random random,
+                                                   int64_t index) {
+    hard->change({values, random, of_case, index, spec, dtype, bound});
+  };
+}
+
 }  // namespace
 
 std::vector<Family> hard_value_families(const Operation& operation) {
@@ -220,18 +233,24 @@ std::vector<Family> hard_value_families(const Operation& operation) {
 Family offset_family() { return family_of(*hard_values("offset")); }
 Family ties_family() { return family_of(*hard_values("ties")); }
 
-RowChange hardening(const Operation& operation, const Recipe& recipe, const TensorSpec& spec,
-                    DType dtype) {
-  const HardValues* hard = hard_values(recipe.family);
+Calls hardened_calls(const Operation& operation, const Recipe& recipe) {
   const Family* family = operation.family(recipe.family);
-  if (hard == nullptr || family == nullptr || !family->borrows_values) return {};
-  if (std::ranges::count(hard->kinds, spec.kind) + std::ranges::count(hard->also, spec.kind) == 0)
-    return {};
-  const int64_t bound = spec.bound.empty() ? 0 : sized(operation, recipe.knobs)[spec.bound];
-  return [=, &spec, of_case = Random(recipe.seed)](std::vector<double>& values, Random random,
-                                                   int64_t index) {
-    hard->change({values, random, of_case, index, spec, dtype, bound});
-  };
+  const bool borrows = family != nullptr && family->borrows_values;
+  const auto change_of = std::bind_front(hardening, borrows ? hard_values(recipe.family) : nullptr,
+                                         std::cref(operation), std::cref(recipe));
+  if (!operation.own.generate) return {draw_call(operation, recipe, change_of)};
+  Recipe base = recipe;
+  if (borrows) base.family = operation.families.front().name;
+  Calls calls = operation.own.generate(base);
+  for (int64_t index = 0; index < std::ssize(calls); ++index) {
+    for (auto& [input, values] : calls[index].inputs) {
+      const RowChange change = change_of(*operation.tensor(input), values.dtype());
+      if (!change) continue;
+      values = values.clone();
+      change_rows(values, Random(recipe.seed)[recipe.family][index][input], change);
+    }
+  }
+  return calls;
 }
 
 }  // namespace assay

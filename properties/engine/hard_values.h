@@ -13,9 +13,7 @@ std::vector<Family> hard_value_families(const Operation& operation);
 Family offset_family();
 Family ties_family();
 
-// Turns an input's ordinary values into those of the case's family. Null unless that is one of
-// these, and changes this kind.
-RowChange hardening(const Operation& operation, const Recipe& recipe, const TensorSpec& spec,
-                    DType dtype);
+// The recipe's calls, with its family's hard values if it is one of these.
+Calls hardened_calls(const Operation& operation, const Recipe& recipe);
 
 }  // namespace assay

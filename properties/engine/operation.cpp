@@ -7,7 +7,6 @@
 #include "assay/properties/engine/hard_values.h"
 #include "assay/properties/engine/named.h"
 #include "assay/properties/engine/problem.h"
-#include "assay/properties/engine/values.h"
 #include "assay/reference/input_checks.h"
 
 namespace assay {
@@ -40,24 +39,7 @@ double Operation::option_number(const Settings& given, const std::string& wanted
 }
 
 Calls Operation::generate(const Recipe& recipe) const {
-  const auto change_of = std::bind_front(hardening, std::cref(*this), std::cref(recipe));
-  Calls calls;
-  if (own.generate) {
-    const Family* of = family(recipe.family);
-    Recipe base = recipe;
-    if (of != nullptr && of->borrows_values) base.family = families.front().name;
-    calls = own.generate(base);
-    for (int64_t index = 0; index < std::ssize(calls); ++index) {
-      for (auto& [input, values] : calls[index].inputs) {
-        if (const RowChange change = change_of(*tensor(input), values.dtype())) {
-          values = values.clone();
-          change_rows(values, Random(recipe.seed)[recipe.family][index][input], change);
-        }
-      }
-    }
-  } else {
-    calls = {draw_call(*this, recipe, change_of)};
-  }
+  Calls calls = hardened_calls(*this, recipe);
   for (Call& call : calls) {
     if (own.amend) own.amend(call, recipe);
   }

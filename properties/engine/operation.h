@@ -96,6 +96,8 @@ struct Operation {
   // Each call is judged from what the kernel itself left in the in-out tensors, because one
   // rounding that may fall either way sends two correct kernels apart.
   bool judged_stepwise = false;
+  // A Python function that does not name the upstream gradient is the forward pass, for autograd.
+  bool takes_forward_functions = false;
 
   std::vector<Dims> products{};       // The multiply-adds that no kernel can avoid.
   std::vector<Dims> intermediates{};  // What the reference computes, and no tensor holds.

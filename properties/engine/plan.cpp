@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "assay/core/error.h"
+#include "assay/properties/engine/repeater.h"
 
 namespace assay {
 
@@ -50,6 +51,10 @@ Plan make_plan(const RecipeSource& source, const std::vector<const Family*>& fam
   // They take the longest, and a fault that other families show is found and shrunk sooner there.
   std::ranges::stable_partition(plan.cases, [&](const PlannedCase& planned) {
     return (*std::ranges::find(families, planned.recipe.family, &Family::name))->stretches.empty();
+  });
+  // An illegal access there can leave the device unusable.
+  std::ranges::stable_partition(plan.cases, [](const PlannedCase& planned) {
+    return !planned.recipe.knobs.has(kRepeatedPast);
   });
   return plan;
 }

@@ -18,10 +18,16 @@ class Declined : public std::runtime_error {
 };
 
 // The kernel was not asked, so this does not count against it: the call lies outside its domain, or
-// the device has no room.
+// the reference refuses it.
 class NotOffered : public Declined {
  public:
   using Declined::Declined;
+};
+
+// Nor does the case leave a gap in the check: the device has no room for it, say.
+class Inapplicable : public NotOffered {
+ public:
+  using NotOffered::NotOffered;
 };
 
 // The kernel did wrong in a way that needs no reference to see.
@@ -38,6 +44,20 @@ class KernelFault : public std::runtime_error {
   std::string tensor_;
 };
 
+// Makes a job's one call larger, on the device alone. The job's results are then those of some
+// repeats: the first, the last, and those that differ most from the first.
+struct Repetition {
+  static constexpr const char* kIndex = "#repeat";  // Among each one's results.
+
+  const Tensor& input(const Call& call, const std::string& name) const {
+    return (whole.contains(name) ? whole : call.inputs).at(name);
+  }
+
+  int64_t times = 1;
+  std::map<std::string, int64_t> axes{};  // Of the tensors that are repeated.
+  TensorMap whole{};                      // Inputs that take the place of the call's.
+};
+
 // Calls that run one after another. A tensor keeps its address while it keeps its shape.
 struct Job {
   Calls calls;  // In the kernel's conventions.
@@ -45,6 +65,7 @@ struct Job {
   bool as_graph = false;
   // Of a kernel that tunes itself, the configuration that it must use, from 1. 0: its own choice.
   int64_t candidate = 0;
+  Repetition repetition{};
 };
 
 class Runner {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "assay/core/stopwatch.h"
+#include "assay/properties/engine/repeater.h"
 #include "assay/properties/engine/smaller.h"
 
 namespace assay {
@@ -119,6 +120,8 @@ class Shrinker {
 
 FailingCase shrink(const Tester& tester, const RecipeSource& source, FailingCase failing,
                    double seconds) {
+  // It is small already, and a smaller one would only be repeated more often.
+  if (failing.finding.check == kRepeated) return failing;
   return Shrinker(tester, source, std::move(failing), seconds).run();
 }
 

@@ -1,6 +1,7 @@
 #include "assay/properties/engine/tally.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "assay/core/interruption.h"
 
@@ -55,6 +56,12 @@ FamilyResult& Tally::family(const std::string& name) {
 
 void Tally::add(const std::string& family_name, const Verdict& verdict) {
   FamilyResult& result = family(family_name);
+  if (!verdict.applies) {
+    result.applies = result.passed + result.failed + result.inconclusive + result.declined > 0;
+    if (!result.applies) result.reason = verdict.reason;
+    return;
+  }
+  if (!std::exchange(result.applies, true)) result.reason.clear();
   const bool is_declined = verdict.outcome == Outcome::declined;
   if (verdict.offered && !refusals_) declines_.add(verdict.options, is_declined);
   if (verdict.offered && refusals_ && is_declined) refusals_->add(verdict.reason);

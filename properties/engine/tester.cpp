@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "assay/properties/engine/repeater.h"
+
 namespace assay {
 namespace {
 
@@ -65,6 +67,16 @@ class CaseTrial : public Trial {
     Precision chosen = precision();
     chosen.level = level;
     return judge_.judge(results_, chosen);
+  }
+
+  // `traits` get the sizes of the repeated call.
+  Judgement judge_repeats(Settings& traits) {
+    const auto repeater = Repeater::of(operation(), job_, judge_);
+    if (!repeater)
+      throw Inapplicable("the operation has no axis along which a case could be repeated");
+    return judge_repeated(target(), tester_.runner(), *repeater,
+                          case_.recipe.knobs.integer(kRepeatedPast), results_.front(), precision_,
+                          traits);
   }
 
  private:
@@ -147,9 +159,13 @@ Results Tester::run(const Job& job) const {
 }
 
 Verdict Tester::test(const Case& test_case, const Scope& scope) const {
+  const bool repeats = test_case.recipe.knobs.has(kRepeatedPast) &&
+                       (scope.property.empty() || scope.property == kRepeated);
+  Settings repeated_traits;
   Verdict examined = verdict_of([&] {
     CaseTrial trial(*this, test_case);
-    const Judgement judgement = trial.judge_as(trial.precision().level);
+    Judgement judgement = trial.judge_as(trial.precision().level);
+    if (repeats && !judgement.finding) judgement.include(trial.judge_repeats(repeated_traits));
     Verdict verdict{.budgets = judgement.budgets, .relative_error = judgement.relative_error};
     if (judgement.finding) {
       verdict.outcome = Outcome::failed;
@@ -164,12 +180,20 @@ Verdict Tester::test(const Case& test_case, const Scope& scope) const {
     return verdict;
   });
   if (examined.offered) describe(target_.operation(), test_case.calls.front(), examined);
+  for (const auto& [name, value] : repeated_traits) {
+    if (examined.traits.has(name)) examined.traits.set(name, value);
+  }
   return examined;
 }
 
 Verdict verdict_of(const std::function<Verdict()>& attempt) {
   try {
     return attempt();
+  } catch (const Inapplicable& declined) {
+    return {.outcome = Outcome::declined,
+            .reason = declined.what(),
+            .offered = false,
+            .applies = false};
   } catch (const NotOffered& declined) {
     return {.outcome = Outcome::declined, .reason = declined.what(), .offered = false};
   } catch (const Declined& declined) {

@@ -28,6 +28,7 @@ struct Verdict {
   Finding finding{};               // If it failed.
   std::string reason{};            // If it was declined.
   bool offered = true;             // False if it was declined without asking the kernel.
+  bool applies = true;             // False if it was Inapplicable.
   bool partly_conclusive = false;  // If it is inconclusive: some head of some output is not.
   Settings traits{};               // What the case shows: its type and sizes.
   Settings options{};              // Its options, and whether it has each optional tensor.

@@ -18,16 +18,17 @@ double time_of(const Tester& tester, const Recipe& recipe) {
 }  // namespace
 
 bool compiles_slowly(const Tester& tester) {
-  constexpr double kSlowSeconds = 0.5;
   constexpr double kSlowerThanSecondCall = 10;
   constexpr int64_t kProbes = 2;
   const Target& target = tester.target();
+  // A round has a few dozen sizes to compile for, or hundreds with an operation's own knobs.
+  const double slow_seconds = target.operation().own.with_traits ? 0.5 : 4;
   const RecipeSource source(target.declaration, {.variants = kProbes});
   for (int64_t index = 0; index < kProbes; ++index) {
     const Drawn drawn = source.draw(target.operation().families.front(), index);
     if (!drawn.recipe) return false;
     const double first = time_of(tester, *drawn.recipe);
-    if (first < kSlowSeconds || first < kSlowerThanSecondCall * time_of(tester, *drawn.recipe)) {
+    if (first < slow_seconds || first < kSlowerThanSecondCall * time_of(tester, *drawn.recipe)) {
       return false;
     }
   }

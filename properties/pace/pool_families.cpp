@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <set>
 
-#include "assay/properties/delta/prefill_families.h"
-#include "assay/properties/delta/prefill_workloads.h"
 #include "assay/properties/pace/pool_cases.h"
+#include "assay/properties/stream/families.h"
+#include "assay/properties/stream/workloads.h"
 
 namespace assay::pace {
 namespace {

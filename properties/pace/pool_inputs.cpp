@@ -5,11 +5,11 @@
 #include "assay/core/error.h"
 #include "assay/core/parallel.h"
 #include "assay/core/random.h"
-#include "assay/properties/delta/prefill_families.h"
-#include "assay/properties/delta/prefill_inputs.h"
-#include "assay/properties/delta/prefill_sizes.h"
-#include "assay/properties/delta/slices.h"
 #include "assay/properties/pace/pool_cases.h"
+#include "assay/properties/stream/families.h"
+#include "assay/properties/stream/inputs.h"
+#include "assay/properties/stream/sizes.h"
+#include "assay/properties/stream/slices.h"
 #include "assay/reference/pace/schedule.h"
 
 namespace assay::pace {

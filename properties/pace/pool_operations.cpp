@@ -3,17 +3,17 @@
 
 #include <algorithm>
 
-#include "assay/properties/delta/axes.h"
 #include "assay/properties/delta/prefill.h"
-#include "assay/properties/delta/prefill_aliases.h"
-#include "assay/properties/delta/prefill_shrinking.h"
-#include "assay/properties/delta/prefill_sizes.h"
-#include "assay/properties/delta/stream.h"
 #include "assay/properties/engine/blocks.h"
 #include "assay/properties/pace/operations.h"
 #include "assay/properties/pace/pool_cases.h"
 #include "assay/properties/pace/pool_judge.h"
 #include "assay/properties/pace/pool_properties.h"
+#include "assay/properties/stream/aliases.h"
+#include "assay/properties/stream/axes.h"
+#include "assay/properties/stream/shrinking.h"
+#include "assay/properties/stream/sizes.h"
+#include "assay/properties/stream/stream.h"
 #include "assay/reference/pace/schedule.h"
 #include "assay/report/text.h"
 

@@ -6,9 +6,9 @@
 #include <cmath>
 
 #include "assay/core/random.h"
-#include "assay/properties/delta/prefill_sizes.h"
-#include "assay/properties/delta/slices.h"
 #include "assay/properties/pace/pool_cases.h"
+#include "assay/properties/stream/sizes.h"
+#include "assay/properties/stream/slices.h"
 #include "assay/reference/delta/prefill.h"
 #include "assay/reference/pace/schedule.h"
 

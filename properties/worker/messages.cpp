@@ -125,7 +125,8 @@ class Reader {
 
 // The fields are listed once, for both directions.
 void job_fields(auto visit, auto& job) {
-  visit(job.calls, job.layout.layout, job.layout.subject, job.as_graph, job.candidate);
+  visit(job.calls, job.layout.layout, job.layout.subject, job.as_graph, job.candidate,
+        job.repetition.times, job.repetition.axes, job.repetition.whole);
 }
 
 void reply_fields(auto visit, auto& reply) {

@@ -17,6 +17,7 @@ struct Reply {
     launched,  // The kernel's function has returned from one call. More follows.
     results,
     declined,
+    inapplicable,
     fault,
     bad_input,
     out_of_memory,

@@ -41,6 +41,10 @@ bool is_usable(const Device& device) {
 Reply answer(const Target& target, Runner& runner, const Job& job) {
   try {
     return {.results = runner.run(job)};
+  } catch (const Inapplicable& declined) {
+    return {.kind = Reply::Kind::inapplicable,
+            .text = declined.what(),
+            .spent = !is_usable(target.device)};
   } catch (const Declined& declined) {
     return {
         .kind = Reply::Kind::declined, .text = declined.what(), .spent = !is_usable(target.device)};

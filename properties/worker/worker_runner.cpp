@@ -53,17 +53,17 @@ double input_bytes(const Job& job) {
   for (const Call& call : job.calls) {
     for (const auto& [name, tensor] : call.inputs) bytes += tensor.bytes().size();
   }
-  return static_cast<double>(bytes);
+  return static_cast<double>(bytes * job.repetition.times);
 }
 
 // What a compiler may specialise the call on. Triton also asks whether each size is 1 or a multiple
 // of 16, and some compilers take the whole shape.
 std::string variant_of(const Operation& operation, const Job& job, const Call& call) {
   std::string variant = fmt::format(
-      "{} {} {} {} {}",
+      "{} {} {} {} {} {}",
       to_string(knobs_costing(operation, operation.describe(call), KnobCost::recompiles)),
       to_string(call.options), static_cast<int>(job.layout.layout), job.layout.subject,
-      job.as_graph);
+      job.as_graph, job.repetition.times);
   for (const auto& [name, tensor] : call.inputs) variant += name + to_string(tensor.shape());
   return variant;
 }
@@ -192,6 +192,8 @@ Results WorkerRunner::run(const Job& job) {
   switch (reply.kind) {
     case Reply::Kind::declined:
       throw Declined(reply.text);
+    case Reply::Kind::inapplicable:
+      throw Inapplicable(reply.text);
     case Reply::Kind::fault:
       throw KernelFault(reply.check, reply.tensor, reply.text);
     case Reply::Kind::bad_input:

@@ -5,6 +5,7 @@ for every new size, which takes minutes. So ordinary cases get the first candida
 The others are numbered from 1. properties/engine/candidates.h is the engine's side of this.
 """
 
+import importlib.util
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +16,10 @@ _CANNOT_RUN = ("OutOfResources", "CompileTimeAssertionFailure", "PTXASError")
 
 
 class Candidates:
-    def __init__(self) -> None:
+    def __init__(self, on_gpu: bool = False) -> None:
+        # A kernel that imports Triton only when it is called would tune on its first case.
+        if on_gpu and importlib.util.find_spec("triton"):
+            importlib.import_module("triton.runtime.autotuner")
         self._of_kernel: dict[str, list[Any]] = {}
         """For each tuned kernel that has run, the longest list that its tuner has had."""
 

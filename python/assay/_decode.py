@@ -155,7 +155,9 @@ def flashinfer(function: Function, a: Arguments) -> Any:
 
 
 def fla(function: Function, a: Arguments) -> Any:
-    """It has no slots and writes new states, so this returns the pool too."""
+    """It has no slots and writes new states, so with a pool this returns the pool too."""
+    if "pool" not in a:
+        return _delta.fla(function, a)
     pool, slots = a["pool"], a["slots"]
     # A property may run some of a batch's sequences, with the whole batch's pool.
     is_whole = len(pool) == len(slots)

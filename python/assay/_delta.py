@@ -116,7 +116,6 @@ def transformers(function: Function, arguments: Arguments) -> tuple[Any, Any]:
 
 
 ADAPTERS = {
-    "fla": fla,
     "fla-product": fla_product,
     "flashqla": fla,
     "flashinfer": flashinfer,

@@ -57,12 +57,16 @@ class Framework:
     def wait_for(self, results: Any) -> None:
         """For work that the engine cannot wait for, since it is on no stream of its own."""
 
+    def trim_cache(self) -> None:
+        """After a huge case, gives its memory back to the engine and to other processes."""
+
     def poison_allocator(self, outputs: Mapping[str, Any]) -> None:
         """Leaves NaN in the blocks that the function's own outputs are most likely to get.
 
         Otherwise an element that it never writes could still hold the right value from a rerun.
         """
-        blocks = [self._poisoned_like(view) for view in outputs.values() for _ in range(3)]
+        copies = 3 if sum(self.take(view).nbytes for view in outputs.values()) < 2**30 else 1
+        blocks = [self._poisoned_like(view) for view in outputs.values() for _ in range(copies)]
         del blocks
 
     def _poisoned_like(self, view: Any) -> Any:
@@ -128,6 +132,11 @@ class Torch(Framework):
     def gpu_index(self) -> int:
         cuda = self.library.cuda
         return int(cuda.current_device()) if cuda.is_available() else 0
+
+    def trim_cache(self) -> None:
+        cuda = self.library.cuda
+        if cuda.is_initialized() and cuda.memory_reserved() - cuda.memory_allocated() > 2**31:
+            cuda.empty_cache()
 
     def working_on(self, stream: int) -> AbstractContextManager[Any]:
         stack = ExitStack()

@@ -21,6 +21,11 @@ if TYPE_CHECKING:
     from assay._torch_reference.operation import Operation
 
 _Adapt = Callable[[Callable[..., Any]], Callable[[dict[str, Any]], Any]]
+_ADAPTERS: dict[str, Callable[..., Any]] = {
+    **_delta.ADAPTERS,
+    **_decode.ADAPTERS,
+    **_ncp_adapters.ADAPTERS,
+}
 LAUNCHER = [sys.executable, "-m", "assay"]
 
 
@@ -47,8 +52,8 @@ class PythonKernel:
         self.address = address
         self.name = address or getattr(function, "__qualname__", type(function).__name__)
         own: dict[str, Any] = {"allocates_outputs": True, "has_candidates": True, **guessed}
-        if resolved["op"] == "delta.decode":
-            own["domain"] = _decode.domain_of(resolved["like"], function)
+        if domain := _decode.domain_of(resolved["like"], function):
+            own["domain"] = domain
         elif resolved["like"] == "transformers" and "cu_seqlens" in parameters_of(function):
             own["domain"] = {"packed": [False, True]}
         elif not resolved["like"] and resolved["on_request"]:
@@ -68,12 +73,13 @@ class PythonKernel:
             adapt = partial(AdaptedKernel, operation=operation, is_recorded=True)
             self._function = AdaptedKernel(function, operation)
             resolved["other_types"] = operation.other_types()
-        self._candidates = Candidates()
+        self._candidates = Candidates(resolved["device"] == "cuda")
         needs_torch = f"the preset {resolved['like']}" if resolved["like"] else ""
-        if _takes_autograd(function, resolved["op"], resolved["like"]):
+        if _takes_autograd(function, resolved):
             needs_torch = "autograd"
         self._framework = _frameworks.choose(stated.get("arrays"), resolved["device"], needs_torch)
         self._held = _call.HeldResults()
+        self._is_timed = False
         self._store_later: Callable[[], None] | None = None
         self.gpu_index = self._framework.gpu_index() if resolved["device"] == "cuda" else 0
         self._subject = Subject(
@@ -88,9 +94,11 @@ class PythonKernel:
     def start_job(self) -> None:
         self._store_later = None
         self._held = _call.HeldResults()
+        if not self._is_timed:  # Or each timed call would wait for its memory.
+            self._framework.trim_cache()
 
     def run(self, views: dict[str, Any], options: dict[str, float], stream: int) -> None:
-        timing = bool(options.pop("timing", False))
+        self._is_timed = timing = bool(options.pop("timing", False))
         candidate = int(options.pop("candidate", 0))
         if candidate < 0:
             raise NotImplementedError(self._candidates.name_of(-candidate) or "none")
@@ -143,24 +151,21 @@ def _call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> An
     return function(**arguments)
 
 
-def _takes_autograd(function: Callable[..., Any], op: str, like: str) -> bool:
-    if like:
-        return op.endswith("backward")
-    return op == "delta.backward" and "d_o" not in parameters_of(function)
+def _takes_autograd(function: Callable[..., Any], resolved: dict[str, Any]) -> bool:
+    if resolved["like"]:
+        return bool(resolved["upstream"])
+    may = resolved["takes_forward_functions"]
+    return bool(may and resolved["upstream"][0] not in parameters_of(function))
 
 
 def _adapted(
     function: Callable[..., Any], resolved: dict[str, Any]
 ) -> Callable[[dict[str, Any]], Any]:
     """The function, taking the operation's tensors and options in one dictionary."""
-    op, like = resolved["op"], resolved["like"]
-    adapters: dict[str, Callable[..., Any]] = {**_delta.ADAPTERS, **_ncp_adapters.ADAPTERS}
-    if op == "delta.decode":
-        adapters = {**_decode.ADAPTERS}
-    call = partial(adapters.get(like, _call_by_name), function)
-    if not _takes_autograd(function, op, like):
+    call = partial(_ADAPTERS.get(resolved["like"], _call_by_name), function)
+    if not _takes_autograd(function, resolved):
         return call
-    results = ("o", "final_state") if op == "delta.backward" else ("loss",)
+    results = [name.removeprefix("d_") for name in resolved["upstream"]]
     return partial(_autograd.gradients_of, call, results, resolved["outputs"])
 
 

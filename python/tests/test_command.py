@@ -27,8 +27,10 @@ def save_inputs(path, **changes):
 def test_checks_the_built_in_kernels_within_a_minute_each(command):
     run = command("check", "--strict", "--json", "out/report.json")
     assert run.returncode == 0, run.stdout
-    assert all(line.startswith("Checking the CPU kernels") for line in run.stderr.splitlines())
     document = json.loads(Path("out/report.json").read_text())
+    notices = [line.partition(":")[0] for line in run.stderr.splitlines()]
+    on_cpu = document["reports"][-1]["device"] == "CPU"
+    assert notices == ["Checking the CPU kernels, not the GPU kernels"] * on_cpu
     assert (document["format"], document["version"]) == ("assay-report", 1)
     count = len(document["reports"])
     assert count >= 2

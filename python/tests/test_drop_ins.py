@@ -123,7 +123,7 @@ def test_the_recurrent_function_is_of_class_fp32(device, op):
 )
 def test_the_recurrent_function_runs_a_kernel_of_that_class(tokens, kernels, monkeypatch):
     launched = []
-    for module in (ops._decode, ops._product):
+    for module in (ops._one_token, ops._product):
         monkeypatch.setattr(module, "launch", lambda name, *_: launched.append(name))
     ops.fused_recurrent_gated_delta_rule(**call_of("cpu", tokens))
     assert launched == kernels
@@ -177,3 +177,18 @@ def test_flas_layer_is_captured_and_gives_the_same_output(tokens, monkeypatch):
             monkeypatch.setattr(source, function.__name__, function)
         assert (layer(x)[0] - expected).norm() < 0.02 * expected.norm()
     assert assay.check(RULES[0], like="fla", inputs="real.safetensors")
+
+
+@on_each_device
+def test_a_step_keeps_the_state_of_a_sequence_with_no_token(device):
+    q, k, v = torch.randn(3, 1, 2, 1, 64, device=device).bfloat16()
+    state, offsets = (
+        torch.randn(2, 1, 64, 64, device=device),
+        torch.tensor([0, 0, 2], device=device),
+    )
+    before = state.clone()
+    given = {"initial_state": state, "cu_seqlens": offsets, "output_final_state": True}
+    _, after = ops.fused_recurrent_gated_delta_rule(q, k, v, **given)
+    assert torch.equal(state, before)
+    assert torch.equal(after[0], state[0])
+    assert not torch.equal(after[1], state[1])

@@ -103,10 +103,10 @@ def test_each_operator_passes_opcheck(device):
     q, k, v, g, beta, state = leaves(device)
     offsets = torch.tensor([0, 3, 70], device=device)
     forward = (q, k, v, beta, g, state, offsets, 2, 0.125, True)
-    torch.library.opcheck(torch.ops.assay.delta_prefill, (*forward, ""))
+    torch.library.opcheck(torch.ops.assay.delta_prefill, (*forward, "", None, None, False))
     torch.library.opcheck(
         torch.ops.assay.delta_prefill,
-        (q, k, v, beta, None, None, None, 2, 0.125, True, "-precise"),
+        (q, k, v, beta, None, None, None, 2, 0.125, True, "-precise", None, None, False),
     )
     with torch.no_grad():
         plain = [x.detach() if torch.is_tensor(x) else x for x in forward]

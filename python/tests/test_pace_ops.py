@@ -64,6 +64,22 @@ def test_prefill_and_then_decode_pass_the_verdict_step_by_step(device):
 
 
 @on_each_device
+def test_a_step_computes_raw_gates(device):
+    form, slots = mixed_format(device), torch.tensor([1, 0], device=device)
+    rates, biases = torch.randn(2, 2, device=device)
+    pools = [form.new_pool(2) for _ in range(2)]
+    for step in range(5):
+        q, k, v, *_ = (x[step : step + 2] for x in stream(device, 6))
+        a, b = torch.randn(2, 2, 2, device=device).bfloat16()
+        g = -rates.exp() * torch.nn.functional.softplus(a + biases)
+        raw = {"A_log": rates, "dt_bias": biases, "double_beta": True}
+        found = ops.pace_decode(q, k, v, a, b, pools[0], slots, form, l2norm=True, **raw)
+        beta = 2 * b.float().sigmoid()
+        expected = ops.pace_decode(q, k, v, g, beta, pools[1], slots, form, l2norm=True)
+        assert (found - expected).norm() < 2**-8 * expected.norm()
+
+
+@on_each_device
 def test_a_batch_axis_stands_for_sequences_of_one_length(device):
     form, tokens = mixed_format(device), stream(device, 10)
     slots, offsets = torch.tensor([1, 0], device=device), torch.tensor([0, 5, 10], device=device)
@@ -85,7 +101,7 @@ def test_each_operator_passes_opcheck_and_compiles(device):
     torch.library.opcheck(torch.ops.assay.pace_quantize, (states, None, options, form.state_bytes))
     torch.library.opcheck(torch.ops.assay.pace_dequantize, (packed, None, options, [2, 128, 128]))
     step = (*stream(device, 2), form.new_pool(2), slots, None, None, None, options, None, 1.0, True)
-    torch.library.opcheck(torch.ops.assay.pace_advance, step)
+    torch.library.opcheck(torch.ops.assay.pace_advance, (*step, None, None, False))
 
     def serve(prompt, token, pool):
         ops.pace_prefill(*prompt, pool, slots[:1], form, l2norm=True)

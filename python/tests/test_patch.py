@@ -16,7 +16,8 @@ on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", 
 def runs_on_ours(model):
     with profile() as events:
         model(tokens(1, 2))
-    return "assay::delta_prefill" in {event.name for event in events.events()}
+    ours = {f"assay::{name}" for name in ("delta_prefill", "causal_conv", "gated_norm")}
+    return ours <= {event.name for event in events.events()}
 
 
 @on_each_device

@@ -1,7 +1,7 @@
 """assay.patch on FLA's layers, where FLA is installed.
 
-Its kernels need a GPU. On a CPU, plain code takes their place on both sides, so what is compared
-there is all that the layers do around them.
+Its kernels need a GPU. On a CPU, plain code takes the place of its convolution and norm, and ours
+that of its delta rule.
 """
 
 import itertools
@@ -18,7 +18,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 DTYPE, LIMIT = (torch.bfloat16, 2e-2) if DEVICE == "cuda" else (torch.float32, 1e-5)
 KINDS = [
     ("GatedDeltaNet", {"num_v_heads": 4, "allow_neg_eigval": True}),
-    ("GatedDeltaNet", {"use_gate": False, "expand_v": 2}),
+    ("GatedDeltaNet", {"use_gate": False, "expand_v": 2, "conv_size": 3, "conv_bias": True}),
     ("GatedDeltaProduct", {"num_v_heads": 4}),
     ("GatedDeltaProduct", {"use_forget_gate": False, "num_householder": 3}),
 ]
@@ -29,7 +29,9 @@ def plain_convolution(self, x, cache=None, output_final_state=False, cu_seqlens=
     rows = list(x) if cu_seqlens is None else x[0].split(cu_seqlens.diff().tolist())
     cache = x.new_zeros(len(rows), x.shape[-1], taps) if cache is None else cache
     rows = [torch.cat([past, row.T], dim=1) for past, row in zip(cache, rows, strict=True)]
-    y = [functional.conv1d(row[:, 1:], self.weight, groups=x.shape[-1]).T for row in rows]
+    y = [
+        functional.conv1d(row[:, 1:], self.weight, self.bias, groups=x.shape[-1]).T for row in rows
+    ]
     state = torch.stack([row[:, -taps:] for row in rows]) if output_final_state else None
     return functional.silu(torch.cat(y)).view(x.shape), state
 

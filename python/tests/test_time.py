@@ -17,7 +17,7 @@ def test_kernels_that_the_time_does_not_reach_are_not_judged(command, name):
     run = command(name, "--device", "cpu", "--time", "2s", "--json", "report.json")
     assert time.monotonic() - start < 25
     assert run.returncode == 3, run.stdout
-    assert len(reports()) > 5
+    assert len(reports()) == 10
     assert reports()[-1]["status"] == "nothing-judged"
 
 

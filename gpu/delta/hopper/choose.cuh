@@ -3,8 +3,8 @@
 
 #include <type_traits>
 
-#include "assay/gpu/delta/inputs.h"
 #include "assay/gpu/numbers.cuh"
+#include "assay/gpu/stream/inputs.h"
 
 namespace assay::gpu::hopper {
 

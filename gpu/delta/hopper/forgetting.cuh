@@ -47,34 +47,44 @@ __device__ int first_needed_chunk(const DeltaInputs& a, const Work& work, float 
   return -1;
 }
 
-// An update stretches the state along its key by |1 − β‖k‖²|. Each 16 lanes take one row.
-__device__ inline float stretch_of(const DeltaInputs& a, const Work& work, int64_t row) {
+// An update stretches the state along its key by |1 − β‖k‖²|. A thread takes a whole row, so that
+// the block has all its loads in flight at once.
+template <Narrow Element, int KeyDim>
+__device__ float stretch_of(const DeltaInputs& a, const Work& work, int row) {
+  const float beta = load_float(a.beta.data, a.beta_type, offset(a.beta, row, work.head));
+  if (a.l2norm) return fabsf(1 - beta);
+  const auto* const key = reinterpret_cast<const uint4*>(static_cast<const Element*>(a.k.data) +
+                                                         offset(a.k, row, work.key_head));
   float squares = 0;
-  for (int c = threadIdx.x % kLanesForGates; !a.l2norm && c < a.key_dim; c += kLanesForGates) {
-    const float x = load_float(a.k.data, a.type, offset(a.k, row, work.key_head, c));
-    squares += x * x;
+#pragma unroll 16
+  for (int i = 0; i < KeyDim / 8; ++i) {
+    const uint4 piece = __ldg(key + i);
+#pragma unroll
+    for (const uint32_t bits : {piece.x, piece.y, piece.z, piece.w}) {
+      const float2 pair = unpack<Element>(bits);
+      squares = fmaf(pair.x, pair.x, fmaf(pair.y, pair.y, squares));
+    }
   }
-  squares = a.l2norm ? 1 : sum_over_lanes<kLanesForGates>(squares);
-  return fabsf(1 - load_float(a.beta.data, a.beta_type, offset(a.beta, row, work.head)) * squares);
+  return fabsf(1 - beta * squares);
 }
 
 // Whether the updates from chunk `first` on may enlarge the state more than e times. Rounded unit
 // keys with β = 2 stay below that. The blocks for M and for B add in one order, and so agree.
-template <int Count>
+template <Narrow Element, int KeyDim, int Count>
 __device__ bool updates_enlarge(const DeltaInputs& a, const Work& work, int first,
                                 float (&sums)[Count]) {
-  const int own = threadIdx.x / kLanesForGates;
+  const int earliest = work.step > 0 ? first : work.chunks - 1;
+  const int latest = work.step > 0 ? work.chunks - 1 : first;
+  const int end = (work.token_of(latest) + work.tokens_in(latest)) * a.updates;
   float growth = 0;
-  for (int chunk = first; chunk < work.chunks; ++chunk) {
-    const int rows = work.tokens_in(chunk) * a.updates;
-    const int64_t first_row = int64_t{work.token_of(chunk)} * a.updates;
-    for (int row = 0; row < rows; row += Count) {
-      const float stretch = stretch_of(a, work, first_row + min(row + own, rows - 1));
-      if (row + own < rows && !(stretch <= 1)) growth += __logf(stretch);
-    }
+#pragma unroll 1
+  for (int row = work.token_of(earliest) * a.updates + threadIdx.x; row < end; row += blockDim.x) {
+    const float stretch = stretch_of<Element, KeyDim>(a, work, row);
+    if (!(stretch <= 1)) growth += __logf(stretch);
   }
   __syncthreads();
-  if (threadIdx.x % kLanesForGates == 0) sums[own] = growth;
+  growth = sum_over_lanes<kLanesForGates>(growth);
+  if (threadIdx.x % kLanesForGates == 0) sums[threadIdx.x / kLanesForGates] = growth;
   __syncthreads();
   float total = 0;
   for (int i = 0; i < Count; ++i) total += sums[i];
@@ -82,10 +92,10 @@ __device__ bool updates_enlarge(const DeltaInputs& a, const Work& work, int firs
 }
 
 // By the whole block. `work` and `sums` lie in shared memory.
-template <int Count>
+template <Narrow Element, int KeyDim, int Count>
 __device__ void skip_forgotten_chunks(const DeltaInputs& a, Work& work, float (&sums)[Count]) {
   int first = first_needed_chunk(a, work, sums);
-  if (first >= 0 && updates_enlarge(a, work, first, sums)) first = -1;
+  if (first >= 0 && updates_enlarge<Element, KeyDim>(a, work, first, sums)) first = -1;
   __syncthreads();
   if (threadIdx.x == 0 && work.has_matrix != nullptr) {
     *work.has_matrix = first < 0;

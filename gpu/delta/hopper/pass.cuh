@@ -54,7 +54,8 @@ __global__ void __launch_bounds__(C::kThreads, 1)
   if (threadIdx.x == 32) set_up(parameters, shared);
   __syncthreads();
   if (finds_links<C::kPass>(parameters))
-    skip_forgotten_chunks(parameters.arguments, shared.work, shared.gate_sums);
+    skip_forgotten_chunks<typename C::Element, C::kKeyTiles * kTileColumns>(
+        parameters.arguments, shared.work, shared.gate_sums);
   const int state_groups = uniform(shared.work.columns / kTileColumns);
   if (state_groups == 0) return;
 

@@ -1,7 +1,7 @@
 // The plan: cuts a batch into pieces and orders them. It runs on the device, where the lengths are.
 #include "assay/gpu/delta/kernels.h"
-#include "assay/gpu/delta/sequence.cuh"
 #include "assay/gpu/hopper/launch.cuh"
+#include "assay/gpu/stream/sequence.cuh"
 
 namespace assay::gpu::hopper {
 namespace {

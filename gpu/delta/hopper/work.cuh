@@ -2,8 +2,8 @@
 #pragma once
 
 #include "assay/gpu/delta/kernels.h"
-#include "assay/gpu/delta/sequence.cuh"
 #include "assay/gpu/hopper/swizzle.h"
+#include "assay/gpu/stream/sequence.cuh"
 
 namespace assay::gpu::hopper {
 

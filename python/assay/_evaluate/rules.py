@@ -16,7 +16,7 @@ from assay._native import InputError
 from assay._patch.layers import Layer
 from assay._patch.states import states_for
 from assay._patch.tokens import Rule, Tokens
-from assay.ops._fla import Gates
+from assay.ops._gates import Gates
 from assay.ops._product import PORTABLE, product_in, without_batch_axis
 
 

@@ -27,7 +27,7 @@ def _wide_heads(heads: Heads | None, layers: list[Layer]) -> Sequence[Sequence[i
 
 
 def patch(model: nn.Module, state: str = "fp32", heads: Heads | None = None) -> Patch:
-    """Runs the gated delta rule of this model, and of no other, on our kernels.
+    """Runs this model's delta rule, convolution and gated norm on our kernels, and no other's.
 
     `state` is what the model's cache holds: "fp32", "bf16", or a scheme with a packed form, such as
     "int8", "pace-4" or "pace-4-8". The last needs `heads`: the file that `assay calibrate` wrote,

@@ -7,9 +7,11 @@ from fla.layers import utils
 from torch import Tensor
 from torch.nn.functional import silu
 
+from assay._patch.convolution import SILU, convolve, is_step, step
 from assay._patch.layers import Layer, Sizes
 from assay._patch.tokens import Rule, Tokens
-from assay.ops._fla import Gates
+from assay.ops import gated_norm
+from assay.ops._gates import Gates
 
 RELEASE = "flash-linear-attention 0.6"
 PARTS = {
@@ -26,24 +28,31 @@ def describe(module: Any, kind: type) -> Layer:
 
 def _convolve(
     layer: Any, qkv: list[Tensor], cached: Any, caches: bool, cu_seqlens: Tensor | None
-) -> tuple[list[Tensor], tuple[Tensor, ...] | None]:
-    """The causal convolutions and their activation, and their states. They are the model's own."""
+) -> tuple[list[Tensor], tuple[Tensor | None, ...] | None]:
+    """The causal convolutions and their activation, and their states."""
     if not layer.use_short_conv:
         return [silu(x) for x in qkv], None
+
+    def one(convolution: Any, x: Tensor, past: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        activates = convolution.activation is not None
+        if past is not None and caches and cu_seqlens is None and is_step(convolution, x, past):
+            return step(convolution, x, past, activates), past
+        return convolve(convolution, x, past, cu_seqlens, activates, caches)
+
     convolutions = (layer.q_conv1d, layer.k_conv1d, layer.v_conv1d)
     states = (None, None, None) if cached is None else cached["conv_state"]
-    results = [
-        convolution(x, cache=state, output_final_state=caches, cu_seqlens=cu_seqlens)
-        for convolution, x, state in zip(convolutions, qkv, states, strict=True)
-    ]
+    results = list(map(one, convolutions, qkv, states))
     return [x for x, _ in results], tuple(state for _, state in results)
 
 
 def _gated_norm(layer: Any, o: Tensor, x: Tensor) -> Tensor:
-    """To [B, T, channels]. It is the model's own."""
+    """To [B, T, channels]. A norm with no gate, or with another than SiLU, stays FLA's."""
+    norm = layer.o_norm
     if not hasattr(layer, "g_proj"):
-        return layer.o_norm(o).flatten(2)
-    return layer.o_norm(o, layer.g_proj(x).reshape(o.shape)).flatten(2)
+        return norm(o).flatten(2)
+    gate = layer.g_proj(x).reshape(o.shape)
+    is_ours = norm.activation in SILU and norm.weight is not None
+    return (gated_norm(o, gate, norm.weight, norm.eps) if is_ours else norm(o, gate)).flatten(2)
 
 
 def _tokens(layer: Any, x: Tensor, qkv: list[Tensor], cu_seqlens: Tensor | None) -> Tokens:

@@ -1,35 +1,33 @@
 """The layer of transformers' Qwen3.5 and Qwen3-Next."""
 
-import sys
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
 import transformers
 from torch import Tensor
+from torch.nn.functional import pad
+from transformers.activations import ACT2FN
 from transformers.integrations.accelerate import force_accelerate_hooks
 
 from assay._native import InputError
+from assay._patch.convolution import SILU, convolve, is_step, step
 from assay._patch.layers import Layer, Sizes
 from assay._patch.tokens import Rule, Tokens
-from assay.ops._fla import Gates
+from assay.ops import gated_norm
+from assay.ops._gates import Gates
 
 RELEASE = "transformers 5.27"
 PARTS = {
     *("in_proj_qkv", "in_proj_z", "in_proj_b", "in_proj_a", "in_proj_qkvz", "in_proj_ba"),
     *("conv1d", "A_log", "dt_bias", "norm", "out_proj"),
 }
-# transformers' `causal_conv1d_forward`, which takes [B, channels, T], and updates the cache.
-Convolution = Callable[..., Tensor]
 
 
 def describe(module: Any, kind: type) -> Layer:
-    convolution = getattr(sys.modules[kind.__module__], "causal_conv1d_forward", None)
-    if convolution is None:
+    if not hasattr(transformers.Cache, "get_conv_state"):
         raise InputError(f"a patch needs {RELEASE}, and this is {transformers.__version__}")
     sizes = Sizes(module.num_k_heads, module.num_v_heads, module.head_k_dim, module.head_v_dim)
-    return Layer(module, sizes, 1, partial(_forward, convolution=convolution))
+    return Layer(module, sizes, 1, _forward)
 
 
 def _project(layer: Any, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -42,27 +40,28 @@ def _project(layer: Any, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     return torch.cat([q.flatten(2), k.flatten(2), v.flatten(2)], dim=-1), z, b, a
 
 
-def _convolve(
-    layer: Any, convolution: Convolution, x: Tensor, cache: Any, cu_seqlens: Tensor | None
-) -> Tensor:
-    """The causal convolution and its activation, on [B, T, channels]. They are the model's own."""
-    index, taps = layer.layer_idx, layer.conv_kernel_size
-    if cu_seqlens is None:
-        return convolution(layer.conv1d, x.mT, cache, index, activation=layer.activation).mT
-    if cache is not None:
-        cache.update_conv_state(x.mT, index, conv_kernel_size=taps)
-    # It knows of no boundaries, so zeros go between the sequences.
-    places = torch.arange(x.shape[1], device=x.device)
-    places = places + (taps - 1) * torch.bucketize(places, cu_seqlens[1:-1], right=True)
-    length = x.shape[1] + (taps - 1) * (cu_seqlens.shape[0] - 2)
-    apart = x.new_zeros(x.shape[0], length, x.shape[2]).index_copy(1, places, x)
-    return _convolve(layer, convolution, apart, None, None).index_select(1, places)
+def _convolve(layer: Any, x: Tensor, cache: Any, cu_seqlens: Tensor | None) -> Tensor:
+    """The causal convolution and its activation, on [B, T, channels]."""
+    index, taps, silu = layer.layer_idx, layer.conv_kernel_size, layer.activation in SILU
+    past = None if cache is None else cache.get_conv_state(index)
+    if past is not None and not cache.is_recording_past(index) and is_step(layer.conv1d, x, past):
+        cache.increase_count(index, 0)
+        y = step(layer.conv1d, x, past, silu)
+    else:
+        # A cache that records keeps all that it has seen, which may be fewer tokens than taps.
+        past = None if past is None else pad(past, (taps, 0))[..., -taps:]
+        if cache is not None:
+            cache.update_conv_state(x.mT, index, conv_kernel_size=taps)
+        y = convolve(layer.conv1d, x, past, cu_seqlens, silu, False)[0]
+    return y if silu else ACT2FN[layer.activation](y)
 
 
 def _gated_norm(layer: Any, o: Tensor, gate: Tensor) -> Tensor:
-    """To [B, T, channels]. It is the model's own."""
-    rows = (x.reshape(-1, layer.head_v_dim) for x in (o, gate))
-    return layer.norm(*rows).reshape(o.shape[0], o.shape[1], -1)
+    """To [B, T, channels]."""
+    norm, gate = layer.norm, gate.reshape(o.shape)
+    if norm.activation not in SILU:
+        return norm(o, gate).flatten(2)
+    return gated_norm(o, gate, norm.weight, norm.variance_epsilon).flatten(2)
 
 
 def _with_history(
@@ -90,7 +89,7 @@ def _advance(rule: Rule, tokens: Tokens, state: Tensor | None, cache: Any, index
     return o
 
 
-@force_accelerate_hooks("conv1d")  # type: ignore[untyped-decorator]
+@force_accelerate_hooks(["conv1d", "norm"])  # type: ignore[untyped-decorator]
 def _forward(
     layer: Any,
     rule: Rule,
@@ -98,7 +97,6 @@ def _forward(
     cache: Any = None,
     attention_mask: Tensor | None = None,
     *,
-    convolution: Convolution,
     cache_params: Any = None,  # The older name of `cache`.
     cu_seq_lens_q: Tensor | None = None,
     seq_idx: Tensor | None = None,
@@ -116,7 +114,7 @@ def _forward(
         hidden_states = hidden_states * attention_mask[..., None].to(hidden_states.dtype)
 
     qkv, gate, b, a = _project(layer, hidden_states)
-    qkv = _convolve(layer, convolution, qkv, cache, cu_seq_lens_q)
+    qkv = _convolve(layer, qkv, cache, cu_seq_lens_q)
     q, k, v = qkv.split([layer.key_dim, layer.key_dim, layer.value_dim], dim=-1)
     tokens = Tokens(
         q.unflatten(-1, (-1, layer.head_k_dim)),

@@ -14,20 +14,35 @@ from assay._patch.tokens import Tokens
 from assay.ops import (
     PaceFormat,
     delta_decode,
-    delta_product,
     pace_decode,
     pace_dequantize,
     pace_prefill,
 )
-from assay.ops._one_token import slots_in_order
-from assay.ops._product import without_batch_axis
+from assay.ops._launch import is_plain_call
+from assay.ops._product import product_in, without_batch_axis
 
 _FLOAT_STATES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+# Never freed, since a CUDA graph may hold their addresses.
+_counting: dict[tuple[int, torch.device], Tensor] = {}
+
+
+def slots_in_order(pool: Tensor) -> Tensor:
+    """0, 1, 2, …, without a launch of their own on each step."""
+    count = pool.shape[0]
+    if not pool.is_cuda or not is_plain_call([pool]):
+        return torch.arange(count, device=pool.device)
+    key = 1 << (count - 1).bit_length(), pool.device
+    if key not in _counting:
+        if torch.cuda.is_current_stream_capturing():
+            return torch.arange(count, device=pool.device)
+        # A copy from the host has arrived on return, so any stream may read it.
+        _counting[key] = torch.arange(key[0], device="cpu").to(pool.device)
+    return _counting[key][:count]
 
 
 def _unrounded(tokens: Tokens, state: Tensor | None) -> tuple[Tensor, Tensor]:
-    offsets = tokens.cu_seqlens
-    return delta_product(*tokens.stream(), initial_state=state, cu_seqlens=offsets, l2norm=True)
+    g, beta, raw = tokens.gates.fused(tokens.want_gradients(state))
+    return product_in("", (*tokens[:3], g, beta), None, state, tokens.cu_seqlens, True, raw)
 
 
 def _require_own(state: Tensor | None, like: Tensor, name: str) -> None:
@@ -58,11 +73,11 @@ class FloatStates:
         return o, final_state.to(self._dtype) if caches else None
 
     def _step(self, tokens: Tokens, state: Tensor) -> Tensor:
-        g, beta, raw_gates = tokens.gates.for_decode()
+        g, beta, raw = tokens.gates.fused()
         offsets = tokens.cu_seqlens
         stream = without_batch_axis((tokens.q, tokens.k, tokens.v, g, beta), offsets)
         slots = slots_in_order(state)
-        o = delta_decode(*stream, state, slots, cu_seqlens=offsets, l2norm=True, **raw_gates)
+        o = delta_decode(*stream, state, slots, cu_seqlens=offsets, l2norm=True, **raw._asdict())
         return o.unflatten(0, tokens.q.shape[:2])
 
 
@@ -106,8 +121,11 @@ class PackedStates:
         return offsets is None or bool((offsets.diff() == 1).all())
 
     def _step(self, tokens: Tokens, pool: Tensor) -> Tensor:
-        stream = without_batch_axis(tokens.stream(), None)
-        o = pace_decode(*stream, pool, slots_in_order(pool), self._form, l2norm=True)
+        g, beta, raw = tokens.gates.fused()
+        stream = without_batch_axis((*tokens[:3], g, beta), None)
+        o = pace_decode(
+            *stream, pool, slots_in_order(pool), self._form, l2norm=True, **raw._asdict()
+        )
         return o.unflatten(0, tokens.q.shape[:2])
 
     def _prefill(self, tokens: Tokens, pool: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from assay.ops._fla import Gates
+from assay.ops._gates import Gates
 from assay.ops._product import Stream
 
 

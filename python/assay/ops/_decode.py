@@ -6,10 +6,9 @@ import torch
 from torch import Tensor
 
 from assay._fla_options import log_gate, step_size
-from assay._native import InputError
 from assay.ops._decode_gradients import Twin
+from assay.ops._gates import gate_tensors
 from assay.ops._launch import (
-    FLOATS,
     INDICES,
     launch,
     parameters_of,
@@ -43,17 +42,11 @@ def _blank_output(q: Tensor, _k: Tensor, v: Tensor, *_rest: Any) -> Tensor:
     return v.new_empty(q.shape[0], *v.shape[1:])
 
 
-def _require(step: _Step) -> None:
+def _checked_gates(step: _Step) -> dict[str, Tensor | None]:
     q, k, v, g, beta, pool, slots, cu_seqlens, fresh, token_slots, a_log, dt_bias = step[:12]
     require_stream(q, k, v, beta, cu_seqlens)
     tokens, heads = q.shape[0], v.shape[1]
     sequences = tokens if cu_seqlens is None else len(cu_seqlens) - 1
-    is_raw = a_log is not None or dt_bias is not None or step.double_beta
-    if is_raw and (a_log is None or dt_bias is None or g is None):
-        raise InputError("raw gates need A_log and dt_bias, and a in place of g")
-    require("g", g, (tokens, heads), FLOATS if is_raw else [torch.float32])
-    require("A_log", a_log, [heads], [torch.float32])
-    require("dt_bias", dt_bias, [heads], FLOATS)
     require(
         "pool",
         pool,
@@ -63,16 +56,16 @@ def _require(step: _Step) -> None:
     require("slots", slots, [sequences], INDICES)
     require("fresh", fresh, [sequences], [torch.bool])
     require("token_slots", token_slots, [tokens], INDICES)
+    return gate_tensors(q, v, g, beta, a_log, dt_bias, step.double_beta)
 
 
 def _decode(*arguments: Any) -> Tensor:
     step = _Step(*arguments)
-    _require(step)
-    tensors = step._asdict() | {"o": _blank_output(*arguments)}
+    tensors: dict[str, Any] = (
+        step._asdict() | {"g": None, "beta": None, "a_log": None} | _checked_gates(step)
+    )
+    tensors["o"] = _blank_output(*arguments)
     options = {name: tensors.pop(name) for name in ("scale", "l2norm", "double_beta")}
-    if step.a_log is not None:
-        raw_names = {"g": "a", "beta": "b", "a_log": "A_log"}
-        tensors = {raw_names.get(name, name): x for name, x in tensors.items()}
     if step.slots.numel() > 0:
         launch("delta-decode", "delta-decode-cpu", tensors, options)
     return tensors["o"]
@@ -117,7 +110,7 @@ def delta_decode(
     wanted = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
     if not wanted or token_slots is not None or 0 in (len(slots), len(pool)):
         return _run(*tensors, *options)
-    _require(_Step(*tensors, *options))
+    _checked_gates(_Step(*tensors, *options))
     if g is not None and A_log is not None and dt_bias is not None:
         g, beta = log_gate(g, A_log, dt_bias), step_size(beta, double_beta)
     twin = Twin((q, k, v, g, beta), pool, slots, cu_seqlens, fresh, scale, l2norm)

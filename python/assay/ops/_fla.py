@@ -1,39 +1,17 @@
 """The signatures of flash-linear-attention's functions, so that switching is one import."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from assay._fla_options import log_gate, refuse_others, require_gates, step_size
+from assay._fla_options import refuse_others, require_gates
 from assay._native import InputError
+from assay.ops._gates import Gates
 from assay.ops._one_token import one_token
 from assay.ops._product import PORTABLE, product_in
 
 Outputs = tuple[Tensor, Tensor | None]
-
-
-class Gates(NamedTuple):
-    """As FLA's options give them."""
-
-    g: Tensor | None
-    beta: Tensor
-    raw_gate: bool
-    A_log: Tensor | None
-    dt_bias: Tensor | None
-    raw_beta: bool
-    double_beta: bool
-
-    def computed(self) -> tuple[Tensor | None, Tensor]:
-        g = log_gate(self.g, self.A_log, self.dt_bias) if self.raw_gate else self.g
-        return g, step_size(self.beta, self.double_beta) if self.raw_beta else self.beta
-
-    def for_decode(self) -> tuple[Tensor | None, Tensor, dict[str, Any]]:
-        """Its kernel computes both gates, or neither."""
-        if not (self.raw_gate and self.raw_beta) or self.A_log is None or self.dt_bias is None:
-            return *self.computed(), {}
-        raw = {"A_log": self.A_log.float(), "dt_bias": self.dt_bias}
-        return self.g, self.beta, raw | {"double_beta": self.double_beta}
 
 
 def _run(
@@ -65,12 +43,12 @@ def _run(
     wanted = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs)
     # With as many tokens as sequences, it is a decode step or as short as one.
     is_step = q.numel() > 0 and q.shape[1] == (1 if cu_seqlens is None else cu_seqlens.numel() - 1)
+    g, beta, raw = gates.fused(wanted)
     if recurrent and is_step and not wanted:
-        g, beta, raw = gates.for_decode()
         o, state = one_token((q, k, v, g, beta), raw, scale, state, cu_seqlens, l2norm)
     else:
         mode = PORTABLE if recurrent else ""
-        o, state = product_in(mode, (q, k, v, *gates.computed()), scale, state, cu_seqlens, l2norm)
+        o, state = product_in(mode, (q, k, v, g, beta), scale, state, cu_seqlens, l2norm, raw)
     if not output_final_state:
         return o, None
     return o, (state.mT if v_first else state).contiguous()

@@ -1,60 +1,80 @@
 """A decode step as FLA's signature has it: on the batch's own states, which stay as they are."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from assay.ops._decode import delta_decode
-from assay.ops._launch import FLOATS, is_plain_call, require
+from assay.ops._gates import RawGates, gate_tensors
+from assay.ops._launch import FLOATS, launch, parameters_of, require, require_stream, with_shortcut
 from assay.ops._product import Stream, without_batch_axis
 
-# Never freed, since a CUDA graph may hold their addresses.
-_counting: dict[tuple[int, torch.device], Tensor] = {}
+
+class _Step(NamedTuple):
+    """The operator's arguments."""
+
+    q: Tensor
+    k: Tensor
+    v: Tensor
+    g: Tensor | None
+    beta: Tensor
+    initial_state: Tensor
+    cu_seqlens: Tensor | None
+    scale: float
+    l2norm: bool
+    a_log: Tensor | None
+    dt_bias: Tensor | None
+    double_beta: bool
 
 
-def slots_in_order(pool: Tensor) -> Tensor:
-    """0, 1, 2, …, without a launch of their own on each step."""
-    count = pool.shape[0]
-    if not pool.is_cuda or not is_plain_call([pool]):
-        return torch.arange(count, device=pool.device)
-    key = 1 << (count - 1).bit_length(), pool.device
-    if key not in _counting:
-        if torch.cuda.is_current_stream_capturing():
-            return torch.arange(count, device=pool.device)
-        # A copy from the host has arrived on return, so any stream may read it.
-        _counting[key] = torch.arange(key[0], device="cpu").to(pool.device)
-    return _counting[key][:count]
+def _blank_outputs(*arguments: Any) -> tuple[Tensor, Tensor]:
+    v, state = arguments[2], arguments[5]
+    layout = torch.contiguous_format
+    return torch.empty_like(v, memory_format=layout), torch.empty_like(state, memory_format=layout)
+
+
+def _advance(*arguments: Any) -> tuple[Tensor, Tensor]:
+    q, k, v, g, beta, state, cu_seqlens, scale, l2norm, a_log, dt_bias, double_beta = arguments
+    require_stream(q, k, v, beta, cu_seqlens)
+    o, pool = _blank_outputs(*arguments)
+    tensors = {"q": q, "k": k, "v": v, "o": o, "pool": pool, "initial_state": state}
+    tensors |= gate_tensors(q, v, g, beta, a_log, dt_bias) | {"cu_seqlens": cu_seqlens}
+    options = {"scale": scale, "l2norm": l2norm, "double_beta": double_beta}
+    launch("delta-decode", "delta-decode-cpu", tensors, options)
+    return o, pool
+
+
+_operator = torch.library.custom_op(
+    "assay::delta_step",
+    _advance,
+    mutates_args=(),
+    schema=f"({parameters_of(_Step)}) -> (Tensor, Tensor)",
+)
+_operator.register_fake(_blank_outputs)
+_run = with_shortcut(_operator, _advance)
 
 
 def one_token(
     stream: Stream,
-    raw_gates: dict[str, Any],
+    raw: RawGates,
     scale: float | None,
     initial_state: Tensor | None,
     cu_seqlens: Tensor | None,
     l2norm: bool,
 ) -> tuple[Tensor, Tensor]:
-    batch, length = stream[0].shape[:2]
     q, k, v, g, beta = without_batch_axis(stream, cu_seqlens)
     shape = (q.shape[0], v.shape[1], q.shape[2], v.shape[-1])
     require("initial_state", initial_state, shape, (*FLOATS, torch.float64))
-    pool = (
-        q.new_zeros(shape, dtype=torch.float32)
-        if initial_state is None
-        else initial_state.to(torch.float32, copy=True)
-    )
-    o = delta_decode(
+    o, state = _run(
         q,
         k,
         v,
-        g if g is None or raw_gates else g.float(),
+        g if g is None or raw.A_log is not None else g.float(),
         beta if beta.dtype == v.dtype else beta.float(),
-        pool,
-        slots_in_order(pool),
-        cu_seqlens=cu_seqlens,
-        scale=scale,
-        l2norm=l2norm,
-        **raw_gates,
+        q.new_zeros(shape, dtype=torch.float32) if initial_state is None else initial_state.float(),
+        cu_seqlens,
+        shape[2] ** -0.5 if scale is None else scale,
+        l2norm,
+        *raw,
     )
-    return o.unflatten(0, (batch, length)), pool
+    return o.view_as(stream[2]), state

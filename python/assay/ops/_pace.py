@@ -8,6 +8,7 @@ from torch import Tensor
 
 from assay import _native
 from assay._native import InputError
+from assay.ops._gates import gate_tensors
 from assay.ops._launch import (
     INDICES,
     launch,
@@ -108,16 +109,19 @@ def _advance(
     interval: int | None,
     scale: float,
     l2norm: bool,
+    a_log: Tensor | None,
+    dt_bias: Tensor | None,
+    double_beta: bool,
 ) -> Tensor:
     """A decode step if `interval` is None, and otherwise a prefill."""
     require_stream(q, k, v, beta, cu_seqlens)
     require("v", v, (len(q), *v.shape[1:]), [v.dtype])
-    require("g", g, v.shape[:2], [torch.float32])
+    gates = gate_tensors(q, v, g, beta, a_log, dt_bias, double_beta)
     sequences = len(q) if interval is None else 1 if cu_seqlens is None else len(cu_seqlens) - 1
     require("slots", slots, [sequences], INDICES)
     require("fresh", fresh, [sequences], [torch.bool])
     o = _blank_output(q, k, v)
-    tensors = {"q": q, "k": k, "v": v, "g": g, "beta": beta, "o": o, "pool": pool}
+    tensors = {"q": q, "k": k, "v": v, "o": o, "pool": pool} | gates
     tensors |= {"slots": slots, "wide": wide, "cu_seqlens": cu_seqlens, "fresh": fresh}
     named = dict(zip(_POOL_OPTIONS, options, strict=True)) | {"scale": scale, "l2norm": l2norm}
     if interval is not None:
@@ -125,7 +129,7 @@ def _advance(
         tensors |= {name: with_whole_rows(x) for name, x in {"q": q, "k": k, "v": v}.items()}
         _launch("pace-prefill", tensors, named | {"interval": interval})
     elif sequences > 0:
-        _launch("pace-decode", tensors, named)
+        _launch("pace-decode", tensors, named | {"double_beta": double_beta})
     return o
 
 
@@ -171,13 +175,21 @@ def pace_decode(
     slots: Tensor,
     form: PaceFormat,
     *,
+    A_log: Tensor | None = None,
+    dt_bias: Tensor | None = None,
+    double_beta: bool = False,
     scale: float | None = None,
     l2norm: bool = False,
 ) -> Tensor:
-    """pace.decode: one token of each sequence. Updates `pool` in place, and returns `o`."""
+    """pace.decode: one token of each sequence. Updates `pool` in place, and returns `o`.
+
+    With `A_log` and `dt_bias`, `g` and `beta` hold the raw gates a and b.
+    """
     scale = _scale_for(q, v, pool, form, scale)
     stream = (q, k, v, g, beta, pool, slots, form._wide)
-    return _run_advance(*stream, None, None, form._options, None, scale, l2norm)
+    return _run_advance(
+        *stream, None, None, form._options, None, scale, l2norm, A_log, dt_bias, double_beta
+    )
 
 
 def pace_prefill(
@@ -209,5 +221,7 @@ def pace_prefill(
             cu_seqlens = torch.arange(batched[0] + 1, device=q.device) * batched[1]
     scale = _scale_for(q, v, pool, form, scale)
     stream = (q, k, v, g, beta, pool, slots, form._wide)
-    o = _run_advance(*stream, cu_seqlens, fresh, form._options, interval, scale, l2norm)
+    o = _run_advance(
+        *stream, cu_seqlens, fresh, form._options, interval, scale, l2norm, None, None, False
+    )
     return o if batched is None else o.unflatten(0, batched)

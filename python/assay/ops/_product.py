@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from assay._native import InputError
+from assay.ops._gates import RawGates, gate_tensors
 from assay.ops._launch import (
     launch,
     parameters_of,
@@ -17,6 +18,7 @@ from assay.ops._launch import (
 
 # A mode ends the name of a built-in kernel. This one computes in class fp32.
 PORTABLE = "-portable"
+_PLAIN = RawGates()
 # q, k, v, g and beta.
 Stream = tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor]
 
@@ -42,10 +44,10 @@ class _Problem(NamedTuple):
         return {"scale": self.scale, "l2norm": self.l2norm, "dense": self.cu_seqlens is None}
 
 
-def _checked(problem: _Problem) -> dict[str, Tensor | None]:
+def _checked(problem: _Problem, raw: RawGates = _PLAIN) -> dict[str, Tensor | None]:
     q, k, v, beta, g, initial_state, cu_seqlens, sequences = problem[:8]
     require_stream(q, k, v, beta, cu_seqlens)
-    require("g", g, (q.shape[0], v.shape[1]), [torch.float32])
+    gates = gate_tensors(q, v, g, beta, *raw)
     require("initial_state", initial_state, problem.state_shape(), [torch.float32])
     if cu_seqlens is None:
         if sequences < 1 or len(q) % sequences != 0:
@@ -56,24 +58,24 @@ def _checked(problem: _Problem) -> dict[str, Tensor | None]:
             cu_seqlens = torch.arange(sequences + 1) * (len(q) // sequences)
     require("cu_seqlens", cu_seqlens, [sequences + 1], [cu_seqlens.dtype])
     rows = {"q": with_whole_rows(q), "k": with_whole_rows(k), "v": with_whole_rows(v)}
-    return rows | {"beta": beta, "g": g, "initial_state": initial_state, "cu_seqlens": cu_seqlens}
+    return rows | gates | {"initial_state": initial_state, "cu_seqlens": cu_seqlens}
 
 
 def _blank_outputs(*arguments: Any) -> tuple[Tensor, Tensor]:
-    problem = _Problem(*arguments[:-1])
+    problem = _Problem(*arguments[:-4])
     o = problem.v.new_empty(problem.q.shape[0], *problem.v.shape[1:])
     return o, o.new_empty(problem.state_shape(), dtype=torch.float32)
 
 
 def _forward(*arguments: Any) -> tuple[Tensor, Tensor]:
-    problem, mode = _Problem(*arguments[:-1]), arguments[-1]
-    inputs = _checked(problem)
+    problem, mode, raw = _Problem(*arguments[:-4]), arguments[-4], RawGates(*arguments[-3:])
+    inputs = _checked(problem, raw)
     o, final_state = _blank_outputs(*arguments)
     launch(
         f"delta-prefill{mode}",
         "delta-prefill-cpu-recurrent",
         inputs | {"o": o, "final_state": final_state},
-        problem.options(),
+        problem.options() | {"double_beta": raw.double_beta},
     )
     return o, final_state
 
@@ -88,7 +90,7 @@ def _backward(*arguments: Any) -> list[Tensor]:
     tensors = _checked(problem)
     require("d_o", d_o, (len(problem.q), *problem.v.shape[1:]), [problem.v.dtype])
     require("d_final_state", d_final_state, problem.state_shape(), [torch.float32])
-    names = [f"d_{name}" for name, x in tensors.items() if x is not None and name != "cu_seqlens"]
+    names = [f"d_{name}" for name in _Problem._fields[:6] if tensors[name] is not None]
     gradients = _blank_gradients(*arguments)
     tensors |= dict(zip(names, gradients, strict=True))
     tensors |= {"d_o": with_whole_rows(d_o), "d_final_state": d_final_state}
@@ -100,7 +102,7 @@ def _backward(*arguments: Any) -> list[Tensor]:
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
     ctx.save_for_backward(*inputs[:7])
-    ctx.options = inputs[7:]
+    ctx.options = inputs[7:-3]
     ctx.set_materialize_grads(False)
 
 
@@ -112,14 +114,14 @@ def _differentiate(
         q, _, v = saved[:3]
         d_o = v.new_zeros(q.shape[0], *v.shape[1:])
     gradients = iter(_run_backward(*saved, *ctx.options, d_o, d_final_state))
-    return *(None if x is None else next(gradients) for x in saved[:6]), *[None] * 5
+    return *(None if x is None else next(gradients) for x in saved[:6]), *[None] * 8
 
 
 _forward_operator = torch.library.custom_op(
     "assay::delta_prefill",
     _forward,
     mutates_args=(),
-    schema=f"({parameters_of(_Problem)}, str mode) -> (Tensor, Tensor)",
+    schema=f"({parameters_of(_Problem)}, str mode, {parameters_of(RawGates)}) -> (Tensor, Tensor)",
 )
 _forward_operator.register_fake(_blank_outputs)
 _forward_operator.register_autograd(_differentiate, setup_context=_remember)
@@ -176,7 +178,9 @@ def product_in(
     initial_state: Tensor | None,
     cu_seqlens: Tensor | None,
     l2norm: bool,
+    raw: RawGates = _PLAIN,
 ) -> tuple[Tensor, Tensor]:
+    """There are no gradients with raw gates."""
     batch = stream[0].shape[0] if stream[0].dim() == 4 else None
     q, k, v, g, beta = stream if batch is None else without_batch_axis(stream, cu_seqlens)
     o, final_state = _run_forward(
@@ -184,12 +188,13 @@ def product_in(
         k,
         v,
         beta if beta.dtype == v.dtype else beta.float(),
-        None if g is None else g.float(),
+        g if g is None or raw.A_log is not None else g.float(),
         None if initial_state is None else initial_state.float(),
         cu_seqlens,
         cu_seqlens.numel() - 1 if cu_seqlens is not None else 1 if batch is None else batch,
         q.shape[-1] ** -0.5 if scale is None else scale,
         l2norm,
         mode,
+        *raw,
     )
     return o if batch is None else o.unflatten(0, (batch, o.shape[0] // batch)), final_state

@@ -1,7 +1,7 @@
 // delta.backward on the GPU. It needs only the forward pass's inputs, and computes the rest again.
 #pragma once
 
-#include "assay/gpu/delta/inputs.h"
+#include "assay/gpu/stream/inputs.h"
 
 namespace assay::gpu {
 

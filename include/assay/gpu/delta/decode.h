@@ -1,19 +1,9 @@
 // delta.decode on the GPU: one kernel in fp32, for sm_80 and later. It needs no workspace.
 #pragma once
 
-#include "assay/gpu/delta/inputs.h"
+#include "assay/gpu/stream/inputs.h"
 
 namespace assay::gpu {
-
-// g = −exp(A_log) · softplus(a + dt_bias), and β = largest_beta · σ(b). `beta` then holds b.
-struct RawGates {
-  Strided<const void, 2> a;       // [T, HV]. Null: the gates are not raw.
-  const float* a_log = nullptr;   // [HV]
-  const void* dt_bias = nullptr;  // [HV]
-  FloatType a_type = FloatType::fp32;
-  FloatType dt_bias_type = FloatType::fp32;
-  float largest_beta = 1;
-};
 
 // No two sequences may name the same slot. One outside the pool is taken for −1.
 struct DeltaDecode : DeltaInputs {
@@ -21,7 +11,8 @@ struct DeltaDecode : DeltaInputs {
   FloatType pool_type = FloatType::fp32;  // Or bf16.
   int64_t pool_slots = 0;
 
-  const void* slots = nullptr;        // [N]. −1 is padding: its output is 0.
+  // [N]. −1 is padding: its output is 0. Null, with `initial_state`: sequence i has slot i.
+  const void* slots = nullptr;
   const bool* fresh = nullptr;        // [N]. Null: none starts from zero.
   const void* token_slots = nullptr;  // [T]. Null: the last state goes to `slots`. −1: not stored.
   IndexType slots_type = IndexType::int32;
@@ -29,6 +20,8 @@ struct DeltaDecode : DeltaInputs {
 
   RawGates raw;
   Strided<void, 3> o;  // [T, HV, V]
+  // Not null: the states are read here, with the pool's slots and type, and stay as they are.
+  Strided<const void, 4> initial_state;
 };
 
 // Why these arguments cannot run on the current device, or null if they can.

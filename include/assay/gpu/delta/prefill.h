@@ -1,7 +1,7 @@
 // delta.prefill on the GPU.
 #pragma once
 
-#include "assay/gpu/delta/inputs.h"
+#include "assay/gpu/stream/inputs.h"
 
 namespace assay::gpu {
 
@@ -11,6 +11,7 @@ struct DeltaPrefill : DeltaSequences {
 
   // The Hopper kernel then keeps each operand as a sum of two 16-bit numbers, and cuts no sequence.
   bool precise = false;
+  RawGates raw;
 };
 
 // Why this kernel cannot run these arguments on the current device, or null if it can.

@@ -1,8 +1,8 @@
 // pace.prefill on the GPU: the Hopper kernel of delta.prefill, which rounds the state as it goes.
 #pragma once
 
-#include "assay/gpu/delta/inputs.h"
 #include "assay/gpu/pace/format.h"
+#include "assay/gpu/stream/inputs.h"
 
 namespace assay::gpu {
 
