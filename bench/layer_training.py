@@ -45,7 +45,7 @@ def main() -> None:
     rows = []
     for name, make in LAYERS.items():
         torch.manual_seed(0)
-        layer = make().to("cuda", torch.bfloat16)
+        layer = make().to("cuda", torch.bfloat16)  # type: ignore[no-untyped-call]
         x, upstream = torch.randn(2, BATCH, TOKENS, layer.hidden_size, device="cuda").bfloat16()
         expected, theirs, their_peak = measure(layer, x.requires_grad_(), upstream)
         with assay.patch(layer):

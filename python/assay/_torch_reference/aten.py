@@ -122,10 +122,17 @@ def is_real(value: Any) -> bool:
 
 
 def is_outer_product(call: Call, result: Tensor) -> bool:
-    """A loop spells a matrix product as `a[:, None] * b[None, :]`."""
+    """A loop spells a matrix product as `a[:, None] * b[None, :]`.
+
+    So does the backward pass of a sum, whose gradient comes already expanded.
+    """
     return call.operator.name == "mul" and all(
-        is_real(x) and x.numel() < result.numel() for x in call.args
+        is_real(x) and (x.numel() < result.numel() or _is_expanded(x)) for x in call.args
     )
+
+
+def _is_expanded(x: Tensor) -> bool:
+    return any(length > 1 and step == 0 for length, step in zip(x.shape, x.stride(), strict=True))
 
 
 def indices_of(call: Call) -> Iterator[tuple[Tensor, int]]:

@@ -14,6 +14,7 @@ from assay._torch_reference.aten import (
     PRODUCTS,
     SOFTMAXES,
     Call,
+    is_outer_product,
     is_real,
     names_in,
     operator_of,
@@ -139,7 +140,7 @@ class Model(Arithmetic):
         result = call.run()
         if len(step.sources) < 2:
             return result
-        if step.traits & NARROW and all(x.numel() < result.numel() for x in call.args):
+        if step.traits & NARROW and is_outer_product(call, result):
             return call.run({i: rounding.matrix_operand(x) for i, x in enumerate(call.args)})
         node = torch._C._current_autograd_node() if self._decays else None
         if self._decays and node is not None and node.name() == "ExpBackward0":
