@@ -231,7 +231,8 @@ Judgement judge_repeated(const Target& target, Runner& runner, const Repeater& r
   };
   Judgement judgement;
   try {
-    if (!is_quick() && !is_quick())
+    const bool quick_at_once = is_quick();
+    if (!quick_at_once && !is_quick())
       throw Inapplicable(fmt::format("it would take the kernel over {:.0f} s", kMostSeconds));
     judgement = repeater.judge(runner.run(repeater.job(times)), times, once, precision);
   } catch (const KernelFault& fault) {

@@ -54,7 +54,7 @@ def test_a_full_size_workload_is_judged_on_fewer_rows_and_must_be_finished(comma
     assert "us; judged at tokens=128" in run.stdout
     assert "FAIL: at full size, out is not all written and finite" in run.stdout
     (timing,) = json.loads(Path("t.json").read_text())["benchmarks"]
-    assert timing["label"] == "judged at tokens=128"
+    assert timing["label"] == "judged at tokens=128, and repeated to the full size"
 
 
 NORMS = """

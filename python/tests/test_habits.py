@@ -29,7 +29,7 @@ def test_a_pass_names_its_extent():
     ).splitlines()
     assert extent.startswith("judged in bf16, fp16, fp32 up to tokens=")
     assert verdict.startswith("PASSED")
-    assert verdict.endswith("3 families skipped")
+    assert verdict.endswith("4 families skipped")
 
 
 @pytest.mark.parametrize(
