@@ -103,3 +103,26 @@ def test_a_registered_reference_leaves_room_where_its_terms_cancel():
         report = assay.check(kernel, op="centring", seed=seed)
         assert report.passed, report
     assert not assay.check(lambda x, d_out: kernel(x, d_out)[0] + 0.01, op="centring").passed
+
+
+def test_the_gradient_of_a_spelled_out_product_may_round_its_operands():
+    """As FLA's gated linear attention does for the initial state's gradient."""
+
+    def reference(q, g, state):
+        rows = []
+        for query, gate in zip(q.float(), g, strict=True):
+            state = state * gate.exp()[:, None]
+            rows.append((query[:, None] * state).sum(0))
+        return torch.stack(rows).to(q.dtype)
+
+    def kernel(q, g, state):
+        return ((q.float() * g.cumsum(0).exp()).to(q.dtype).float() @ state).to(q.dtype)
+
+    def example():
+        q = torch.randn(20, 16, dtype=torch.bfloat16)
+        return q, -torch.rand(20, 16) / 8, torch.randn(16, 24, requires_grad=True)
+
+    report = assay.check(
+        kernel, reference=reference, example=example, families=["example"], precision="tensor-core"
+    )
+    assert report.passed, report
