@@ -13,15 +13,8 @@ namespace {
 
 template <class Call>
 Call rows_of(const Reader& r) {
-  auto a = r.begin<Call>("x");
-  a.tokens = r.extent("x", 0);
+  auto a = weighted_rows<Call>(r);
   a.width = r.extent("x", 1);
-  r.read("x", a.x, "weight", a.weight);
-  if constexpr (requires { a.out; }) {
-    r.read("out", a.out);
-  } else {
-    r.read("d_out", a.d_out, "d_x", a.d_x, "d_weight", a.d_weight);
-  }
   return a;
 }
 

@@ -202,21 +202,8 @@ Call attn_res(const Reader& r) {
 }
 
 template <class Call>
-Call normed(const Reader& r) {
-  auto a = r.begin<Call>("x");
-  a.tokens = r.extent("x", 0);
-  r.read("x", a.x, "weight", a.weight);
-  if constexpr (requires { a.out; }) {
-    r.read("out", a.out);
-  } else {
-    r.read("d_out", a.d_out, "d_x", a.d_x, "d_weight", a.d_weight);
-  }
-  return a;
-}
-
-template <class Call>
 Call norm(const Reader& r) {
-  auto a = normed<Call>(r);
+  auto a = weighted_rows<Call>(r);
   a.width = r.extent("x", 1);
   r.read("bias", a.bias);
   if constexpr (kIs<Call, NormBackward>) r.read("d_bias", a.d_bias);
@@ -225,7 +212,7 @@ Call norm(const Reader& r) {
 
 template <class Call>
 Call norm_rope(const Reader& r) {
-  auto a = normed<Call>(r);
+  auto a = weighted_rows<Call>(r);
   a.heads = r.extent("x", 1);
   a.head_width = r.extent("x", 2);
   a.per_head = r.flag("per_head");

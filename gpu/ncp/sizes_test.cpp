@@ -99,16 +99,8 @@ class NcpPaths : public GpuTest, public testing::WithParamInterface<Kernel> {};
 // Every way to reach a row, in cases few enough for the sanitizers.
 TEST_P(NcpPaths, Pass) {
   const Target kernel = make_target(GetParam());
-  LocalRunner runner(kernel);
-  std::vector<Outcome> outcomes;
-  for (int64_t index = 0; index < 4; ++index) {
-    const Case one = case_of(kernel.declaration, "model-sizes", {}, index);
-    outcomes.push_back(Tester(kernel, runner).test(one).outcome);
-  }
-  // Rounding may leave a case undecided, whatever the kernel does, as it does one of Muon's.
-  const auto passed = std::ranges::count(outcomes, Outcome::passed);
-  EXPECT_GE(passed, 3);
-  EXPECT_EQ(passed + std::ranges::count(outcomes, Outcome::inconclusive), 4);
+  for (int64_t index = 0; index < 4; ++index)
+    expect_to_pass(kernel, case_of(kernel.declaration, "model-sizes", {}, index));
   for (const std::string layout : {"padded", "unaligned"})
     expect_to_pass(kernel, case_of(kernel.declaration, "long", {{"layout", layout}}, 1));
 }

@@ -61,4 +61,18 @@ auto arguments_of(const assay_call& call) {
   return Read(Reader(call));
 }
 
+// What the norms and the convolution share, forward and backward.
+template <class Call>
+Call weighted_rows(const Reader& r) {
+  auto a = r.begin<Call>("x");
+  a.tokens = r.extent("x", 0);
+  r.read("x", a.x, "weight", a.weight);
+  if constexpr (requires { a.out; }) {
+    r.read("out", a.out);
+  } else {
+    r.read("d_out", a.d_out, "d_x", a.d_x, "d_weight", a.d_weight);
+  }
+  return a;
+}
+
 }  // namespace assay::gpu::rowwise
