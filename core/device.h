@@ -38,6 +38,8 @@ class Device {
   void upload(std::byte* to, std::span<const std::byte> from) const;
   void download(std::span<std::byte> to, const std::byte* from) const;
   void synchronize() const;
+  // An illegal access spoils it for good, even if the kernel's framework caught the error.
+  bool is_usable() const { return functions_->synchronize() == nullptr; }
   // Records what `enqueue` puts on the stream, then runs the recording.
   void run_as_graph(const std::function<void()>& enqueue) const;
 

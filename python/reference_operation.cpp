@@ -10,6 +10,7 @@
 
 #include "assay/core/error.h"
 #include "assay/properties/catalogue.h"
+#include "assay/properties/engine/engine_families.h"
 #include "assay/properties/engine/hard_values.h"
 #include "assay/properties/engine/operation_json.h"
 #include "assay/python/arrays.h"
@@ -24,6 +25,7 @@ using Families = std::vector<std::pair<std::string, std::string>>;
 
 // The engine lets a stretched case take six seconds, and a whole check should take about ten.
 constexpr double kHaste = 4;
+constexpr int64_t kChunk = 64;  // Of most chunked kernels.
 
 template <class... Arguments>
 nb::object ask(const std::string& name, const char* method, const Arguments&... arguments) {
@@ -93,11 +95,37 @@ void add_families(const Families& own, Operation& operation) {
                           .knobs = operation.example}};
 }
 
-void register_reference(const std::string& description, const Families& families) {
+// A loop takes as long on many heads as on one, and each head is judged alone. So where a family
+// needs many tokens, one case with more heads stands for several.
+void spare_the_loop(Operation& operation) {
+  const Settings few_tokens = with_rows(operation, 4);
+  if (few_tokens.empty()) return;
+  const std::string tokens = few_tokens.begin()->first;
+  Settings many_heads;
+  for (const Axis& axis : operation.axes) {
+    if (axis.role == AxisRole::independent && is_open(operation, axis))
+      many_heads.set(axis.name, std::ranges::max(axis.usual));
+  }
+  for (Family& family : operation.families) {
+    const bool is_long = family.prefers.has(tokens) && family.prefers.integer(tokens) > kChunk;
+    if (!family.sweeps.empty()) {  // Of layouts.
+      family.prefers = family.prefers.with(few_tokens);
+    } else if (is_long && !family.keeps_sizes) {
+      family.cases = 1;
+      family.prefers = family.prefers.with(many_heads);
+      // Only where little is forgotten does a third chunk see the first.
+      if (family.name != "long" && family.name != "slow-decay")
+        family.prefers = family.prefers.with(with_rows(operation, kChunk + 9));
+    }
+  }
+}
+
+void register_reference(const std::string& description, const Families& families, bool loops) {
   Operation operation = operation_from_json(description);
   add_callbacks(operation);
   add_families(families, operation);
   operation = complete(operation);
+  if (loops) spare_the_loop(operation);
   // The first failure is the one that is written up, and a plain case explains it best.
   std::ranges::stable_partition(operation.families, [](const Family& family) {
     return family.name != "offset" && family.name != "ties";

@@ -40,7 +40,11 @@ class Checker {
       run_inputs();
     }
     warm_ups_.reset();
-    if (!ran_a_round_ && !interrupted() && failures_ == 0) tally_.run_out_of_time();
+    if (tester_.runner().has_lost_device()) {
+      tally_.lose_device();
+    } else if (!ran_a_round_ && !interrupted() && failures_ == 0) {
+      tally_.run_out_of_time();
+    }
     return finish();
   }
 
@@ -98,7 +102,8 @@ class Checker {
   }
 
   bool is_over() const {
-    return interrupted() || (options_.stop_at_failure && failures_ > 0) || is_out_of_time();
+    return interrupted() || (options_.stop_at_failure && failures_ > 0) || is_out_of_time() ||
+           (failures_ > 0 && tester_.runner().has_lost_device());
   }
 
   void run_inputs() {

@@ -33,6 +33,33 @@ Target accumulate_then(const toy::Function& more) {
                         }});
 }
 
+// The kernel spoils its device at this call, and then gives this answer.
+Report check_with_lost_device(int call, assay_status answer) {
+  static int calls_left = 0;
+  calls_left = call;
+  static assay_device spoilable = Device::cpu().functions();
+  spoilable.synchronize = []() -> const char* {
+    return calls_left > 0 ? nullptr : "illegal address";
+  };
+  Target target =
+      accumulate_then([=](const assay_call&) { return --calls_left > 0 ? ASSAY_OK : answer; });
+  target.device = Device(spoilable);
+  Report report = check(target, {});
+  EXPECT_EQ(calls_left, 0);
+  return report;
+}
+
+TEST(Check, EndsWithTheFailureThatLostTheDevice) {
+  for (const assay_status answer : {ASSAY_OK, ASSAY_DECLINED}) {
+    for (const int call : {1, 3, 10, 30}) {
+      const Report report = check_with_lost_device(call, answer);
+      EXPECT_EQ(report.status(), Status::failed);
+      EXPECT_EQ(report.failures.size(), 1U);
+      EXPECT_THAT(to_text(report), HasSubstr("the check stopped there"));
+    }
+  }
+}
+
 // Keeps the total in a form of its own, and forgets it after `memory` calls.
 Target with_own_state(int memory) {
   struct State {

@@ -35,8 +35,9 @@ Failure write_up(const Tester& tester, const RecipeSource& source, const Failing
   }
   if (!finding.where.empty()) failure.hints.push_back(finding.where);
   constexpr double kSecondsToDiagnose = 4;
-  for (const std::string& hint : diagnose(tester, source, failing, kSecondsToDiagnose)) {
-    failure.hints.push_back(hint);
+  if (!tester.runner().has_lost_device()) {
+    for (const std::string& hint : diagnose(tester, source, failing, kSecondsToDiagnose))
+      failure.hints.push_back(hint);
   }
   // Shrinking can leave so little of a gross fault that it would pass for rounding.
   const auto looser = looser_class_hint(tester, failing);

@@ -11,12 +11,24 @@ Results LocalRunner::run(const Job& job) {
   // fail in a way that depends on earlier jobs, and that no saved case could reproduce.
   constexpr int64_t kShifts = 61;
   Execution execution(target_, job, jobs_++ % kShifts);
+  const auto take_stock = [&] {
+    kernel_seconds_ += execution.kernel_seconds();
+    has_lost_device_ = !target_.device.is_usable();
+  };
   try {
     Results results = execution.run();
-    kernel_seconds_ += execution.kernel_seconds();
+    take_stock();
     return results;
+  } catch (const NotOffered&) {
+    take_stock();
+    throw;
+  } catch (const Declined& declined) {
+    take_stock();
+    if (!has_lost_device_) throw;
+    throw KernelFault("error", "",
+                      std::string("it spoiled the device, and said: ") + declined.what());
   } catch (...) {
-    kernel_seconds_ += execution.kernel_seconds();
+    take_stock();
     throw;
   }
 }

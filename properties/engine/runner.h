@@ -79,6 +79,8 @@ class Runner {
   virtual Results run(const Job& job) = 0;
   // The time spent in the kernel so far.
   virtual double kernel_seconds() const = 0;
+  // Whether a kernel has left the device unusable, for later jobs and for a reference on it too.
+  virtual bool has_lost_device() const { return false; }
 };
 
 // In this process.
@@ -88,11 +90,13 @@ class LocalRunner : public Runner {
 
   Results run(const Job& job) override;
   double kernel_seconds() const override { return kernel_seconds_; }
+  bool has_lost_device() const override { return has_lost_device_; }
 
  private:
   const Target& target_;
   int64_t jobs_ = 0;
   double kernel_seconds_ = 0;
+  bool has_lost_device_ = false;
 };
 
 }  // namespace assay

@@ -122,6 +122,7 @@ FailingCase shrink(const Tester& tester, const RecipeSource& source, FailingCase
                    double seconds) {
   // It is small already, and a smaller one would only be repeated more often.
   if (failing.finding.check == kRepeated) return failing;
+  if (tester.runner().has_lost_device()) return failing;
   return Shrinker(tester, source, std::move(failing), seconds).run();
 }
 

@@ -93,6 +93,13 @@ void Tally::add(const std::string& family_name, const Verdict& verdict) {
   }
 }
 
+void Tally::lose_device() {
+  report_.complete = false;
+  report_.notes.emplace_back(
+      "the kernel left the device unusable in this process, so the check stopped there: the "
+      "command `assay check` runs a kernel in a process of its own, and goes on");
+}
+
 void Tally::run_out_of_time() {
   report_.complete = false;
   note("the time ran out before the run had been through its families");

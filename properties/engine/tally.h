@@ -26,6 +26,7 @@ class Tally {
   void note(std::string text) { report_.notes.push_back(std::move(text)); }
   // The run has not been through its families, so it cannot pass.
   void run_out_of_time();
+  void lose_device();
 
   // The strictest class that no case has ruled out.
   PrecisionClass strictest() const { return strictest_; }

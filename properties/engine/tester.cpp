@@ -147,6 +147,8 @@ Job Tester::job_for(const Case& test_case) const {
 }
 
 Results Tester::run(const Job& job) const {
+  if (runner_.has_lost_device())
+    throw KernelFault("error", "", "an earlier call of the kernel left the device unusable");
   for (const Call& call : job.calls) {
     if (const auto why =
             target_.declaration.domain.first_outside(target_.operation().describe(call))) {

@@ -28,33 +28,23 @@ assay_status run_and_tell(void* context, const assay_call* call) {
   return status;
 }
 
-// An illegal access spoils the context for good, even if the kernel's framework caught the error.
-bool is_usable(const Device& device) {
-  try {
-    device.synchronize();
-    return true;
-  } catch (const DeviceError&) {
-    return false;
-  }
-}
-
-Reply answer(const Target& target, Runner& runner, const Job& job) {
+Reply answer(Runner& runner, const Job& job) {
   try {
     return {.results = runner.run(job)};
   } catch (const Inapplicable& declined) {
     return {.kind = Reply::Kind::inapplicable,
             .text = declined.what(),
-            .spent = !is_usable(target.device)};
+            .spent = runner.has_lost_device()};
   } catch (const Declined& declined) {
     return {
-        .kind = Reply::Kind::declined, .text = declined.what(), .spent = !is_usable(target.device)};
+        .kind = Reply::Kind::declined, .text = declined.what(), .spent = runner.has_lost_device()};
   } catch (const KernelFault& fault) {
     const bool from_device = std::string_view(fault.what()).starts_with("the device");
     return {.kind = Reply::Kind::fault,
             .text = fault.what(),
             .check = fault.check(),
             .tensor = fault.tensor(),
-            .spent = from_device || job.as_graph || !is_usable(target.device)};
+            .spent = from_device || job.as_graph || runner.has_lost_device()};
   } catch (const InputError& error) {
     return {.kind = Reply::Kind::bad_input, .text = error.what()};
   } catch (const std::bad_alloc&) {
@@ -91,7 +81,7 @@ void serve_jobs(const Channel& channel, Target target) {
   send_reply(channel, {.kind = Reply::Kind::ready});
   for (bool spent = false; !spent;) {
     const double before = runner.kernel_seconds();
-    Reply reply = answer(target, runner, receive_job(channel));
+    Reply reply = answer(runner, receive_job(channel));
     reply.kernel_seconds = runner.kernel_seconds() - before;
     spent = reply.spent;
     send_reply(channel, reply);

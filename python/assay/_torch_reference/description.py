@@ -46,7 +46,7 @@ def roles_of(survey: Survey, example: Example) -> dict[str, str]:
     return roles
 
 
-def _axis(axis: Axis, roles: Mapping[str, str]) -> dict[str, Any]:
+def _axis(axis: Axis, roles: Mapping[str, str], loops: bool) -> dict[str, Any]:
     def allowed(*sizes: int) -> list[int]:
         return [-(-max(size, axis.least) // axis.step) * axis.step for size in sizes]
 
@@ -59,6 +59,11 @@ def _axis(axis: Axis, roles: Mapping[str, str]) -> dict[str, Any]:
         sizes = {"usual": [2, 3, axis.example], "edges": [4, 7, 5, 3, 2, 1]}
         sizes |= {"of_models": [axis.example], "stretched": [2 * axis.example + 1]}
         return fields | {purpose: allowed(*each) for purpose, each in sizes.items()}
+    if axis.is_looped and role == "sequential":
+        # Each token costs the same few dozen calls however small they are, so tokens are spared.
+        sizes = {"usual": [5, 12, 9], "edges": [1, 2, 3, 64, 7, 15, 17, 65, 33, 4, 16, 6]}
+        sizes |= {"of_models": [20, 9], "stretched": []}
+        return fields | {purpose: allowed(*each) for purpose, each in sizes.items()}
     # A kernel that takes few sizes probably takes the example's, and multiples of its tile.
     if role == "channel":
         fields["usual"] = [*allowed(8, 16, 24), axis.example]
@@ -66,6 +71,8 @@ def _axis(axis: Axis, roles: Mapping[str, str]) -> dict[str, Any]:
         channels = [name for name, each in roles.items() if each == role]
         turn, edges = channels.index(axis.name), (129, 1, 3, 127, 64, 33, 7, 257, 2, 128, 1025, 31)
         fields["edges"] = allowed(*edges[turn:], *edges[:turn])
+        if len(channels) == 2 and loops:  # They are a head's, and each token has their product.
+            fields["of_models"] = allowed(*(128, 256, 64, 96, 128)[turn:][:4])
         if len(channels) > 2:
             fields["of_models"] = allowed(*(256 if i == turn % 4 else 16 for i in range(4)))
     elif role == "independent":
@@ -100,7 +107,8 @@ class Description:
         self._example, self._signature, self._survey = example, signature, survey
         self._input_type = solver.input_type
         self.roles = roles_of(survey, example)
-        self._axes = {n: _axis(x, self.roles) for n, x in survey.axes.items()}
+        loops = any(axis.is_looped for axis in survey.axes.values())
+        self._axes = {n: _axis(x, self.roles, loops) for n, x in survey.axes.items()}
         has_product = bool(survey.usage.multiplied & set(solver.narrowest))
         self._uses_tensor_cores = has_product and solver.input_type != torch.float32
 

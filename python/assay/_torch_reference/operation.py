@@ -87,7 +87,7 @@ class Operation:
         fields = self._description.as_fields() | {"name": self.name, "seconds_per_case": seconds}
         REGISTERED[self.name] = self
         try:
-            _native.register_reference(json.dumps(fields), list(families.items()))
+            _native.register_reference(json.dumps(fields), list(families.items()), bool(looped))
         except InputError as error:
             del REGISTERED[self.name]
             raise InputError(f"cannot describe {self.name}: {error}") from None
