@@ -40,3 +40,16 @@ normalised = [group_norm(x, 1, one, 0 * one, 1e-6), liger_group_norm(x, one, 0 *
 print("GroupNorm of 3000 and 3000.5, PyTorch and Liger:", *(y.tolist() for y in normalised))
 assert torch.allclose(normalised[0].abs(), one, atol=0.01)
 assert not torch.allclose(*normalised, atol=0.5), "its variance no longer cancels"
+
+if device == "cuda":  # The interpreter has no bf16.
+    # The bias's gradient counts the elements, and in bf16 256 + 1 is 256.
+    x = torch.randn(1000, 1, 1, device=device).bfloat16()
+    weight, bias = (one.bfloat16().requires_grad_() for _ in range(2))
+    (count,) = torch.autograd.grad(liger_group_norm(x, weight, bias, 1, 1, 1e-6).sum(), bias)
+    print("GroupNorm's d_bias over 1,000 rows of one element:", count.item())
+    assert count == 256, "it no longer adds in bf16"
+
+    x = torch.tensor([[[100, 100.5]]], device=device).bfloat16()
+    (slope,) = torch.autograd.grad(liger_group_norm(x, weight, bias, 1, 1, 1e-6)[0, 0, 0], weight)
+    print("GroupNorm of bf16 100 and 100.5: d_weight is", slope.item(), "and should be -1")
+    assert slope == 0, "it no longer saves the mean in bf16"

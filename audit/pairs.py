@@ -3,7 +3,7 @@
     assay check pairs.py:kda.kernel --reference pairs.py:kda.reference \\
         --example pairs.py:kda.example
 
-A recurrence's reference is FLA's own. Run as a program, this lists the pairs.
+A recurrence's reference is FLA's own. by_reference.py judges them all.
 """
 
 import importlib
@@ -266,6 +266,3 @@ def _attention(backend: SDPBackend) -> Pair:
 
 flash_attention = _attention(SDPBackend.FLASH_ATTENTION)
 cudnn_attention = _attention(SDPBackend.CUDNN_ATTENTION)
-
-if __name__ == "__main__":
-    print(*(name for name, x in dict(globals()).items() if isinstance(x, Pair)), sep="\n")

@@ -1,4 +1,7 @@
-"""Confirms what docs/audit.md reports of PyTorch's cross-entropy and LayerNorm, without assay."""
+"""Confirms what docs/audit.md reports of PyTorch, with nothing from assay."""
+
+import subprocess
+import sys
 
 import torch
 from torch.nn.functional import cross_entropy, layer_norm
@@ -36,3 +39,16 @@ def weight_gradient(dtype: torch.dtype) -> float:
 narrow, exact = weight_gradient(torch.bfloat16), weight_gradient(torch.float64)
 print(f"cpu, LayerNorm of bf16 100 and 100.5: d_weight[0] is {narrow:.2f}, not {exact:.2f}")
 assert abs(narrow - exact) > 0.9, "it no longer saves the mean in bf16"
+
+# In a process of its own, since the error leaves the device unusable.
+UNALIGNED = """
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+x = torch.zeros(1 + 64 * 64, dtype=torch.bfloat16, device="cuda")[1:].view(1, 1, 64, 64)
+with sdpa_kernel(SDPBackend.{}_ATTENTION):
+    torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True).cpu()
+"""
+for backend in ("FLASH", "CUDNN") if torch.cuda.is_available() else ():
+    run = subprocess.run([sys.executable, "-c", UNALIGNED.format(backend)], capture_output=True)
+    print(f"{backend} attention on a view that starts one element in: status {run.returncode}")
+    assert b"misaligned address" in run.stderr, "it now refuses or copies such a view"

@@ -91,11 +91,26 @@ def decoder(model: Any, batch: int) -> Callable[[], None]:
     return step
 
 
-def captured(model: Any, state: str, batch: int) -> Callable[[], None]:
+def patched(model: Any, state: str) -> Any:
     layers = model.config.layer_types.count("linear_attention")
     wide = [range(0, model.config.linear_num_value_heads, 4)] * layers
+    return assay.patch(model, state, wide if state == "pace-4-8" else None)
+
+
+def megabytes_per_sequence(model: Any, state: str) -> float:
+    """What PyTorch's allocator hands out for a longer batch's cache, attention's included."""
+    with patched(model, state):
+        steps, allocated = [], []
+        for batch in (1, 1, 65):
+            before = torch.cuda.memory_allocated()
+            steps.append(decoder(model, batch))
+            allocated.append(torch.cuda.memory_allocated() - before)
+    return float((allocated[2] - allocated[1]) / 64e6)
+
+
+def captured(model: Any, state: str, batch: int) -> Callable[[], None]:
     graph = torch.cuda.CUDAGraph()
-    with assay.patch(model, state, wide if state == "pace-4-8" else None):
+    with patched(model, state):
         step = decoder(model, batch)
         step()
         with torch.cuda.graph(graph):
@@ -130,6 +145,8 @@ def main() -> None:
     with torch.device("cuda"), torch.no_grad():
         model = build(SHAPES)
         rows = [row_for(model, batch) for batch in BATCHES]
+        sizes = {f"`{state}`": f"{megabytes_per_sequence(model, state):.1f}" for state in STATES}
+    rows.append({"batch": "MB allocated for a sequence", **sizes})
     caption = f"Median ms for a token on an {torch.cuda.get_device_name()}, against `bf16`:"
     chart.store_table("token-time", caption, rows)
 

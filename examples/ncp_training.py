@@ -30,10 +30,13 @@ CURVES = {
     "used": "share of codewords in use",
 }
 LAST_STEPS = 20
+# Concepts have channels of about 1, where weights have 0.02. At the weights' rate the codewords
+# would fall behind them, and all but the nearest few would never be chosen again.
+CODEBOOK_HASTE = 50
 
 
 class Counting:
-    """The operations, with a note of which codewords the last batch chose."""
+    """The operations, with a note of the last batch's concepts and the codewords that they chose."""
 
     def __init__(self, ops: Any) -> None:
         self._ops = ops
@@ -43,14 +46,30 @@ class Counting:
 
     def assign(self, concepts: Tensor, codebook: Tensor) -> Tensor:
         index = self._ops.assign(concepts, codebook)
+        self.concepts = concepts.detach()
         self.used = codebook.new_zeros(codebook.shape[:2]).scatter_(1, index.long().T, 1)
         return index
 
 
-def config_for(width: int) -> dict[str, Any]:
+def initial_model(width: int) -> ncp.Model:
     layers = {"encoder_layers": 4, "concept_layers": 2, "decoder_layers": 4}
     sizes = {"width": width, "ffn_width": 2 * width, "heads": 8, "segments": 8, "codewords": 64}
-    return {"recipe": "paper", "vocabulary": 256, "window": 256, "full_every": 2, **layers, **sizes}
+    windows = {"window": 256, "full_every": 2}
+    # The paper's recipe sums the concept loss over channels, which drowns the next-token loss. The
+    # released one's raw mixture starts far outside the codebook, and pulls all concepts together.
+    recipe = {"recipe": "released", "raw_mixture": False, "vocabulary": 256}
+    drawn = ncp.Model.random({**recipe, **windows, **layers, **sizes}, generic=False)
+    # Each sublayer adds a vector of channels near 1, in which a smaller embedding would be lost.
+    embedding = drawn.weights["embedding"]
+    return ncp.Model(drawn.config, {**drawn.weights, "embedding": embedding / embedding.std()})
+
+
+@torch.no_grad()
+def start_codebook(codebook: Tensor, concepts: Tensor) -> None:
+    """From concepts of the first batch, so that each codeword is the nearest to one of them."""
+    segments, codewords, _ = codebook.shape
+    chosen = concepts[:: len(concepts) // codewords][:codewords]
+    codebook.copy_(chosen.unflatten(1, (segments, -1)).transpose(0, 1))
 
 
 def train(
@@ -59,7 +78,12 @@ def train(
     counting = Counting(ops)
     model = Ncp(start, counting, DEVICE)
     weights = model.w
-    optimizer = torch.optim.AdamW(weights.values(), betas=(0.9, 0.95), weight_decay=0, fused=True)
+    others = [x for name, x in weights.items() if name != "codebook"]
+    groups = [{"params": others}, {"params": weights["codebook"], "lr": CODEBOOK_HASTE * plan.rate}]
+    optimizer = torch.optim.AdamW(groups, plan.rate, betas=(0.9, 0.95), weight_decay=0, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min((step + 1) / 20, 1, 2 * (1 - step / plan.steps))
+    )
     firsts = torch.randint(
         len(text) - plan.length,
         (plan.steps, plan.batch, 1),
@@ -69,16 +93,17 @@ def train(
     history = defaultdict(list)
     for step, first in enumerate(firsts):
         tokens = text[first + torch.arange(plan.length)].flatten().long()
+        if step == 0:
+            model(tokens, offsets)
+            start_codebook(weights["codebook"], counting.concepts)
         began = time.perf_counter()
         model.w = {name: x.bfloat16() for name, x in weights.items()}
         losses = model(tokens, offsets)
         optimizer.zero_grad()
         losses["total"].backward()
         torch.nn.utils.clip_grad_norm_(weights.values(), 1)
-        optimizer.param_groups[0]["lr"] = plan.rate * min(
-            (step + 1) / 20, 1, 2 * (1 - step / plan.steps)
-        )
         optimizer.step()
+        schedule.step()
         for name in CURVES:
             history[name].append((losses | {"used": counting.used.float().mean()})[name].item())
         history["ms"].append(1e3 * (time.perf_counter() - began))
@@ -106,7 +131,7 @@ def main() -> None:
     raw = plan.text.read_bytes()
     raw = lzma.decompress(raw) if plan.text.suffix == ".xz" else raw
     text = torch.frombuffer(bytearray(raw), dtype=torch.uint8)
-    start = ncp.Model.random(config_for(plan.width), generic=False)
+    start = initial_model(plan.width)
     runs = {label: train(start, ops, text, plan) for label, ops in OPERATIONS.items()}
     for label, history in runs.items():
         last = (

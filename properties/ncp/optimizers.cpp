@@ -30,7 +30,10 @@ Entries optimizers() {
                         flag("nesterov", true),
                         {"update_scale", {1.0, 0.2}, 0.2}},
             // Five iterations, of which only the last product has no symmetry to exploit.
-            .products = std::vector<Dims>(5, "m R C")},
+            .products = std::vector<Dims>(5, "m R C"),
+            // Cut to four rows, a matrix of a model's width has singular values of 1/2, where the
+            // iteration is so steep that bf16 products leave no verdict.
+            .seconds_per_case = 0.2},
            [](In a) -> Vars {
              const Settings& o = a.options;
              const Muon muon{o.number("momentum"), o.number("decay"), o.flag("nesterov"),

@@ -6,11 +6,8 @@ import assay
 import pytest
 import torch
 from assay import ops
+from test_ops import on_each_device
 
-NO_GPU = pytest.mark.skipif(
-    not torch.cuda.is_available(), reason="GPU TESTS SKIPPED: there is no GPU"
-)
-on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NO_GPU)])
 FAMILIES = ["ordinary", "tails", "strides"]
 
 
