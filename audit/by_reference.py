@@ -19,12 +19,13 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 PAIRS = {name: x for name, x in vars(pairs).items() if isinstance(x, pairs.Pair)}
 LOW = 0.95
+SETTINGS = {"seed": 0, "huge": False, "strict": False, "failures": ""}
 
 
-def check(name: str, report: Path) -> None:
+def check(name: str, report: Path, flags: list[str]) -> None:
     """By the command, whose worker survives a kernel that crashes."""
     address = f"{pairs.__file__}:{name}"
-    words = [sys.executable, "-m", "assay", "check", f"{address}.kernel", "--verbose"]
+    words = [sys.executable, "-m", "assay", "check", f"{address}.kernel", "--verbose", *flags]
     words += [f"--{part}={address}.{part}" for part in ("reference", "example")]
     words += ["--json", str(report), "--failures", str(report.with_name("failures"))]
     with report.with_suffix(".txt").open("w") as text:
@@ -48,7 +49,7 @@ def caught_when_low(pair: pairs.Pair) -> dict[str, bool]:
 
     def fails(family: str) -> bool:
         # A known failure is not shrunk.
-        report = judged.check({"failures": ""}, [family], known={family: "low"}, warm_up=False)
+        report = judged.check(SETTINGS, [family], known={family: "low"}, warm_up=False)
         return bool(report.details["families"][0]["known"])
 
     with torch.no_grad():
@@ -87,6 +88,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, metavar="RESULTS")
     parser.add_argument("pairs", nargs="*", metavar="PAIR", help="default: all")
+    parser.add_argument(
+        "--variants", metavar="N", help="each takes a recurrence minutes to compile"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.pairs) - PAIRS.keys():
         parser.error(f"there is no pair {unknown.pop()}: use {', '.join(PAIRS)}")
@@ -94,7 +98,7 @@ def main() -> None:
     results.mkdir(parents=True, exist_ok=True)
     for name in arguments.pairs or PAIRS:
         if not (report := results / f"{name}.json").exists():
-            check(name, report)
+            check(name, report, ["--variants", arguments.variants] if arguments.variants else [])
         if not (low := results / f"{name}.low.json").exists():
             low.write_text(json.dumps(caught_when_low(PAIRS[name])))
     (results / "by-reference.md").write_text(table(results))

@@ -126,3 +126,54 @@ def test_the_gradient_of_a_spelled_out_product_may_round_its_operands():
         kernel, reference=reference, example=example, families=["example"], precision="tensor-core"
     )
     assert report.passed, report
+
+
+def test_attention_may_find_its_weights_again_from_a_rounded_log_sum():
+    """As flash attention does. On scores in the millions, they are then off by a factor."""
+
+    class Attention(torch.autograd.Function):
+        @staticmethod
+        def forward(context, scores, v):
+            context.save_for_backward(scores, scores.logsumexp(-1, True))
+            return scores.softmax(-1) @ v
+
+        @staticmethod
+        def backward(context, d_out):
+            scores, log_sum = context.saved_tensors
+            in_base_2 = scores.double() * 1.4426950408889634 - (log_sum * 1.442695).double()
+            return None, in_base_2.float().exp2().T @ d_out
+
+    def example():
+        return torch.randn(7, 4), torch.randn(9, 4), torch.randn(9, 5, requires_grad=True)
+
+    report = assay.check(
+        lambda q, k, v: Attention.apply(q @ k.T, v),
+        reference=lambda q, k, v: (q @ k.T).softmax(-1) @ v,
+        example=example,
+        families=["ordinary", "outliers", "overflow"],
+    )
+    assert report.passed, report
+
+
+@pytest.mark.parametrize(("roundoffs", "passes"), [(1, True), (1000, False)])
+def test_a_gates_gradient_of_zero_may_be_what_is_left_of_cancelled_products(roundoffs, passes):
+    """As in FLA's RWKV-6, whose last gate reaches no output."""
+
+    def reference(q, k, g):
+        state, rows = torch.zeros_like(k[0]), []
+        for query, key, gate in zip(q, k, g, strict=True):
+            rows.append(query * (state + key))
+            state = state * gate.exp() + key
+        return torch.stack(rows)
+
+    def kernel(q, k, g):
+        out = reference(q, k, g)
+        left = roundoffs * 2.0**-24 * out.detach() * (g - g.detach())
+        return out + left
+
+    def example():
+        q, k = (torch.randn(20, 16, requires_grad=True) for _ in "qk")
+        return q, k, (-torch.rand(20, 16) / 8).requires_grad_()
+
+    report = assay.check(kernel, reference=reference, example=example, families=["tails"])
+    assert report.passed == passes, report

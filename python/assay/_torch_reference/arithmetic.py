@@ -22,7 +22,8 @@ class Step:
     dtype: torch.dtype | None
     """Of the first result, as the reference wrote it."""
     term_sizes: Tensor | None = None
-    """The arithmetic may set it, for the result's twin."""
+    largest_logits: Tensor | None = None
+    """The arithmetic may set these two, for the result's twin."""
 
 
 class Arithmetic:

@@ -203,8 +203,11 @@ class Interpreter(DispatchMode):
             traits = self._traits_of(step, result)
             values = self._rounded(step, result, values, traits)
             is_copy = name in ("_to_copy", "clone") and step.sources
-            sizes = step.sources[0].term_sizes if is_copy else step.term_sizes
-            self._shadows.attach(result, values, traits).term_sizes = sizes
+            origin = step.sources[0] if is_copy else step
+            shadow = self._shadows.attach(result, values, traits)
+            shadow.term_sizes = origin.term_sizes
+            if origin is step or shadow.values.shape == step.sources[0].values.shape:
+                shadow.largest_logits = origin.largest_logits
         return result
 
     @staticmethod

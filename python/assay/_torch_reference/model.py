@@ -66,7 +66,7 @@ class Model(Arithmetic):
         self._truths: Iterator[Tensor] = iter(truth.decided)
         # The first two models settle most cases. The others spend more to miss nothing.
         self._is_thorough = rounding.model >= 2
-        self._decays = Decays(tokens, rounding) if tokens and self._is_thorough else None
+        self.decays = Decays(tokens, rounding) if tokens and self._is_thorough else None
 
     def rounded(self, values: Tensor, dtype: torch.dtype, traits: int) -> Tensor:
         # A loop's state is no different from any other step, so the loosest class rounds them all.
@@ -77,6 +77,9 @@ class Model(Arithmetic):
 
     def start_backward(self, saved: list[Shadow], largest_output: int) -> None:
         """A kernel may save an activation in the input type, but not a statistic."""
+        for shadow in saved:
+            if shadow.largest_logits is not None:
+                sums.recompute_softmax(shadow.values, shadow.largest_logits, self._rounding)
         if self._rounding.input_type not in NARROW_TYPES:
             return
         inputs = [x.length for x in saved if x.traits & INPUT and x.traits & NARROW]
@@ -112,8 +115,8 @@ class Model(Arithmetic):
             with _StepByStep(self, step.traits & VARIES):
                 return compound(*call.args, **call.kwargs)
         if name in FUNCTIONS:
-            if name == "exp" and self._decays and step.traits & VARIES:
-                call.args[0] = self._decays.log_gate(call.args[0])
+            if name == "exp" and self.decays and step.traits & VARIES:
+                call.args[0] = self.decays.log_gate(call.args[0])
             return approximate(call, self._rounding, self._is_thorough)
         if not call.operator.is_pointwise:
             return self._unknown(step)
@@ -142,9 +145,9 @@ class Model(Arithmetic):
             return result
         if step.traits & NARROW and is_outer_product(call, result):
             return call.run({i: rounding.matrix_operand(x) for i, x in enumerate(call.args)})
-        node = torch._C._current_autograd_node() if self._decays else None
-        if self._decays and node is not None and node.name() == "ExpBackward0":
-            return self._decays.gate_gradient(result, *call.args)
+        node = torch._C._current_autograd_node() if self.decays else None
+        if self.decays and node is not None and node.name() == "ExpBackward0":
+            return self.decays.gate_gradient(result, *call.args)
         return result
 
     def _unknown(self, step: Step) -> Any:

@@ -62,7 +62,8 @@ class Operation:
             list_sizes(sizes, self.survey.axes)
         reals = [name for name, x in example.tensors.items() if x.is_floating_point()]
         varying = [name for name in reals if self.survey.kinds[name].varies]
-        self.solver = Solver(forms, example, self.signature, varying)
+        gates = [name for name in reals if self.survey.kinds[name].name == "log_gate"]
+        self.solver = Solver(forms, example, self.signature, varying, gates)
         self.solver.try_out(self.survey.short)
         self._description = Description(example, self.signature, self.survey, self.solver)
         self._families = stated.get("extra_families", {})

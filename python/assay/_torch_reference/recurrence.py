@@ -42,3 +42,14 @@ class Decays:
         size = self._running_sum("gradients", of_decay.square().nan_to_num(0, 0, 0)).sqrt()
         roundoffs = self._rounding.operand_roundoff() / ROUNDOFF / 4
         return self._rounding.off_by(gradient, size, max(roundoffs, 1))
+
+    def from_products(self, gradient: Tensor, products: list[Tensor]) -> Tensor:
+        """Even where it is 0, a kernel gets it from terms like q·dq − k·dk, which are `products`."""
+        squares = torch.zeros_like(gradient)
+        for x in products:
+            if x.shape[: gradient.dim()] == gradient.shape and x.numel():
+                squares += x.square().reshape(*gradient.shape, -1).sum(-1)
+        along = [i for i, length in enumerate(gradient.shape) if length in self._tokens]
+        return self._rounding.off_by(
+            gradient, squares.sum(along, True).sqrt() if along else squares.sqrt(), 1
+        )

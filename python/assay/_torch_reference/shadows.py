@@ -31,6 +31,8 @@ class Shadow:
     traits: int
     term_sizes: Tensor | None = None
     """For a matrix product, how large the sums in each row would be if nothing cancelled."""
+    largest_logits: Tensor | None = None
+    """For a softmax, those of its rows."""
 
 
 def _parts(tensor: Tensor) -> Tensor:

@@ -37,9 +37,11 @@ class Solver:
         example: Example,
         signature: Signature,
         varying: Sequence[str],
+        gates: Sequence[str],
     ) -> None:
         """The first form gives the truth. `varying` names the inputs that a kernel may round."""
         self._forms, self._example, self._signature = forms, example, signature
+        self._gates = gates
         bits = {name: _bits_of(example.types[name]) for name in varying}
         least = min(bits.values(), default=32)
         narrowest = [name for name in varying if bits[name] == least]
@@ -115,6 +117,11 @@ class Solver:
             return truth.results
         if any(results[name].shape != x.shape for name, x in truth.results.items()):
             raise UnsupportedError("rounding alone changes the shape of its result")
+        if model.decays:
+            gradients = self._signature.gradients
+            products = [inputs[x].to(results[d_x]) * results[d_x] for x, d_x in gradients.items()]
+            for d_gate in (gradients[gate] for gate in self._gates if gate in gradients):
+                results[d_gate] = model.decays.from_products(results[d_gate], products)
         return results
 
 

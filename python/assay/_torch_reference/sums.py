@@ -108,6 +108,8 @@ def softmax(step: Step, rounding: Rounding) -> Tensor:
     result = call.run({0: rounding.off_by(x, size.masked_fill(size > 1 / ROUNDOFF, 0), 1)})
     if not x.numel() or not x.dim():
         return result
+    if call.operator.name in ("_softmax", "_safe_softmax"):
+        step.largest_logits = x.amax(call["dim"], True)
     one = torch.ones_like(result if call.operator.name == "logsumexp" else x.sum(call["dim"], True))
     # What the normalising sum and the approximate functions leave, as a share of that sum.
     error = rounding.summed(one, one / (terms := x.numel() / one.numel()), terms) - 1
@@ -118,3 +120,11 @@ def softmax(step: Step, rounding: Rounding) -> Tensor:
         largest = x.amax(call["dim"], True).abs()
         return rounding.off_by(error, largest.masked_fill(largest > 1 / ROUNDOFF, 0), 1) + result
     return (result * (1 + error)).clamp_(max=1)
+
+
+def recompute_softmax(p: Tensor, largest_logits: Tensor, rounding: Rounding) -> None:
+    """In place. Attention saves only each row's log-sum in fp32, and finds p from that again."""
+    if p.dim() == largest_logits.dim():
+        # A huge negative one is a mask's stand-in for −∞.
+        size = largest_logits.masked_fill(largest_logits < -1 / ROUNDOFF, 0)
+        p.mul_(rounding.off_by(torch.zeros_like(size), size, 1).clamp_(max=20).exp_())
