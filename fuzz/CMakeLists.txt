@@ -17,4 +17,8 @@ add_subdirectory(pace)
 assay_test(fuzz SOURCES delta/planted_faults_test.cpp delta/diagnosis_test.cpp power_test.cpp
                         repeats_test.cpp
            LIBRARIES assay::arbitrary assay::power)
+if(ASSAY_TESTS)
+  # It is the longest, and would otherwise start last.
+  set_tests_properties(fuzz PROPERTIES COST 1000)
+endif()
 add_subdirectory(ncp)

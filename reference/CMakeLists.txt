@@ -22,6 +22,8 @@ endforeach()
 set_source_files_properties(small_product.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 assay_hot(precision.cpp small_product.cpp delta/backward_double.cpp delta/backward_float.cpp
           delta/prefill_double.cpp delta/prefill_float.cpp)
+# Its loops choose between two results, which GCC vectorises only if neither could trap.
+set_property(SOURCE precision.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)
 
 assay_test(reference
   SOURCES precision_test.cpp delta/decode_test.cpp delta/layer_test.cpp delta/prefill_test.cpp
