@@ -44,11 +44,13 @@ assert abs(narrow - exact) > 0.9, "it no longer saves the mean in bf16"
 UNALIGNED = """
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-x = torch.zeros(1 + 64 * 64, dtype=torch.bfloat16, device="cuda")[1:].view(1, 1, 64, 64)
+rows = torch.ones(1 + 2 * 16 * 65, dtype=torch.bfloat16, device="cuda")[1:].view(1, 2, 16, 65)
+x = rows[..., :64].requires_grad_()
 with sdpa_kernel(SDPBackend.{}_ATTENTION):
-    torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True).cpu()
+    out = torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True)
+torch.autograd.grad(out, x, x.detach())[0].cpu()
 """
 for backend in ("FLASH", "CUDNN") if torch.cuda.is_available() else ():
     run = subprocess.run([sys.executable, "-c", UNALIGNED.format(backend)], capture_output=True)
-    print(f"{backend} attention on a view that starts one element in: status {run.returncode}")
+    print(f"{backend} attention on rows that are not aligned: status {run.returncode}")
     assert b"misaligned address" in run.stderr, "it now refuses or copies such a view"
