@@ -29,9 +29,20 @@ from assay._torch_reference.shadows import (
     Shadows,
 )
 
+_VIEW_AS_TYPE = torch.ops.aten.view.dtype
 _LEAVES_PYTORCH = {
     getattr(Tensor, name): name for name in ("numpy", "__array__", "__dlpack__", "data_ptr")
 }
+
+
+@contextmanager
+def _by_default(dtype: torch.dtype) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
 
 
 class _Borders(TorchFunctionMode):  # type: ignore[misc]
@@ -100,11 +111,11 @@ class Interpreter(DispatchMode):
 
     def dispatch(self, op: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         operator = operator_of(op)
-        written = Call(op, operator, args, kwargs)
         if operator.is_view:
-            if op is torch.ops.aten.view.dtype and args[1] != args[0].dtype and is_real(args[0]):
+            if op is _VIEW_AS_TYPE and args[1] != args[0].dtype and is_real(args[0]):
                 self._hand_over_bits(args[0])
-            return written.run()
+            return op(*args, **kwargs)
+        written = Call(op, operator, args, kwargs)
         aten.require_sound(written)
         if operator.name in aten.UNINITIALISED:
             result = written.run().zero_()
@@ -153,26 +164,27 @@ class Interpreter(DispatchMode):
             call.args[2] = False
         if name == "_fused_rms_norm" and call["eps"] is None:
             call.args = [*call.args[:2], call["weight"], torch.finfo(torch.float32).eps]
-        default = torch.get_default_dtype()
         try:
-            if not step.sources:  # The result then has the default type, as in arange(n) / n.
-                torch.set_default_dtype(self._arithmetic.wide)
-            return self._arithmetic.compute(step)
+            if step.sources:
+                return self._arithmetic.compute(step)
+            # The result has the default type, as in arange(n) / n.
+            with _by_default(self._arithmetic.wide):
+                return self._arithmetic.compute(step)
         except NotImplementedError as error:
             raise UnsupportedError(
                 f"it calls {written.op.name()}, which PyTorch cannot do in {self._arithmetic.wide}"
             ) from error
-        finally:
-            torch.set_default_dtype(default)
 
     def _rounded(self, step: Step, tensor: Tensor, values: Tensor, traits: int) -> Tensor:
         if step.call.operator.name in aten.MOVES and all(
             source.dtype == tensor.dtype for source in step.sources
         ):
             return values
-        if values.is_complex():
-            return values
-        return self._arithmetic.rounded(values.to(self._arithmetic.wide), tensor.dtype, traits)
+        if values.dtype != self._arithmetic.wide:
+            if values.is_complex():
+                return values
+            values = values.to(self._arithmetic.wide)
+        return self._arithmetic.rounded(values, tensor.dtype, traits)
 
     def _overwritten(
         self,
