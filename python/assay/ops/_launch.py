@@ -1,6 +1,6 @@
 """Hands tensors to a built-in kernel, which trusts their shapes and types."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -118,32 +118,47 @@ def with_whole_rows(tensor: Tensor) -> Tensor:
     return tensor if aligned and strides[-1] == 1 else tensor.contiguous()
 
 
-def launch(gpu_kernel: str, cpu_kernel: str, tensors: Tensors, options: dict[str, float]) -> None:
-    present = {name: tensor for name, tensor in tensors.items() if tensor is not None}
-    first = next(iter(present))
-    device = present[first].device
-    on_gpu = present[first].is_cuda
-    if not on_gpu and not present[first].is_cpu:
-        raise InputError(f"{first} is on {device}, but must be on a CPU or a CUDA device")
-    views = {}
-    for name, x in present.items():
-        if x.device != device:
-            raise InputError(f"{name} is on {x.device}, but {first} is on {device}")
-        strides = x.stride()
-        if len(strides) == 1 and strides != (1,):  # The kernels take no stride for a list.
-            present[name] = x = x.contiguous()
+def launch(
+    gpu_kernel: str,
+    cpu_kernel: str,
+    tensors: Tensors,
+    options: dict[str, float],
+    batched: Container[str] = (),
+) -> None:
+    """The first two axes of the `batched` tensors count as one. One of the two has length 1."""
+    views, kept = {}, []
+    first: Tensor | None = None
+    for name, x in tensors.items():
+        if x is None:
+            continue
+        if first is None:
+            first, first_name, device = x, name, x.device
+            if not x.is_cuda and not x.is_cpu:
+                raise InputError(f"{name} is on {device}, but must be on a CPU or a CUDA device")
+        elif x.device != device:
+            raise InputError(f"{name} is on {x.device}, but {first_name} is on {device}")
+        shape, strides = tuple(x.shape), x.stride()
+        if name in batched:
+            # The stride of an axis of length 1 may be anything, and so make rows seem unaligned.
+            step = strides[0] if shape[0] > 1 else strides[1] if shape[1] > 1 else 0
+            shape, strides = (shape[0] * shape[1], *shape[2:]), (step, *strides[2:])
+        elif len(strides) == 1 and strides != (1,):  # The kernels take no stride for a list.
+            kept.append(x := x.contiguous())
             strides = (1,)
-        views[name] = x.data_ptr(), _TYPES[x.dtype], x.shape, strides
-    workspaces = []
+        views[name] = x.data_ptr(), _TYPES[x.dtype], shape, strides
 
     def allocate(size: int) -> int:
-        workspaces.append(torch.empty(size, dtype=torch.uint8, device=device))
-        return int(workspaces[-1].data_ptr())
+        kept.append(torch.empty(size, dtype=torch.uint8, device=device))
+        return int(kept[-1].data_ptr())
 
-    if not on_gpu:
+    if first is None or first.is_cpu:
         _native.launch(cpu_kernel, views, options, 0, allocate)
         return
     # torch.cuda.device and current_stream do the same, in several times as long.
-    with torch.cuda._DeviceGuard(device.index):
-        stream = torch._C._cuda_getCurrentRawStream(device.index)
+    index = device.index
+    previous = torch.cuda._exchange_device(index)
+    try:
+        stream = torch._C._cuda_getCurrentRawStream(index)
         _native.launch(gpu_kernel, views, options, stream, allocate)
+    finally:
+        torch.cuda._maybe_exchange_device(previous)
