@@ -56,6 +56,9 @@ struct Axis {
   bool may_be_empty = false;
   bool on_request = false;  // As for a Knob. It is 1 otherwise.
 
+  // A drawn case has room on it for the product of these axes, as a cache has for its new rows.
+  std::vector<std::string> holds{};
+
   // How it follows from others: as their product, which can be solved for any one, or in any way.
   Dims factors{};
   std::function<int64_t(const Problem&)> follows{};

@@ -28,6 +28,25 @@ Family without_preferred_lists(const Family& family) {
   return relaxed;
 }
 
+// A size just past a power of two stays so, since that is where windows and grids end.
+int64_t halved(const Axis& axis, int64_t size) {
+  const int64_t half = size % 2 == 1 ? size / 2 + 2 : size / 2;
+  const int64_t whole = (half + axis.multiple_of - 1) / axis.multiple_of * axis.multiple_of;
+  return whole < size ? whole : size / 2;
+}
+
+Settings with_room(const Operation& operation, Settings knobs) {
+  for (const Axis& axis : operation.axes) {
+    if (axis.holds.empty() || !axis.only.empty()) continue;
+    int64_t needed = 1;
+    for (const std::string& other : axis.holds) needed *= knobs.integer(other);
+    // With some to spare, which must stay as it was.
+    if (knobs.integer(axis.name) < needed)
+      knobs.set(axis.name, (needed * 5 / 4 / axis.multiple_of + 1) * axis.multiple_of);
+  }
+  return knobs;
+}
+
 }  // namespace
 
 RecipeSource::RecipeSource(const Declaration& declaration, const Options& options)
@@ -110,15 +129,16 @@ Settings RecipeSource::stretched(const Settings& knobs, const Axis& axis, int64_
   std::optional<int64_t> size = sizes[index % std::ssize(sizes)];
   if (size > kFarthest) size = domain.at_most(axis.name, axis.stretched->back()).value_or(*size);
   Settings result;
-  for (; size; size = domain.at_most(axis.name, *size / 2)) {
+  for (; size; size = domain.at_most(axis.name, halved(axis, *size))) {
     result = knobs;
     axis.resize(result, *size, domain);
+    result = with_room(operation_, result);
     if (operation_.seconds_to_judge(result) <= kStretchSeconds) break;
   }
   const auto variant_of = [&](const Settings& of) {
     return knobs_costing(operation_, of, KnobCost::variant);
   };
-  if (keeps_variants() && variant_of(result) != variant_of(knobs)) {
+  if (keeps_variants() && variant_of(result) != variant_of(with_room(operation_, knobs))) {
     reject("the kernel keeps to a few variants, which fix {}", axis.name);
   }
   return result;
@@ -144,7 +164,7 @@ Settings RecipeSource::attempt_knobs(const Family& family, int64_t index, int at
   knobs = with_pinned_axes(knobs, family);
   if (!family.keeps_sizes)
     knobs = lightened(operation_, knobs, declaration_.domain, operation_.seconds_per_case);
-  if (family.stretches.empty()) return knobs;
+  if (family.stretches.empty()) return with_room(operation_, knobs);
   return stretched(knobs, *operation_.axis(family.stretches), index);
 }
 

@@ -141,6 +141,7 @@ Axis parse_axis(const Json& pair) {
     axis.only = sizes("only");
     axis.least = json.value("least", axis.least);
     axis.multiple_of = std::max<int64_t>(json.value("multiple_of", axis.multiple_of), 1);
+    axis.holds = json.value("holds", Names{});
     axis.factors = Dims(json.value("factors", Names{}));
   } else {
     axis.only = parse_sizes(name, json);

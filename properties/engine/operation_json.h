@@ -4,9 +4,9 @@
 //   example      the sizes at which the kernel is known to run
 //   keeps_whole  true if a slice of the inputs would lose a pattern in their values
 //   sizes        each axis is a list of all its lengths, the name of its role, or an object with
-//                role, usual, edges, of_models, stretched, only, least, multiple_of and factors.
-//                One that `follows` others has no name, but any symbol. It is the product of its
-//                `axes`, `times` a number and `over` another, `plus` a third
+//                role, usual, edges, of_models, stretched, only, least, multiple_of, holds and
+//                factors. One that `follows` others has no name, but any symbol. It is the product
+//                of its `axes`, `times` a number and `over` another, `plus` a third
 //   independent  the axes with lists that count separate problems
 //   inputs, outputs
 //                each is "fp32[tokens, heads]", or an object with axes, dtype, kind, is_updated,

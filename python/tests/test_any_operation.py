@@ -223,3 +223,35 @@ def test_assert_close_takes_a_reference():
     inputs = {"weight": randn(9), "velocity": randn(9), "gradient": randn(9), "rate": 0.1}
     velocity = 0.9 * inputs["velocity"] + inputs["gradient"]
     assay.assert_close(planted.momentum_step, inputs, {"velocity": velocity})
+
+
+def test_a_stretched_axis_that_must_be_cut_still_passes_a_power_of_two():
+    def attention(q, k, v, window):
+        ago = torch.arange(q.shape[2])[:, None] - torch.arange(q.shape[2])
+        seen = (ago >= 0) & (ago < window)
+        return torch.nn.functional.scaled_dot_product_attention(q, k, v, attn_mask=seen)
+
+    report = assay.check(
+        lambda q, k, v, window: attention(q, k, v, window + 1),
+        reference=attention,
+        example=(*(torch.randn(1, 2, 32, 16, requires_grad=True) for _ in "qkv"), 512),
+        families="stretch-q2",
+    )
+    assert report.failures, report
+
+
+def test_a_cache_that_is_written_in_place_is_stretched_and_has_room_for_its_rows():
+    def write(cache, rows, slots):
+        cache[slots] = rows
+
+    def example():
+        return torch.randn(40, 8), torch.randn(6, 8), torch.randperm(40)[:6]
+
+    def in_16_bits(cache, rows, slots):
+        cache[slots.short().long() % len(cache)] = rows
+
+    families = ["long", "stretch-cache0", "stretch-rows0"]
+    right = assay.check(write, reference=write, example=example, families=families)
+    assert right.passed, right
+    assert not any(family["declined"] for family in right.details["families"]), right
+    assert assay.check(in_16_bits, reference=write, example=example, families=families[1]).failures

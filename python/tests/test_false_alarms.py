@@ -177,3 +177,47 @@ def test_a_gates_gradient_of_zero_may_be_what_is_left_of_cancelled_products(roun
 
     report = assay.check(kernel, reference=reference, example=example, families=["tails"])
     assert report.passed == passes, report
+
+
+def test_a_strictly_triangular_input_keeps_its_diagonal_of_zeros():
+    def by_solver(a):
+        identity = torch.eye(len(a))
+        return torch.linalg.solve_triangular(identity + a, identity, upper=False)
+
+    def row_by_row(a):
+        inverse = -a.clone()
+        for row in inverse[1:]:
+            row += row @ inverse
+        return inverse + torch.eye(len(a))
+
+    example = ((0.2 * torch.randn(16, 16)).tril(-1),)
+    report = assay.check(row_by_row, reference=by_solver, example=example, families="ordinary")
+    assert report.passed, report
+
+
+def test_a_scan_from_the_end_may_be_the_total_less_a_scan_from_the_start():
+    """As in FLA's reversed sums of gates."""
+    report = assay.check(
+        lambda x: x.sum(0) - x.cumsum(0) + x,
+        reference=lambda x: x.flip(0).cumsum(0).flip(0),
+        example=(torch.randn(20, 3),),
+        families=["amplitudes", "outliers"],
+    )
+    assert report.passed, report
+
+
+def test_an_outer_product_with_a_length_of_one_may_round_its_operands():
+    def reference(k, v, g):
+        state = torch.zeros(k.shape[1], v.shape[1])
+        for key, value, gate in zip(k.float(), v.float(), g, strict=True):
+            state = state * gate.exp() + key[:, None] * value[None, :]
+        return state
+
+    def kernel(k, v, g):
+        return k.float().T @ (v * (g.sum() - g.cumsum(0)).exp()[:, None]).to(v.dtype).float()
+
+    example = (torch.randn(20, 16).bfloat16(), torch.randn(20, 8).bfloat16(), -torch.rand(20) / 8)
+    report = assay.check(
+        kernel, reference=reference, example=example, families="ordinary", sizes={"k1": [1, 16]}
+    )
+    assert report.passed, report

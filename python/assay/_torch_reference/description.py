@@ -109,6 +109,12 @@ class Description:
         self.roles = roles_of(survey, example)
         loops = any(axis.is_looped for axis in survey.axes.values())
         self._axes = {n: _axis(x, self.roles, loops) for n, x in survey.axes.items()}
+        for name, kind in survey.kinds.items():
+            dimensions = (survey.lengths[name, i] for i in range(example.tensors[name].dim()))
+            counted = [axis for length in dimensions for axis in length.axes]
+            for axis in survey.axes.values():
+                if axis.example == kind.distinct_below and axis.name not in counted:
+                    self._axes[axis.name]["holds"] = counted
         has_product = bool(survey.usage.multiplied & set(solver.narrowest))
         self._uses_tensor_cores = has_product and solver.input_type != torch.float32
 

@@ -92,7 +92,8 @@ def integer_kind(
         ignored = {int(v) for v in x[(x < 0) | (x >= min(indexed))].unique()[:4]}
         ignored |= {value for value in integers if value == -100}
         distinct = may_say_where_to_write and (_is_distinct(x) or _rows_are_distinct(x))
-        return Kind("indices", _indices(x, indexed, distinct, ignored))
+        room = min(indexed) if distinct and _is_distinct(x) else None
+        return Kind("indices", _indices(x, indexed, distinct, ignored), distinct_below=room)
     if x.dim() == 1 < x.numel() and low >= 0 and (total := int(x.sum())) in lengths and high > 1:
         return Kind("counts", _counts(total, 0.25), _counts(total, 0), exact_length=total)
     if (low, high) == (0, 1) and x.numel() >= 8:
@@ -101,7 +102,8 @@ def integer_kind(
     # axis that holds it in the example.
     above = [length for length in lengths if length > high]
     if may_say_where_to_write and above and _is_distinct(x):
-        return Kind("indices", _indices(x, [min(above)], True, {low} if low < 0 else set()))
+        slots = _indices(x, [min(above)], True, {low} if low < 0 else set())
+        return Kind("indices", slots, distinct_below=min(above))
     values = resampled(x)
 
     def draw(shape: Shape, now: Lengths) -> Tensor:

@@ -44,6 +44,8 @@ class Kind:
     """The example has no negative value, and the reference has not been asked if it takes one."""
     exact_length: int | None = None
     """A length of the example that the values must add up to, or end at."""
+    distinct_below: int | None = None
+    """A length of the example that must have room for all the values, since none comes twice."""
     limits: tuple[float, float] | None = None
     varies: bool = True
     """False for masks and the like, which a kernel does not round."""

@@ -56,6 +56,15 @@ _RULES = {
 }
 
 
+def _is_column_by_row(call: Call) -> bool:
+    """An outer product stays one where a length of 1 makes it look like a scaling."""
+    a, b = call.args[:2]
+    return min(a.dim(), b.dim()) > 1 and any(
+        column.shape[-1] == 1 and (row.shape[-2] == 1 or row.stride(-2) == 0)
+        for column, row in ((a, b), (b, a))
+    )
+
+
 class Model(Arithmetic):
     wide = torch.float32
 
@@ -143,7 +152,7 @@ class Model(Arithmetic):
         result = call.run()
         if len(step.sources) < 2:
             return result
-        if step.traits & NARROW and is_outer_product(call, result):
+        if step.traits & NARROW and (is_outer_product(call, result) or _is_column_by_row(call)):
             return call.run({i: rounding.matrix_operand(x) for i, x in enumerate(call.args)})
         node = torch._C._current_autograd_node() if self.decays else None
         if self.decays and node is not None and node.name() == "ExpBackward0":

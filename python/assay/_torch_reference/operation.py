@@ -136,13 +136,12 @@ class Operation:
 
     def seconds(self, sizes: str) -> float:
         known = json.loads(sizes)
-        shapes: dict[str, int] = {}
-        for (name, _), length in [
-            *self.survey.lengths.items(),
-            *self.survey.output_lengths.items(),
-        ]:
-            shapes[name] = shapes.get(name, 1) * max(length.of(known) if length else 1, 0)
-        elements = sum(shapes.values()) * (2 if self.signature.gradients else 1)
+        elements = 0
+        for lengths in (self.survey.lengths, self.survey.output_lengths):
+            counts: dict[str, int] = {}
+            for (name, _), length in lengths.items():
+                counts[name] = counts.get(name, 1) * max(length.of(known) if length else 1, 0)
+            elements += sum(counts.values()) * (2 if self.signature.gradients else 1)
         return self.survey.cost.seconds(known) + elements * _SECONDS_PER_ELEMENT
 
     def amend(self, views: Views, family: str, seed: int) -> dict[str, Tensor]:

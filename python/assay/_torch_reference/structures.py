@@ -41,6 +41,13 @@ _STRUCTURES: list[tuple[str, int, Structure, bool]] = [
     (PAIRED[1], 1, _pairs, False),
     ("lower triangular", 2, torch.tril, False),
     ("upper triangular", 2, torch.triu, False),
+    ("a diagonal of zeros", 2, lambda x: x.tril(-1) + x.triu(1), False),
+    (
+        "a diagonal of ones",
+        2,
+        lambda x: x.tril(-1) + x.triu(1) + torch.eye(*x.shape[-2:]).to(x),
+        False,
+    ),
     (SQUARE, 2, _symmetric, False),
     ("ascending", 1, lambda x: x.sort().values, False),
     ("descending", 1, lambda x: x.sort(descending=True).values, False),
@@ -62,5 +69,7 @@ def structures_of(example: Tensor) -> dict[str, Structure]:
         if torch.allclose(structure(x), x, rtol=slack * is_rounded, atol=0):
             found[name] = structure
     if any("triangular" in name for name in found):  # Triangles of ones are sorted too.
-        return {name: each for name, each in found.items() if "triangular" in name}
-    return found
+        return {
+            name: each for name, each in found.items() if "triangular" in name or "diagonal" in name
+        }
+    return {name: each for name, each in found.items() if SQUARE in found or "diagonal" not in name}

@@ -72,6 +72,9 @@ def total(step: Step, rounding: Rounding) -> Tensor:
     if name == "cumsum" and result.dim() > 0:
         terms = result.shape[call["dim"]]
     squares = call.run({i: x.square() for i, x in operands.items()})
+    if name == "cumsum" and result.dim() > 0:
+        # A scan from the other end may be the total less the scan from this one.
+        result = rounding.off_by(result, squares.amax(call["dim"], True).sqrt(), 1)
     return rounding.summed(result, squares / terms if name in _AVERAGES else squares, terms)
 
 
