@@ -1,6 +1,7 @@
 // A thread takes eight channels through a span of tokens, with the last rows in its registers. So
 // each row is read once, but for those at a span's edges.
 #include "assay/gpu/layer/causal_conv.h"
+#include "assay/gpu/layer/conv_step.cuh"
 #include "assay/gpu/rowwise/documents.cuh"
 #include "assay/gpu/rowwise/ring.cuh"
 #include "assay/gpu/rowwise/silu.cuh"
@@ -13,7 +14,9 @@ constexpr int kChannels = 8;
 constexpr int kThreads = 128;
 constexpr int kUsualTaps = 4;
 constexpr int kMostTaps = 8;
-constexpr int kDepth = 8;  // For each tensor that is read.
+constexpr int kDepth = 12;  // In tokens.
+// Short spans even out the multiprocessors' speeds. Backwards, each would take workspace.
+constexpr int kShortSpan = 48;
 
 using Row = Run<kChannels>;
 
@@ -27,6 +30,24 @@ struct Spans {
 struct Piece : Range {
   int index;
   Range whole;
+};
+
+// A ring's places for a token's row of each tensor that is read.
+template <class Access, int Count>
+struct TokenSlots {
+  using Each = Slots<Access, kChannels>;
+  struct Raw {
+    __device__ Row operator[](int i) const { return Each::Own::widen(of[i]); }
+
+    typename Each::Raw of[Count];
+  };
+
+  __device__ static Raw get(int slot) {
+    Raw raw;
+#pragma unroll
+    for (int i = 0; i < Count; ++i) raw.of[i] = Each::get(slot * Count + i);
+    return raw;
+  }
 };
 
 // What both directions do. With fewer taps than `Taps`, the first ones here are idle.
@@ -49,16 +70,19 @@ class Window {
     bias_ = gather(a_.bias.data, 0, a_.bias.stride[0]);
   }
 
-  // Of the span and `ahead` tokens more, from each matrix in turn.
+  // Of the span and `ahead` tokens more.
   template <int Count>
   __device__ auto stream(const Reading<Count>& reading, int ahead) const {
-    return ring_of<Slots<Access, kChannels>, depth_for<Access>(Count * kDepth)>(
-        [this, &reading, token = span.begin, end = min(span.end, a_.tokens - ahead) + ahead,
-         i = 0](int slot) mutable {
+    return ring_of<TokenSlots<Access, Count>, depth_for<Access>(kDepth)>(
+        [this, &reading, token = span.begin,
+         end = min(span.end, a_.tokens - ahead) + ahead](int slot) mutable {
           if (token >= end) return;
-          Slots<Access, kChannels>::start_copy(slot, share, share.row(reading.matrices[i], token));
-          i = (i + 1) % Count;
-          token += i == 0 ? 1 : 0;
+#pragma unroll
+          for (int i = 0; i < Count; ++i) {
+            Slots<Access, kChannels>::start_copy(slot * Count + i, share,
+                                                 share.row(reading.matrices[i], token));
+          }
+          ++token;
         });
   }
 
@@ -162,7 +186,7 @@ __global__ void __launch_bounds__(kThreads)
   window.for_each_piece([&](const Piece& piece) {
 #pragma unroll(Access::kIsNarrow ? Taps : 1)
     for (int token = piece.begin; token < piece.end; ++token) {
-      const Row y = window.advance(stream.next_values());
+      const Row y = window.advance(stream.next()[0]);
       window.share.store(a.out, token, a.silu ? silu<Access>(y).value : y);
     }
     if (piece.end < piece.whole.end) return;
@@ -176,7 +200,7 @@ __global__ void __launch_bounds__(kThreads)
 // A row's gradient is whole once the last token that reads it has passed, which may lie in the next
 // span. Rows before the sequence are those of its state.
 template <class Access, int Taps>
-__global__ void __launch_bounds__(kThreads, Access::kIsNarrow ? 3 : 1)
+__global__ void __launch_bounds__(kThreads, Access::kIsNarrow ? 2 : 1)
     causal_conv_backward(Access access, const __grid_constant__ ConvBackward a,
                          const __grid_constant__ Reading<2> reading, Spans spans,
                          Parts weight_parts, Parts bias_parts) {
@@ -187,8 +211,9 @@ __global__ void __launch_bounds__(kThreads, Access::kIsNarrow ? 3 : 1)
   window.for_each_piece([&](const Piece& piece) {
     Row d_rows[Taps] = {};
     const auto differentiate = [&](bool is_own) {
-      const Row y = window.advance(stream.next_values());
-      const Row d_y = a.silu ? stream.next_values() * silu<Access>(y).slope : stream.next_values();
+      const auto read = stream.next();
+      const Row y = window.advance(read[0]);
+      const Row d_y = a.silu ? read[1] * silu<Access>(y).slope : read[1];
 #pragma unroll
       for (int j = 0; j < Taps; ++j) {
         if (j >= window.idle) d_rows[j] = d_rows[j] + window.weight[j] * d_y;
@@ -205,10 +230,17 @@ __global__ void __launch_bounds__(kThreads, Access::kIsNarrow ? 3 : 1)
     const int past = a.taps - 1;
     const int first = piece.begin == piece.whole.begin ? piece.begin - past : piece.begin;
     for (int row = piece.begin - (Taps - 1); row < piece.end; ++row) {
-#pragma unroll(Access::kIsNarrow ? 2 : 1)
-      for (; row >= piece.begin && row < piece.end - (Taps - 1); ++row) {
-        differentiate(true);
-        window.share.store(a.d_x, row, oldest());
+      // Away from the edges, and with a layer's usual options, a turn of the window has no branch
+      // and moves no register. 16-bit rows come faster than they could be worked on otherwise.
+      if (Access::kIsNarrow && window.idle == 0 && a.silu && row >= piece.begin) {
+#pragma unroll 1
+        while (row < piece.end - 2 * (Taps - 1)) {
+#pragma unroll
+          for (int turn = 0; turn < Taps; ++turn) {
+            differentiate(true);
+            window.share.store(a.d_x, row++, oldest());
+          }
+        }
       }
       if (row < piece.whole.end - (Taps - 1)) differentiate(row < piece.end - (Taps - 1));
       Row d_row = oldest();
@@ -248,17 +280,18 @@ void with_taps(const ConvInputs& a, Use use, const Tensors&... tensors) {
   with_access(a.type, a.width, usual, tensors...);
 }
 
-// As many spans as run at once, times `waves`.
+// As many spans as run at once, or more if they would be longer than `longest`.
 template <class Access, class Kernel>
-std::pair<Grid, Spans> spans_for(Kernel kernel, const ConvInputs& a, int tensors, int waves) {
+std::pair<Grid, Spans> spans_for(Kernel kernel, const ConvInputs& a, int tensors, int longest) {
   const int threads =
       static_cast<int>(std::min<int64_t>(kThreads, 32 * parts_of(a.width, 32 * kChannels)));
   Grid grid = resident(
       kernel, {INT_MAX, threads,
-               Slots<Access, kChannels>::bytes(depth_for<Access>(tensors * kDepth), threads)});
+               Slots<Access, kChannels>::bytes(tensors * depth_for<Access>(kDepth), threads)});
   const int64_t slabs = parts_of(a.width, threads * kChannels);
   const int64_t all = std::max(a.tokens, 1);
-  const int64_t tokens = parts_of(all, std::max<int64_t>(waves * grid.blocks / slabs, 1));
+  const int64_t tokens =
+      std::min<int64_t>(parts_of(all, std::max<int64_t>(grid.blocks / slabs, 1)), longest);
   grid.blocks = slabs * parts_of(all, tokens);
   return {grid, {static_cast<int>(tokens), static_cast<int>(slabs)}};
 }
@@ -267,13 +300,13 @@ std::pair<Grid, Spans> spans_for(Kernel kernel, const ConvInputs& a, int tensors
 
 void enqueue(const Conv& a, Queue& queue) {
   if (!is_sound(a, queue)) return;
-  const bool is_step = a.sequences.offsets == nullptr && a.tokens == a.sequences.count;
-  queue.require(
-      is_step || a.final_state.data == nullptr || a.final_state.data != a.initial_state.data,
-      "only a step of one token can update its state in place");
+  if (a.sequences.offsets == nullptr && a.tokens == a.sequences.count)
+    return (a.taps > kUsualTaps ? enqueue_step<kMostTaps> : enqueue_step<kUsualTaps>)(a, queue);
+  queue.require(a.final_state.data == nullptr || a.final_state.data != a.initial_state.data,
+                "only a step of one token can update its state in place");
   const auto run = [&]<class Access>(Access access, auto taps) {
     const auto kernel = causal_conv<Access, taps.value>;
-    const auto [grid, spans] = spans_for<Access>(kernel, a, 1, 1);
+    const auto [grid, spans] = spans_for<Access>(kernel, a, 1, kShortSpan);
     start(queue, kernel, grid, access, a, Reading<1>(a.tokens, {a.x}), spans);
   };
   with_taps(a, run, a.x, a.out);
@@ -283,7 +316,7 @@ void enqueue(const ConvBackward& a, Queue& queue) {
   if (!is_sound(a, queue)) return;
   const auto run = [&]<class Access>(Access access, auto taps) {
     const auto kernel = causal_conv_backward<Access, taps.value>;
-    const auto [grid, spans] = spans_for<Access>(kernel, a, 2, 1);
+    const auto [grid, spans] = spans_for<Access>(kernel, a, 2, INT_MAX);
     const Parts weight_parts = take_parts(queue, grid.blocks / spans.slabs, a.width, a.taps);
     const Parts bias_parts = take_parts(queue, weight_parts.count, a.width);
     start(queue, kernel, grid, access, a, Reading<2>(a.tokens, {a.x, a.d_out}), spans, weight_parts,

@@ -39,22 +39,33 @@ struct Teams {
   float over_width;
 };
 
+constexpr int kForwardDepth = 4;
+// Of a team, forwards. Blocks that ran to the end would leave the faster multiprocessors idle.
+constexpr int kMostRows = 8;
+
 // A team past the last row still takes part in its warp's shuffles.
 template <class Access>
-__global__ void __launch_bounds__(kRowThreads)
-    gated_norm(Access access, const __grid_constant__ GatedNorm a, Teams teams) {
+__global__ void __launch_bounds__(kRowThreads, Access::kIsNarrow ? 2 : 1)
+    gated_norm(Access access, const __grid_constant__ GatedNorm a,
+               const __grid_constant__ Reading<2> reading, Teams teams) {
   const auto share = teams.share(access, a.width);
+  const unsigned step = gridDim.x * teams.rows;
+  auto rows = token_rows<kForwardDepth>(share, reading, teams.first_row(), step);
   BlockSum block_sum;
-  const int token = min(teams.first_row(), a.tokens - 1);
-  const auto gate = share.fetch(a.gate, token);
-  const Values x = share.load(a.x, token);
-  const Values gated = x * share.weights(a.weight) * silu<Access>(share.widen(gate)).value;
-  const float squares = teams.sum(Run<1>{dot(x, x)}, block_sum).x[0];
-  if (teams.first_row() >= a.tokens) return;
-  share.store(a.out, token, gated * rms_moments(squares, 0, teams.over_width, a.epsilon).factor);
+  const auto raw_weight = share.template fetch<Use::often>(a.weight);
+  unsigned token = teams.first_row();
+#pragma unroll 1
+  for (unsigned first = blockIdx.x * teams.rows; first < a.tokens; first += step, token += step) {
+    const Values gate = silu<Access>(rows.next_values()).value;
+    const Values x = rows.next_values();
+    const Values gated = x * share.widen(raw_weight) * gate;
+    const float squares = teams.sum(Run<1>{dot(x, x)}, block_sum).x[0];
+    if (token >= a.tokens) continue;
+    share.store(a.out, token, gated * rms_moments(squares, 0, teams.over_width, a.epsilon).factor);
+  }
 }
 
-constexpr int kDepth = 6;
+constexpr int kBackwardDepth = 6;
 
 template <class Access>
 __global__ void __launch_bounds__(kRowThreads)
@@ -62,7 +73,7 @@ __global__ void __launch_bounds__(kRowThreads)
                         const __grid_constant__ Reading<3> reading, Teams teams, Parts parts) {
   const auto share = teams.share(access, a.width);
   const unsigned step = gridDim.x * teams.rows;
-  auto rows = token_rows<kDepth>(share, reading, teams.first_row(), step);
+  auto rows = token_rows<kBackwardDepth>(share, reading, teams.first_row(), step);
   BlockSum block_sum;
   const auto raw_weight = share.template fetch<Use::often>(a.weight);
   Values d_weight{};
@@ -92,7 +103,11 @@ void enqueue(const GatedNorm& a, Queue& queue) {
   if (!fits_a_block(a.width, queue)) return;
   const Teams teams(a.width);
   const auto run = [&]<class Access>(Access access) {
-    start(queue, gated_norm<Access>, teams.grid(a.tokens), access, a, teams);
+    Grid grid = teams.grid(a.tokens);
+    grid.shared_bytes = Slots<Access>::bytes(depth_for<Access>(kForwardDepth), grid.threads);
+    grid.blocks =
+        std::max(resident(gated_norm<Access>, grid).blocks, parts_of(grid.blocks, kMostRows));
+    start(queue, gated_norm<Access>, grid, access, a, Reading<2>(a.tokens, {a.gate, a.x}), teams);
   };
   with_access(a.type, a.width, run, a.x, a.gate, a.weight, a.out);
 }
@@ -102,7 +117,7 @@ void enqueue(const GatedNormBackward& a, Queue& queue) {
   const Teams teams(a.width);
   const auto run = [&]<class Access>(Access access) {
     Grid grid = teams.grid(a.tokens);
-    grid.shared_bytes = Slots<Access>::bytes(depth_for<Access>(kDepth), grid.threads);
+    grid.shared_bytes = Slots<Access>::bytes(depth_for<Access>(kBackwardDepth), grid.threads);
     grid = resident(gated_norm_backward<Access>, grid);
     const Parts parts = take_parts(queue, grid.blocks * teams.rows, a.width);
     start(queue, gated_norm_backward<Access>, grid, access, a,
