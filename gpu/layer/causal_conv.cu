@@ -227,21 +227,24 @@ __global__ void __launch_bounds__(kThreads, Access::kIsNarrow ? 2 : 1)
       for (int j = 0; j < Taps; ++j) d_rows[j] = j + 1 < Taps ? d_rows[(j + 1) % Taps] : Row{};
       return row;
     };
+    // Away from the edges. After a turn of the window, every row is in its first registers again.
+    const auto whole_turns = [&](int row) {
+#pragma unroll 1
+      while (row < piece.end - 2 * (Taps - 1)) {
+#pragma unroll
+        for (int turn = 0; turn < Taps; ++turn) {
+          differentiate(true);
+          window.share.store(a.d_x, row++, oldest());
+        }
+      }
+      return row;
+    };
     const int past = a.taps - 1;
     const int first = piece.begin == piece.whole.begin ? piece.begin - past : piece.begin;
     for (int row = piece.begin - (Taps - 1); row < piece.end; ++row) {
-      // Away from the edges, and with a layer's usual options, a turn of the window has no branch
-      // and moves no register. 16-bit rows come faster than they could be worked on otherwise.
-      if (Access::kIsNarrow && window.idle == 0 && a.silu && row >= piece.begin) {
-#pragma unroll 1
-        while (row < piece.end - 2 * (Taps - 1)) {
-#pragma unroll
-          for (int turn = 0; turn < Taps; ++turn) {
-            differentiate(true);
-            window.share.store(a.d_x, row++, oldest());
-          }
-        }
-      }
+      // Instructions bound 16-bit rows, so a layer's usual options get a copy with no branch.
+      if (Access::kIsNarrow && row >= piece.begin)
+        row = window.idle == 0 && a.silu ? whole_turns(row) : whole_turns(row);
       if (row < piece.whole.end - (Taps - 1)) differentiate(row < piece.end - (Taps - 1));
       Row d_row = oldest();
       if (row < first) continue;

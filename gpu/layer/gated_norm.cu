@@ -41,7 +41,7 @@ struct Teams {
 
 constexpr int kForwardDepth = 4;
 // Of a team, forwards. Blocks that ran to the end would leave the faster multiprocessors idle.
-constexpr int kMostRows = 8;
+constexpr int kMostRows = 2;
 
 // A team past the last row still takes part in its warp's shuffles.
 template <class Access>
