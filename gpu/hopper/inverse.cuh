@@ -55,7 +55,7 @@ class TriangularInverse {
     Fragment parts[Parts];
     split<Fp16>(transposed_block, parts);
 #pragma unroll
-    for (int part = 0; part < Parts; ++part) shared(m, j, part) = parts[part];
+    for (int part = 0; part < Parts; ++part) shared(m, j, part) = paired(parts[part]);
   }
 
   // Each warp gives its own diagonal block of A, and gets that of T.
@@ -64,7 +64,8 @@ class TriangularInverse {
     Fragment parts[Parts];
     split<Fp16>(inverse * -1.0F, parts);
 #pragma unroll
-    for (int part = 0; part < Parts; ++part) shared(warp, warp, part) = transposed(parts[part]);
+    for (int part = 0; part < Parts; ++part)
+      shared(warp, warp, part) = paired(transposed(parts[part]));
     return inverse;
   }
 
@@ -72,32 +73,43 @@ class TriangularInverse {
   // leftwards.
   template <class Take>
   __device__ void substitute(int warp, const Accumulator& diagonal, Take take) {
-    Accumulator sums[3] = {};
+    // By distance from the diagonal, so that all warps run the same code, and some stop early.
+    Factor found[3];
+    Accumulator block = diagonal;
 #pragma unroll
-    for (int m = 3; m >= 0; --m) {
-      if (m > warp) continue;
-      const Accumulator block =
-          m == 3 || m == warp ? diagonal : times_shared(sums[m % 3], m, m, {});
+    for (int distance = 0; distance < 4; ++distance) {
+      take(warp - distance, block);
+      if (distance == 3 || distance == warp) return;
+      split<Fp16>(block, found[distance]);
+      const int j = warp - distance - 1;
+      Accumulator sums{};
 #pragma unroll
-      for (int j = m - 1; j >= 0; --j) sums[j] = times_shared(block, m, j, sums[j]);
-      take(m, block);
+      for (int i = 0; i <= distance; ++i) sums = times_shared(found[i], warp - i, j, sums);
+      Factor left;
+      split<Fp16>(sums, left);
+      block = times_shared(left, j, j, {});
     }
   }
 
  private:
+  using Factor = Fragment[Parts];
+
+  // A product wants a right operand's quarters 0 and 2 in adjacent registers, so they are stored
+  // so. This is its own inverse.
+  __device__ static Fragment paired(Fragment f) {
+    return {{f.quarter[0], f.quarter[2], f.quarter[1], f.quarter[3]}};
+  }
+
   // A_mjᵀ below the diagonal, and −T_mmᵀ on it.
   __device__ Fragment& shared(int m, int j, int part) {
     return blocks_[m * (m + 1) / 2 + j][part][lane_index()];
   }
 
-  __device__ Accumulator times_shared(const Accumulator& left, int m, int j,
-                                      const Accumulator& sums) {
-    Fragment a[Parts];
-    Fragment b[Parts];
-    split<Fp16>(left, a);
+  __device__ Accumulator times_shared(const Factor& left, int m, int j, const Accumulator& sums) {
+    Factor right;
 #pragma unroll
-    for (int part = 0; part < Parts; ++part) b[part] = shared(m, j, part);
-    return multiply_add<Fp16>(a, b, sums);
+    for (int part = 0; part < Parts; ++part) right[part] = paired(shared(m, j, part));
+    return multiply_add<Fp16>(left, right, sums);
   }
 
   Fragment blocks_[10][Parts][32];

@@ -65,7 +65,7 @@ struct KeysAndQueries {
 };
 
 // q and k stay as they came. Their normalisation is part of these factors, as are gates and scale.
-// So is β, where the pass's solver lacks it.
+// So is β.
 struct ChunkFactors {
   float recall[kChunkRows];  // e^G
   float write[kChunkRows];   // e^{G_last − G}
@@ -75,8 +75,8 @@ struct ChunkFactors {
 
 template <class C>
 struct PreparedMatrices {
-  SwizzledTile<kChunkRows> solver[C::kSolverParts];  // T diag(β), unless the Pass says otherwise.
-  SwizzledTile<C::kQueryRows> scores[C::kParts];     // scale · Q Kᵀ ⊙ D
+  SwizzledTile<kChunkRows> solver[C::kSolverParts];  // The Pass says what it inverts.
+  SwizzledTile<C::kQueryRows> scores[C::kParts];     // scale · Q Kᵀ ⊙ D, and forwards · diag(β)
 };
 
 struct ChunkScalars {

@@ -1,7 +1,7 @@
 // The part of a chunk that depends on the state, in the passes that go forwards:
 //
-//   Rᵀ = Vᵀ − Sᵀ Kᵀ diag(recall)       Uᵀ = Rᵀ solverᵀ
-//   Oᵀ = Sᵀ Qᵀ diag(read) + Uᵀ scoresᵀ     Sᵀ ← decay · Sᵀ + Uᵀ diag(write) K
+//   Rᵀ = Vᵀ − Sᵀ Kᵀ diag(recall)       Eᵀ = Rᵀ solverᵀ
+//   Oᵀ = Sᵀ Qᵀ diag(read) + Eᵀ scoresᵀ     Sᵀ ← decay · Sᵀ + Eᵀ diag(write) K
 #pragma once
 
 #include "assay/gpu/delta/hopper/state_group.cuh"

@@ -1,4 +1,7 @@
-// The part of a chunk that does not depend on the state: T, the scores, and the factors.
+// The part of a chunk that does not depend on the state: the solver, the scores, and the factors.
+//
+// The state groups wait for this. All warps run the same code, since a copy for each warp's blocks
+// overflows the instruction cache.
 #pragma once
 
 #include "assay/gpu/delta/hopper/transfers.cuh"
@@ -44,14 +47,19 @@ class PrepareGroup {
       shared_.inputs_arrived[chunk % kStages].wait(chunk / kStages);
       mend_inputs(inputs, tokens_left);
 
-      Accumulator diagonal = couple_updates(inputs, mine);
-      // The last warps are done early, and use the wait for the others.
-      scalars.share(scalars_of(chunk + kPrepareGroups));
+      // Whatever can be is done while a product runs.
+      Accumulator products[4] = {};
+      start_keys_times(inputs, inputs.keys, products);
+      const RowScalars<Element> next = scalars;
       scalars.fetch(chunk + 2 * kPrepareGroups);
-      diagonal = scratch_.inverse.invert_diagonal(warp_, diagonal);
+      if (a_.l2norm) measure_queries(inputs);
+      Accumulator diagonal = couple_updates(mine, products);
+      // The last warps are done early, and use the wait for the others.
+      next.share(scalars_of(chunk + kPrepareGroups));
       Accumulator scores[C::kQueryBlocks] = {};
+      if constexpr (C::kHasQueries) start_keys_times(inputs, inputs.queries, scores);
+      diagonal = scratch_.inverse.invert_diagonal(warp_, diagonal);
       if constexpr (C::kHasQueries) {
-        start_keys_times(inputs, inputs.queries, scores);
         wgmma_wait();
         fence_registers(scores);
       }
@@ -61,9 +69,9 @@ class PrepareGroup {
       if constexpr (kLoadsAhead) recycle_buffers(chunk - kPrepareGroups, tokens_left + step);
       if constexpr (C::kHasQueries) store_scores(mine, scores);
       transfers_.load_values(chunk);
-      scratch_.inverse.substitute(
-          warp_, diagonal, [&](int j, const Accumulator& block) { store_solver(mine, j, block); });
       store_factors(mine);
+      scratch_.inverse.substitute(warp_, diagonal,
+                                  [&](int j, const Accumulator& block) { store_solver(j, block); });
       fence_async_proxy();
       shared_.prepared[turn_].arrive();
       sync_group(group_);
@@ -75,7 +83,6 @@ class PrepareGroup {
  private:
   static constexpr int kStages = C::kStages;
   static constexpr bool kLoadsAhead = kStages > kPrepareGroups;
-  static constexpr bool kFindsMissing = C::kPass == Pass::checkpoints;
   static constexpr bool kIsAdjoint = C::kPass == Pass::adjoint;
   static constexpr bool kIsFp16 = std::is_same_v<Element, Fp16>;
 
@@ -131,6 +138,11 @@ class PrepareGroup {
     sync_group(group_);
   }
 
+  __device__ void measure_queries(KeysAndQueries<C>& inputs) {
+    if (C::kHasQueries && warp_ < C::kQueryBlocks)
+      row_factor(scratch_.query_factor) = a_.scale * inverse_length<Element>(inputs.queries, warp_);
+  }
+
   // A key's squared length is on the diagonal of K Kᵀ. In fp16 it was needed before that product.
   __device__ void measure_keys(const ChunkScalars& scalars, const Accumulator& diagonal) {
 #pragma unroll
@@ -160,45 +172,40 @@ class PrepareGroup {
     wgmma_commit();
   }
 
-  // Finds A = diag(β) (K Kᵀ ⊙ D), and returns this warp's diagonal block of it, unmasked. The
-  // inverse wants the others transposed, so they come from above the diagonal of K Kᵀ.
-  __device__ Accumulator couple_updates(KeysAndQueries<C>& inputs, const ChunkScalars& scalars) {
-    Accumulator products[4] = {};
-    start_keys_times(inputs, inputs.keys, products);
-    if (C::kHasQueries && a_.l2norm && warp_ < C::kQueryBlocks)
-      row_factor(scratch_.query_factor) = a_.scale * inverse_length<Element>(inputs.queries, warp_);
+  // Of a row that writes. Going forwards, that has its β.
+  __device__ const float* writer_factors(const ChunkScalars& scalars) const {
+    return kIsAdjoint ? scratch_.key_factor : factors_with_beta(scalars);
+  }
+  __device__ const float* factors_with_beta(const ChunkScalars& scalars) const {
+    return a_.l2norm ? scratch_.key_factor_with_beta : scalars.beta;
+  }
+
+  // Waits for K Kᵀ, and finds A, which is K Kᵀ ⊙ D with β on one side. Returns this warp's diagonal
+  // block of it, unmasked. The inverse wants the others transposed, so they come from above that.
+  __device__ Accumulator couple_updates(const ChunkScalars& scalars, Accumulator (&products)[4]) {
     const float2 gate = of_my_rows(scalars.row_gate, warp_);
     wgmma_wait();
     fence_registers(products);
-    Accumulator diagonal = products[0];
-#pragma unroll
-    for (int j = 1; j < 4; ++j) {
-      if (j <= warp_) diagonal = products[j];
-    }
+    Accumulator diagonal = block_at(products, warp_);
     if (a_.l2norm) measure_keys(scalars, diagonal);
 
-    const float* const with_beta = a_.l2norm ? scratch_.key_factor_with_beta : scalars.beta;
-    const float* const of_reader = kFindsMissing ? scratch_.key_factor : with_beta;
-    const float* const of_writer = kFindsMissing ? with_beta : scratch_.key_factor;
-    const float2 my_writers = of_my_rows(of_writer, warp_);
+    const float* const of_reader = kIsAdjoint ? factors_with_beta(scalars) : scratch_.key_factor;
+    const float* const of_writer = writer_factors(scalars);
+    const DecayToLater to_later(scalars.row_gate, of_my_rows(of_writer, warp_), warp_);
     diagonal = decayed(scale_columns(diagonal, ColumnValues(of_writer + 16 * warp_)),
                        of_my_rows(of_reader, warp_), gate, scalars.row_gate + 16 * warp_, 1);
 #pragma unroll
-    for (int m = 1; m < 4; ++m) {
-      if (m <= warp_) continue;
+    for (int m = 3; m > 0; --m) {
+      if (m <= warp_) break;
       scratch_.inverse.set_block(
-          m, warp_,
-          decayed(scale_columns(products[m], ColumnValues(of_reader + 16 * m)), my_writers, gate,
-                  scalars.row_gate + 16 * m, -1));
+          m, warp_, to_later(products[m], of_reader + 16 * m, scalars.row_gate + 16 * m));
     }
     return diagonal;
   }
 
-  __device__ void store_solver(const ChunkScalars& scalars, int j, const Accumulator& t) {
+  __device__ void store_solver(int j, const Accumulator& block) {
     Fragment parts[C::kSolverParts];
-    split<Element>(
-        kFindsMissing || kIsAdjoint ? t : scale_columns(t, ColumnValues(scalars.beta + 16 * j)),
-        parts);
+    split<Element>(block, parts);
 #pragma unroll
     for (int part = 0; part < C::kSolverParts; ++part)
       shared_.matrices[turn_].solver[part].store(warp_, j, parts[part]);
@@ -206,27 +213,31 @@ class PrepareGroup {
 
   // Computed transposed, because a product has 64 rows, and a chunk may have fewer tokens.
   __device__ void store_scores(const ChunkScalars& scalars,
-                               Accumulator (&scores)[C::kQueryBlocks]) {
-    const float2 key_factor = of_my_rows(scratch_.key_factor, warp_);
-    const float2 gate = of_my_rows(scalars.row_gate, warp_);
-    // A constant, where the number of query rows implies it.
-    const int updates = C::kQueryBlocks == 2 ? a_.updates : 4 / C::kQueryBlocks;
-#pragma unroll
-    for (int j = 0; j < C::kQueryBlocks; ++j) {
-      if (warp_ >= (j + 1) * updates) continue;
-      Accumulator block =
-          decayed(scale_columns(scores[j], ColumnValues(scratch_.query_factor + 16 * j)),
-                  key_factor, gate, scalars.token_gate + 16 * j, -1);
-      if (warp_ >= j * updates) {
-        block = transformed(block, [&](int row, int token, float x) {
-          return 16 * warp_ + row < (16 * j + token + 1) * updates ? x : 0.0F;
-        });
-      }
+                               const Accumulator (&scores)[C::kQueryBlocks]) {
+    const auto store = [&](int j, const Accumulator& block) {
       Fragment parts[C::kParts];
       split<Element>(block, parts);
 #pragma unroll
       for (int part = 0; part < C::kParts; ++part)
         shared_.matrices[turn_].scores[part].store_transposed(j, warp_, parts[part]);
+    };
+    const float2 writers = of_my_rows(writer_factors(scalars), warp_);
+    const DecayToLater to_later(scalars.row_gate, writers, warp_);
+    // A constant, where the number of query rows implies it.
+    const int updates = C::kQueryBlocks == 2 ? a_.updates : 4 / C::kQueryBlocks;
+    // The block with the tokens of this warp's rows.
+    const int own = C::kQueryBlocks == 2 ? int{warp_ >= updates} : warp_ / updates;
+    const Accumulator unmasked = decayed(
+        scale_columns(block_at(scores, own), ColumnValues(scratch_.query_factor + 16 * own)),
+        writers, of_my_rows(scalars.row_gate, warp_), scalars.token_gate + 16 * own, -1);
+    const int first_row = 16 * (warp_ - own * updates);
+    store(own, transformed(unmasked, [&](int row, int token, float x) {
+            return first_row + row < (token + 1) * updates ? x : 0.0F;
+          }));
+#pragma unroll
+    for (int j = C::kQueryBlocks - 1; j > 0; --j) {
+      if (j <= own) break;
+      store(j, to_later(scores[j], scratch_.query_factor + 16 * j, scalars.token_gate + 16 * j));
     }
   }
 
@@ -241,7 +252,7 @@ class PrepareGroup {
     if (C::kHasQueries)
       factors.read[i] = scratch_.query_factor[i] * fast_exp2(scalars.token_gate[i]);
     factors.recall[i] = key_factor * (kIsAdjoint ? -beta : 1) * fast_exp2(gate);
-    factors.write[i] = key_factor * (kFindsMissing ? beta : 1) * fast_exp2(last_gate - gate);
+    factors.write[i] = key_factor * (kIsAdjoint ? 1 : beta) * fast_exp2(last_gate - gate);
     if (i == 0) factors.decay = fast_exp2(last_gate);
   }
 

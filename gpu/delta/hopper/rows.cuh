@@ -125,6 +125,17 @@ __device__ float tame_keys(SwizzledTile<kChunkRows> (&keys)[Tiles], int warp, fl
   return factor / power;
 }
 
+// Block `index`, which is not known when compiling.
+template <int Blocks>
+__device__ Accumulator block_at(const Accumulator (&blocks)[Blocks], int index) {
+  Accumulator block = blocks[0];
+#pragma unroll
+  for (int j = 1; j < Blocks; ++j) {
+    if (j <= index) block = blocks[j];
+  }
+  return block;
+}
+
 // This lane's two rows' values.
 __device__ __forceinline__ float2 of_my_rows(const float* values, int warp) {
   return {values[16 * warp + fragment_row(0)], values[16 * warp + fragment_row(1)]};
@@ -144,6 +155,33 @@ __device__ __forceinline__ Accumulator decayed(Accumulator block, float2 row_fac
   }
   return block;
 }
+
+// Decays from a warp's rows to columns that all come later. It goes by way of the last row, which
+// halves the exponentials, and neither factor can overflow.
+class DecayToLater {
+ public:
+  __device__ DecayToLater(const float* row_gates, float2 row_factor, int warp)
+      : last_(row_gates[16 * warp + 15]) {
+    const float2 gate = of_my_rows(row_gates, warp);
+    rows_ = {row_factor.x * fast_exp2(last_ - gate.x), row_factor.y * fast_exp2(last_ - gate.y)};
+  }
+
+  __device__ Accumulator operator()(const Accumulator& block, const float* column_factors,
+                                    const float* column_gates) const {
+    ColumnValues factors(column_factors);
+    const ColumnValues gates(column_gates);
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      factors.half[i].x *= fast_exp2(gates.half[i].x - last_);
+      factors.half[i].y *= fast_exp2(gates.half[i].y - last_);
+    }
+    return scale_columns(scale_rows(block, rows_), factors);
+  }
+
+ private:
+  float last_;
+  float2 rows_;
+};
 
 // A tile's first rows, without TMA, by a group.
 template <int Rows>

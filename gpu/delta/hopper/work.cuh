@@ -7,12 +7,12 @@
 
 namespace assay::gpu::hopper {
 
+// With A = diag(β) L, those that go forwards solve for e = u/β, by (I + L diag(β))⁻¹.
 enum class Pass : uint8_t {
   links,    // Finds M and B of pieces.
   outputs,  // The forward pass proper.
-  // For the backward pass. The first solves for e = u/β, and has (I + L diag(β))⁻¹ for its solver,
-  // where A = diag(β) L. The second runs from the last chunk to the first, and has T.
-  // Without a place for checkpoints it finds C of pieces.
+  // For the backward pass. The first keeps e. The second runs from the last chunk to the first, and
+  // has T = (I + A)⁻¹ for its solver. Without a place for checkpoints it finds C of pieces.
   checkpoints,
   adjoint,
 };
