@@ -53,4 +53,5 @@ torch.autograd.grad(out, x, x.detach())[0].cpu()
 for backend in ("FLASH", "CUDNN") if torch.cuda.is_available() else ():
     run = subprocess.run([sys.executable, "-c", UNALIGNED.format(backend)], capture_output=True)
     print(f"{backend} attention on rows that are not aligned: status {run.returncode}")
-    assert b"misaligned address" in run.stderr, "it now refuses or copies such a view"
+    assert run.returncode != 0, "it now copies such a view"
+    assert backend == "CUDNN" or b"misaligned address" in run.stderr, "it now refuses such a view"

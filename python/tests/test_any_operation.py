@@ -255,3 +255,12 @@ def test_a_cache_that_is_written_in_place_is_stretched_and_has_room_for_its_rows
     assert right.passed, right
     assert not any(family["declined"] for family in right.details["families"]), right
     assert assay.check(in_16_bits, reference=write, example=example, families=families[1]).failures
+
+
+def test_a_backend_that_pytorch_finds_unfit_for_a_size_has_refused_it():
+    def kernel(x):
+        torch._check(x.shape[1] % 8 == 0, lambda: "No available kernel. Aborting execution.")
+        return x.exp()
+
+    report = assay.check(kernel, reference=torch.exp, example=(torch.randn(4, 16),))
+    assert report.passed, report

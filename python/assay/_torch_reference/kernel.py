@@ -17,7 +17,7 @@ _COMPILER_ERRORS = ("CompilationError", "CompileTimeAssertionFailure", "OutOfRes
 # TORCH_CHECK raises RuntimeError, as a crash does, so only its words tell them apart.
 _CHECK_WORDS = re.compile(
     r"contiguous|to be true, but got false|supports?\b|supported|multiple of|divisible|"
-    r"power of|view size is not compatible",
+    r"power of|view size is not compatible|no available kernel",
     re.IGNORECASE,
 )
 _RAISED_WORDS = re.compile(r"exceed|must|expect|require|too (large|big|many|long)", re.IGNORECASE)

@@ -40,6 +40,10 @@ class Decays:
         if (decay > 1 + 8 * ROUNDOFF).any():
             return gradient
         size = self._running_sum("gradients", of_decay.square().nan_to_num(0, 0, 0)).sqrt()
+        return self._after_cancelling(gradient, size)
+
+    def _after_cancelling(self, gradient: Tensor, size: Tensor) -> Tensor:
+        """Its terms come from products whose operands were rounded apart."""
         roundoffs = self._rounding.operand_roundoff() / ROUNDOFF / 4
         return self._rounding.off_by(gradient, size, max(roundoffs, 1))
 
@@ -50,6 +54,7 @@ class Decays:
             if x.shape[: gradient.dim()] == gradient.shape and x.numel():
                 squares += x.square().reshape(*gradient.shape, -1).sum(-1)
         along = [i for i, length in enumerate(gradient.shape) if length in self._tokens]
-        return self._rounding.off_by(
-            gradient, squares.sum(along, True).sqrt() if along else squares.sqrt(), 1
-        )
+        # A chunk's terms are summed. The whole sequence's stand in for them, by their share.
+        share = min(_CHUNK / max(gradient.shape[along[0]], 1), 1) if along else 1
+        squares = squares.sum(along, True) if along else squares
+        return self._after_cancelling(gradient, (share * squares).sqrt())
