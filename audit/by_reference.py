@@ -67,7 +67,7 @@ def row(name: str, report: dict[str, Any], caught: dict[str, bool]) -> str:
     worst = max((x["worst_budgets"] for x in families if not x["failed"]), default=0)
     cases = sum(x["passed"] + x["failed"] for x in families)
     # Where the right kernel fails these families too, a low one proves nothing.
-    is_telling = not {"ordinary", "example"} & set(failing)
+    is_telling = caught and not {"ordinary", "example"} & set(failing)
     low = f"{sum(caught.values())} of {len(caught)}" if is_telling else "–"
     return f"| {name} | {report['status']} | {cases} | {worst:.1f} | {low} | {shown} |"
 
@@ -77,9 +77,10 @@ def table(results: Path) -> str:
     lines.append("|---|---|--:|--:|--:|---|")
     devices = set()
     for name in PAIRS:
-        if (low := results / f"{name}.low.json").exists():
-            (report,) = json.loads((results / f"{name}.json").read_text())["reports"]
-            lines.append(row(name, report, json.loads(low.read_text())))
+        if (file := results / f"{name}.json").exists():
+            (report,) = json.loads(file.read_text())["reports"]
+            low = file.with_suffix(".low.json")
+            lines.append(row(name, report, json.loads(low.read_text()) if low.exists() else {}))
             devices.add(report["device"])
     return "\n".join([*lines, "", f"They ran on: {', '.join(sorted(devices))}.", ""])
 

@@ -124,7 +124,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path, help="any text file, plain or .xz")
     parser.add_argument("--plot", type=Path, default=Path("ncp-training.svg"))
-    for name, usual in {"steps": 200, "batch": 8, "length": 1024, "width": 1024}.items():
+    for name, usual in {"steps": 150, "batch": 8, "length": 1024, "width": 1024}.items():
         parser.add_argument(f"--{name}", type=int, default=usual)
     parser.add_argument("--rate", type=float, default=5e-4)
     plan = parser.parse_args()
