@@ -36,7 +36,7 @@ CODEBOOK_HASTE = 50
 
 
 class Counting:
-    """The operations, with a note of the last batch's concepts and the codewords that they chose."""
+    """The operations, with a note of the last batch's concepts and their codewords."""
 
     def __init__(self, ops: Any) -> None:
         self._ops = ops

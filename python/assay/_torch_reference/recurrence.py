@@ -48,7 +48,7 @@ class Decays:
         return self._rounding.off_by(gradient, size, max(roundoffs, 1))
 
     def from_products(self, gradient: Tensor, products: list[Tensor]) -> Tensor:
-        """Even where it is 0, a kernel gets it from terms like q·dq − k·dk, which are `products`."""
+        """Even where it is 0, a kernel gets it from `products` that cancel, as in q·dq − k·dk."""
         squares = torch.zeros_like(gradient)
         for x in products:
             if x.shape[: gradient.dim()] == gradient.shape and x.numel():
