@@ -118,6 +118,7 @@ TEST(TimingRun, ACacheByAddressFailsWhereOnlyFewerRowsAreJudged) {
                  });
   };
   expect_failure(cached_from(1), "after the timed calls");
+  // It "stays the same", or is already wrong in the repeated case if that gets a used address.
   expect_failure(cached_from(256), "at full size, out");
 }
 
@@ -135,7 +136,7 @@ TEST(TimingRun, AKernelThatIsWrongOnlyOnManyRowsGetsNoTime) {
                      std::ranges::fill(out.subspan(out.size() / rows * row, out.size() / rows), 0);
                  });
   };
-  expect_failure(without_row(150), "at full size, out");
+  expect_failure(without_row(150), "at full size, out is 100% off");
   EXPECT_THAT(without_row(256).judged_at, HasSubstr("repeated to the full size"));
 }
 
