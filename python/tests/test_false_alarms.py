@@ -221,3 +221,33 @@ def test_an_outer_product_with_a_length_of_one_may_round_its_operands():
         kernel, reference=reference, example=example, families="ordinary", sizes={"k1": [1, 16]}
     )
     assert report.passed, report
+
+
+def test_a_gates_gradient_may_be_the_difference_of_two_rounded_products():
+    """As in FLA's DPLR rule, which stores a·da in bf16 and subtracts it again."""
+
+    def reference(q, k, g):
+        state, rows = torch.zeros(k.shape[1], k.shape[1]), []
+        for query, key, gate in zip(q.float(), k.float(), g, strict=True):
+            state = state * gate.exp()[:, None] + key[:, None] * key[None, :]
+            rows.append((query[:, None] * state).sum(0))
+        return torch.stack(rows).to(q.dtype)
+
+    def kernel(q, k, g):
+        # The later view's hook runs first.
+        g, q, left = g.view_as(g), q.view_as(q), torch.zeros_like(g)
+
+        def keep(d_q):
+            product = q.detach().float() * d_q.float()
+            left.copy_(product.bfloat16().float() - product)
+
+        q.register_hook(keep)
+        g.register_hook(lambda d_g: d_g + left)
+        return reference(q, k, g)
+
+    def example():
+        q, k = (torch.randn(20, 16).bfloat16().requires_grad_() for _ in "qk")
+        return q, k, (-torch.rand(20, 16) / 8).requires_grad_()
+
+    report = assay.check(kernel, reference=reference, example=example, families="tails")
+    assert report.passed, report
