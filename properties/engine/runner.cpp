@@ -17,7 +17,8 @@ Results LocalRunner::run(const Job& job) {
   };
   try {
     Results results = execution.run();
-    take_stock();
+    // It has waited for the device, and met no error.
+    kernel_seconds_ += execution.kernel_seconds();
     return results;
   } catch (const NotOffered&) {
     take_stock();

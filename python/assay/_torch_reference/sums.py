@@ -69,10 +69,9 @@ def total(step: Step, rounding: Rounding) -> Tensor:
     if not result.numel() or (not step.traits & VARIES and (result == result.round()).all()):
         return result  # Counts are exact in any order.
     terms = max(x.numel() for x in operands.values()) / result.numel()
-    if name == "cumsum" and result.dim() > 0:
-        terms = result.shape[call["dim"]]
     squares = call.run({i: x.square() for i, x in operands.items()})
     if name == "cumsum" and result.dim() > 0:
+        terms = result.shape[call["dim"]]
         # A scan from the other end may be the total less the scan from this one.
         result = rounding.off_by(result, squares.amax(call["dim"], True).sqrt(), 1)
     return rounding.summed(result, squares / terms if name in _AVERAGES else squares, terms)
