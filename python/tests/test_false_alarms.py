@@ -223,7 +223,9 @@ def test_an_outer_product_with_a_length_of_one_may_round_its_operands():
     assert report.passed, report
 
 
-def test_a_gates_gradient_may_be_the_difference_of_two_rounded_products():
+# The squares of such products leave fp32's range, one way or the other.
+@pytest.mark.parametrize("scale", [1, 2.0**80, 2.0**-80])
+def test_a_gates_gradient_may_be_the_difference_of_two_rounded_products(scale):
     """As in FLA's DPLR rule, which stores a·da in bf16 and subtracts it again."""
 
     def reference(q, k, g):
@@ -231,7 +233,7 @@ def test_a_gates_gradient_may_be_the_difference_of_two_rounded_products():
         for query, key, gate in zip(q.float(), k.float(), g, strict=True):
             state = state * gate.exp()[:, None] + key[:, None] * key[None, :]
             rows.append((query[:, None] * state).sum(0))
-        return torch.stack(rows).to(q.dtype)
+        return (scale * torch.stack(rows)).to(q.dtype)
 
     def kernel(q, k, g):
         # The later view's hook runs first.

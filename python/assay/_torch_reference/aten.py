@@ -111,9 +111,14 @@ class Call:
 def tensors_in(value: Any) -> list[Tensor]:
     if isinstance(value, Tensor):
         return [value]
-    if isinstance(value, list | tuple):
-        return [tensor for item in value for tensor in tensors_in(item)]
-    return []
+    found = []
+    # With no call for each item, since every step of a loop over tokens comes here several times.
+    for item in value if isinstance(value, list | tuple) else ():
+        if isinstance(item, Tensor):
+            found.append(item)
+        elif isinstance(item, list | tuple):
+            found += tensors_in(item)
+    return found
 
 
 def is_real(value: Any) -> bool:

@@ -7,7 +7,7 @@ finds a gate's gradient as a running sum too, of large terms that cancel.
 import torch
 from torch import Tensor
 
-from assay._torch_reference.rounding import ROUNDOFF, Rounding
+from assay._torch_reference.rounding import ROUNDOFF, Rounding, squared
 
 _CHUNK = 64
 
@@ -27,20 +27,19 @@ class Decays:
             return now
         sums = x.double().cumsum(along[0]).movedim(along[0], 0)
         sums[_CHUNK:] -= sums[:-_CHUNK].clone()
-        return sums.movedim(0, along[0]).float()
+        return sums.movedim(0, along[0])
 
     def log_gate(self, gate: Tensor) -> Tensor:
-        if (gate > 0).any():
-            return gate
-        size = self._running_sum("gates", gate.abs().nan_to_num(0, 0, 0))
-        return self._rounding.off_by(gate, size, 1).clamp_(max=0)
+        # Chosen on the device, since a branch would wait for it at every token.
+        is_gate = ~(gate > 0).any()
+        size = self._running_sum("gates", gate.abs().nan_to_num(0, 0, 0) * is_gate)
+        return self._rounding.off_by(gate, size, 1).clamp_(max=0).where(is_gate, gate)
 
     def gate_gradient(self, gradient: Tensor, of_decay: Tensor, decay: Tensor) -> Tensor:
         """`of_decay` is the gradient of e to the gate, and is as large as the terms that cancel."""
-        if (decay > 1 + 8 * ROUNDOFF).any():
-            return gradient
-        size = self._running_sum("gradients", of_decay.square().nan_to_num(0, 0, 0)).sqrt()
-        return self._after_cancelling(gradient, size)
+        is_gate = ~(decay > 1 + 8 * ROUNDOFF).any()
+        squares = self._running_sum("gradients", squared(of_decay).nan_to_num(0, 0, 0) * is_gate)
+        return self._after_cancelling(gradient, squares.sqrt() * is_gate)
 
     def _after_cancelling(self, gradient: Tensor, size: Tensor) -> Tensor:
         """Its terms come from products whose operands were rounded apart."""
@@ -49,10 +48,10 @@ class Decays:
 
     def from_products(self, gradient: Tensor, products: list[Tensor]) -> Tensor:
         """Even where it is 0, a kernel gets it from `products` that cancel, as in q·dq − k·dk."""
-        squares = torch.zeros_like(gradient)
+        squares = torch.zeros_like(gradient, dtype=torch.float64)
         for x in products:
             if x.shape[: gradient.dim()] == gradient.shape and x.numel():
-                squares += x.square().reshape(*gradient.shape, -1).sum(-1)
+                squares += squared(x).reshape(*gradient.shape, -1).sum(-1)
         along = [i for i, length in enumerate(gradient.shape) if length in self._tokens]
         # A chunk's terms are summed. The whole sequence's stand in for them, by their share.
         share = min(_CHUNK / max(gradient.shape[along[0]], 1), 1) if along else 1

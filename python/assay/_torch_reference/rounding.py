@@ -33,6 +33,11 @@ def _to_pair(nearest: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
     return lambda x: (high := nearest(x)) + nearest((x - high).nan_to_num(0))
 
 
+def squared(x: Tensor) -> Tensor:
+    """In fp64, since the square of an fp32 number need not be one."""
+    return x.double().square()
+
+
 def is_short(x: Tensor) -> Tensor:
     """Where a value is so simple that it is probably exact, as masks, counts and infinities are."""
     return (x.view(torch.int32) & 0xFF) == 0
@@ -108,7 +113,7 @@ class Rounding:
 
     def off_by(self, x: Tensor, size: Tensor, roundoffs: float) -> Tensor:
         """Where `size` is not finite there is no error to add."""
-        size = size.nan_to_num(0, 0, 0)
+        size = size.to(x.dtype).nan_to_num(0, 0, 0)
         return torch.addcmul(x, size, self.signs(x), value=roundoffs * ROUNDOFF)
 
     def cancelled(self, total: Tensor, a: Tensor, b: Tensor, are_constants: bool) -> Tensor:

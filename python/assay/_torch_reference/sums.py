@@ -12,7 +12,7 @@ from torch import Tensor
 
 from assay._torch_reference.arithmetic import Step
 from assay._torch_reference.aten import PRODUCTS, Call, is_real, names_in
-from assay._torch_reference.rounding import ROUNDOFF, Rounding
+from assay._torch_reference.rounding import ROUNDOFF, Rounding, squared
 from assay._torch_reference.shadows import NARROW, PRODUCT, TERMS, VARIES
 
 _AVERAGES = names_in("mean avg_pool2d avg_pool3d _adaptive_avg_pool2d _adaptive_avg_pool3d")
@@ -43,7 +43,7 @@ def product(step: Step, rounding: Rounding) -> Any:
     on_tensor_cores = bool(step.traits & NARROW)
     if call.operator.name in ("mm", "bmm") and torch._C._current_autograd_node() is not None:
         a, b = call.args[:2]
-        step.term_sizes = (a.square().sum(-1) * b.square().mean((-2, -1))[..., None]).sqrt()
+        step.term_sizes = (squared(a).sum(-1) * squared(b).mean((-2, -1))[..., None]).sqrt()
     if on_tensor_cores:
         operands |= {i: rounding.matrix_operand(call.args[i]) for i in PRODUCTS[call.operator.name]}
     if on_tensor_cores and rounding.rounds_operands:
@@ -69,7 +69,7 @@ def total(step: Step, rounding: Rounding) -> Tensor:
     if not result.numel() or (not step.traits & VARIES and (result == result.round()).all()):
         return result  # Counts are exact in any order.
     terms = max(x.numel() for x in operands.values()) / result.numel()
-    squares = call.run({i: x.square() for i, x in operands.items()})
+    squares = call.run({i: squared(x) for i, x in operands.items()})
     if name == "cumsum" and result.dim() > 0:
         terms = result.shape[call["dim"]]
         # A scan from the other end may be the total less the scan from this one.
@@ -81,7 +81,7 @@ def softmax_backward(step: Step, rounding: Rounding) -> Tensor:
     """p · (g − Σ p g). Attention takes that sum from its saved output instead, as dO · O."""
     g, p, dim = step.call.args[:3]
     inner = (g * p).sum(dim, keepdim=True)
-    size = (g.square() * p).sum(dim, keepdim=True).sqrt()
+    size = (squared(g) * p).sum(dim, keepdim=True).sqrt()
     inner = rounding.off_by(inner, size, 4)
     if step.sources[0].traits & PRODUCT and g.numel():
         terms = step.sources[0].term_sizes
@@ -97,7 +97,7 @@ def softmax_backward(step: Step, rounding: Rounding) -> Tensor:
 
 def log_softmax_backward(step: Step, rounding: Rounding) -> Tensor:
     g, log_p, dim = step.call.args[:3]
-    squares = g.square().sum(dim, keepdim=True)
+    squares = squared(g).sum(dim, keepdim=True)
     inner = rounding.summed(g.sum(dim, keepdim=True), squares, g.numel() / max(squares.numel(), 1))
     taken = log_p.exp() * rounding.bias * inner
     return rounding.cancelled(g - taken, g, taken, False)
