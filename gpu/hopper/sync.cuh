@@ -74,7 +74,8 @@ __device__ __forceinline__ void pass_turn(int group) {
   asm volatile("bar.arrive %0, %1;" ::"r"((group ^ 1) + 3), "n"(2 * kGroupThreads) : "memory");
 }
 
-// Lets tensor cores and TMA see this thread's writes to shared memory, after a barrier.
+// Lets tensor cores and TMA see writes to shared memory: this thread's after a barrier, and those
+// that a barrier has shown it.
 __device__ __forceinline__ void fence_async_proxy() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }

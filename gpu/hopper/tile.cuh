@@ -77,6 +77,14 @@ class alignas(1024) SwizzledTile {
         "r"(to.channel), "r"(to.head), "r"(to.row), "r"(address())
         : "memory");
   }
+  __device__ void start_last_store(const TileSource& to) const {
+    asm volatile(
+        "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;\n"
+        "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint"
+        " [%0, {%1, %2, %3}], [%4], policy; cp.async.bulk.commit_group; }" ::"l"(to.map),
+        "r"(to.channel), "r"(to.head), "r"(to.row), "r"(address())
+        : "memory");
+  }
 
   __device__ uint4& piece(int row, int index) {
     return *reinterpret_cast<uint4*>(bytes_ + swizzled_offset(row, index));

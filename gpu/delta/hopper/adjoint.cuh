@@ -63,11 +63,7 @@ __device__ void run_adjoint(const Parameters& parameters, SharedMemory<C>& share
     left.fence_registers();
     wgmma_fence();
     states.start_write(left, inputs.keys);
-    if (finds_links<C::kPass>(parameters)) {
-      fence_async_proxy();  // TMA will overwrite rows that were cleared.
-    } else {
-      states.leave_results(chunk, x);
-    }
+    if (!finds_links<C::kPass>(parameters)) states.leave_results(chunk, x);
   });
 }
 

@@ -89,15 +89,16 @@ class ChunkGradients {
     }
   }
 
+  // All that is used once leaves L2 first, so that q, k and their gradients stay for the next head.
   __device__ void start_loads() {
     MBarrier& arrived = shared_.arrived;
     arrived.arrive_expecting((whole_rows() * (kKeyTiles + 2 * value_tiles_) +
                               work_.chunk_tokens * (kKeyTiles + value_tiles_)) *
                              kRowBytes);
     for (int tile = 0; tile < value_tiles_; ++tile) {
-      slabs_[tile].x.start_load(by_row(p_.x, tile, work_.head), arrived);
-      slabs_[tile].e.start_load(by_row(p_.e, tile, work_.head), arrived);
-      slabs_[tile].d_o.start_load(by_token(p_.d_o, tile, work_.head), arrived);
+      slabs_[tile].x.start_last_load(by_row(p_.x, tile, work_.head), arrived);
+      slabs_[tile].e.start_last_load(by_row(p_.e, tile, work_.head), arrived);
+      slabs_[tile].d_o.start_last_load(by_token(p_.d_o, tile, work_.head), arrived);
     }
     for (int tile = 0; tile < kKeyTiles; ++tile) {
       shared_.keys[tile].start_load(by_row(p_.k, tile, work_.key_head), arrived);
@@ -109,8 +110,8 @@ class ChunkGradients {
 
   __device__ void load(int member) {
     if (is_leader()) start_loads();
-    RowScalars<Element> scalars(a_, work_, warp_);
-    scalars.fetch(0);
+    RowScalars<Element> scalars(a_, warp_);
+    scalars.fetch(scalars.source_in(work_), work_.tokens);
     shared_.gate_terms.clear(warp_);
     scalars.share(shared_.scalars);
     __syncthreads();
@@ -289,13 +290,18 @@ class ChunkGradients {
     shared_.gate_terms.add_rows(warp_, by_writer);
   }
 
+  __device__ static Fragment last_load(const Fragment* from) {
+    const uint4 x = __ldcs(reinterpret_cast<const uint4*>(from));
+    return {{x.x, x.y, x.z, x.w}};
+  }
+
   __device__ StateBlocks load_states(int key_tile, int value_tile) const {
     const int first = (4 * value_tile * (KeyDim / 16) + 4 * key_tile + warp_) * 32 + lane_index();
     StateBlocks blocks;
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
-      blocks.state[j] = checkpoint(p_.buffers.states)[first + j * 2 * KeyDim];
-      blocks.d_state[j] = checkpoint(p_.buffers.d_states)[first + j * 2 * KeyDim];
+      blocks.state[j] = last_load(checkpoint(p_.buffers.states) + first + j * 2 * KeyDim);
+      blocks.d_state[j] = last_load(checkpoint(p_.buffers.d_states) + first + j * 2 * KeyDim);
     }
     return blocks;
   }
@@ -419,7 +425,7 @@ class ChunkGradients {
       if (rows_ < whole_rows()) {
         copy_rows(slabs_[tile].x, rows_, to, a_.d_v);
       } else if (is_leader()) {
-        slabs_[tile].x.start_store(to);
+        slabs_[tile].x.start_last_store(to);
       }
     }
   }

@@ -85,10 +85,20 @@ struct ChunkScalars {
   float beta[kChunkRows];
 };
 
+// Where a piece has one head's gates, or its β.
+struct alignas(16) ScalarSource {
+  const char* end;
+  int64_t stride;  // In bytes.
+  int size;
+  int per_token;  // 0 if there are none.
+  int chunk_rows;
+};
+
 // A preparing group's own.
 template <class C>
 struct PrepareScratch {
   TriangularInverse<C::kParts> inverse;
+  ScalarSource sources[4];  // By warp.
   ChunkScalars scalars[2];  // Of this chunk, and of its next.
   float key_factor[kChunkRows];
   float key_factor_with_beta[kChunkRows];  // Only with l2norm.

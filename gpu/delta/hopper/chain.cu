@@ -1,16 +1,14 @@
 // Chains each sequence's links: B_next ← M_next B + B_next, which makes every B a state. For the
 // backward pass, other blocks go the other way with Mᵀ, and make every C a state's gradient.
 //
-// A block takes 16 columns of one head, and each warp 16 rows of them. The state is carried through
-// these products, so they keep fp32's precision: each operand is a sum of two tf32 numbers.
+// A block takes 8 or 16 columns of one head, and each warp 16 rows of them. The state is carried
+// through these products, so they keep fp32's precision: each operand is a sum of two tf32 numbers.
 #include "assay/gpu/delta/kernels.h"
 #include "assay/gpu/hopper/fragment.cuh"
 #include "assay/gpu/hopper/launch.cuh"
 
 namespace assay::gpu::hopper {
 namespace {
-
-constexpr int kColumns = 16;
 
 struct Split {
   __device__ Split(float x) {
@@ -49,18 +47,18 @@ struct Products {
   Accumulator parts[3] = {};
 };
 
-template <int KeyDim>
+template <int KeyDim, int Columns>
 struct ChainMemory {
   // Transposed, and padded so that a warp's loads miss each other's banks.
-  alignas(16) float state[kColumns][KeyDim + 16];
+  alignas(16) float state[Columns][KeyDim + 16];
   bool has_matrix[kMostLinks];
 };
 
-template <int KeyDim, bool IsAdjoint>
+template <int KeyDim, int Columns, bool IsAdjoint>
 class Chain {
  public:
   __device__ Chain(const DeltaInputs& arguments, const Schedule& schedule,
-                   ChainMemory<KeyDim>& shared, int head, int first_column)
+                   ChainMemory<KeyDim, Columns>& shared, int head, int first_column)
       : a_(arguments),
         schedule_(schedule),
         shared_(shared),
@@ -94,13 +92,14 @@ class Chain {
       }
       carried = carried + products.total();
 #pragma unroll
-      for (int i = 0; i < 4; ++i) state_pair(to, i) = carried.quarter[i];
+      for (int i = 0; i < kQuarters; ++i) state_pair(to, i) = carried.quarter[i];
       reached = to;
       link = next;
     }
   }
 
  private:
+  static constexpr int kQuarters = Columns / 4;
   // Of 16 terms each. The next batch is loaded all at once, since a wait for one load is also a
   // wait for those that were issued after it.
   static constexpr int kBatchSteps = KeyDim == 128 ? 8 : 4;
@@ -112,12 +111,15 @@ class Chain {
     float4 bottom[kBatchSteps];
   };
 
+  // Not lane_index(): there are registers to spare for addresses.
+  __device__ static int lane() { return threadIdx.x % 32; }
+  __device__ static int column(int quarter) { return lane() % 4 * 2 + quarter / 2 * 8; }
   // Rows may go in any order too. A lane's two are adjacent, so that Mᵀ loads in pairs.
   __device__ static int row(int quarter) {
-    return threadIdx.x / 32 * 16 + lane_index() / 4 * 2 + quarter % 2;
+    return threadIdx.x / 32 * 16 + lane() / 4 * 2 + quarter % 2;
   }
   __device__ static int first_term(int batch, int step) {
-    return 16 * (batch * kBatchSteps + step) + lane_index() % 4 * 4;
+    return 16 * (batch * kBatchSteps + step) + lane() % 4 * 4;
   }
   __device__ int64_t first_row_of(int link) const {
     return (int64_t{link} * a_.value_heads + head_) * KeyDim;
@@ -153,12 +155,11 @@ class Chain {
   __device__ void share(const Accumulator& state) {
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < 4; i += 2) {
+    for (int i = 0; i < kQuarters; i += 2) {
       const float2 top = state.quarter[i];
       const float2 bottom = state.quarter[i + 1];
-      *reinterpret_cast<float2*>(&shared_.state[fragment_column(i)][row(0)]) = {top.x, bottom.x};
-      *reinterpret_cast<float2*>(&shared_.state[fragment_column(i) + 1][row(0)]) = {top.y,
-                                                                                    bottom.y};
+      *reinterpret_cast<float2*>(&shared_.state[column(i)][row(0)]) = {top.x, bottom.x};
+      *reinterpret_cast<float2*>(&shared_.state[column(i) + 1][row(0)]) = {top.y, bottom.y};
     }
     __syncthreads();
   }
@@ -169,9 +170,9 @@ class Chain {
       const float4 top = m.top[step];
       const float4 bottom = m.bottom[step];
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
+      for (int half = 0; half < Columns / 8; ++half) {
         const float4 s = *reinterpret_cast<const float4*>(
-            &shared_.state[8 * half + lane_index() / 4][first_term(batch, step)]);
+            &shared_.state[8 * half + lane() / 4][first_term(batch, step)]);
         products.add(half, {top.x, bottom.x, top.y, bottom.y}, {s.x, s.y});
         products.add(half, {top.z, bottom.z, top.w, bottom.w}, {s.z, s.w});
       }
@@ -181,47 +182,60 @@ class Chain {
   __device__ float2& state_pair(int link, int quarter) const {
     float* const states = IsAdjoint ? schedule_.d_states : schedule_.states;
     return *reinterpret_cast<float2*>(states + (first_row_of(link) + row(quarter)) * a_.value_dim +
-                                      first_column_ + fragment_column(quarter));
+                                      first_column_ + column(quarter));
   }
 
   __device__ Accumulator load_state(int link) const {
-    return {{state_pair(link, 0), state_pair(link, 1), state_pair(link, 2), state_pair(link, 3)}};
+    Accumulator state{};
+#pragma unroll
+    for (int i = 0; i < kQuarters; ++i) state.quarter[i] = state_pair(link, i);
+    return state;
   }
 
   const DeltaInputs& a_;
   const Schedule& schedule_;
-  ChainMemory<KeyDim>& shared_;
+  ChainMemory<KeyDim, Columns>& shared_;
   int links_;
   int head_;
   int first_column_;
 };
 
 // Blocks go by direction, then head, then columns.
-template <int KeyDim>
+template <int KeyDim, int Columns>
 __global__ void __launch_bounds__(2 * KeyDim, 1)
     delta_chain(const __grid_constant__ DeltaInputs a, const __grid_constant__ Schedule schedule) {
-  __shared__ ChainMemory<KeyDim> shared;
+  __shared__ ChainMemory<KeyDim, Columns> shared;
   let_next_kernel_start();
-  const int slabs = a.value_dim / kColumns;
+  const int slabs = a.value_dim / Columns;
   const int head = blockIdx.x / slabs % a.value_heads;
-  const int first_column = blockIdx.x % slabs * kColumns;
+  const int first_column = blockIdx.x % slabs * Columns;
   wait_for_previous_kernel();
   if (blockIdx.x < a.value_heads * slabs) {
-    Chain<KeyDim, false>(a, schedule, shared, head, first_column).run();
+    Chain<KeyDim, Columns, false>(a, schedule, shared, head, first_column).run();
   } else {
-    Chain<KeyDim, true>(a, schedule, shared, head, first_column).run();
+    Chain<KeyDim, Columns, true>(a, schedule, shared, head, first_column).run();
   }
+}
+
+template <int Columns>
+cudaError_t launch_in_slabs(int slabs, const DeltaInputs& a, const Schedule& schedule,
+                            cudaStream_t stream) {
+  const auto kernel = a.key_dim == 64    ? delta_chain<64, Columns>
+                      : a.key_dim == 128 ? delta_chain<128, Columns>
+                                         : delta_chain<256, Columns>;
+  return launch_overlapped(kernel, {slabs, 2 * a.key_dim, 0, stream, true}, a, schedule);
 }
 
 }  // namespace
 
 cudaError_t launch_chain(const DeltaInputs& a, const Schedule& schedule, cudaStream_t stream) {
-  if (schedule.capacity.links < 2) return cudaSuccess;
-  const auto kernel = a.key_dim == 64    ? delta_chain<64>
-                      : a.key_dim == 128 ? delta_chain<128>
-                                         : delta_chain<256>;
-  const int blocks = schedule.capacity.sweeps * a.value_heads * (a.value_dim / kColumns);
-  return launch_overlapped(kernel, {blocks, 2 * a.key_dim, 0, stream, true}, a, schedule);
+  const Capacity& capacity = schedule.capacity;
+  if (capacity.links < 2) return cudaSuccess;
+  // Each block reads the whole of every M, so narrow ones pay only while they fill the card.
+  const int columns = capacity.sweeps * a.value_heads * a.value_dim;
+  return columns / 8 <= capacity.multiprocessors
+             ? launch_in_slabs<8>(columns / 8, a, schedule, stream)
+             : launch_in_slabs<16>(columns / 16, a, schedule, stream);
 }
 
 }  // namespace assay::gpu::hopper

@@ -6,7 +6,14 @@
 namespace assay::gpu::hopper {
 namespace {
 
-constexpr int kPlanThreads = 256;
+constexpr int kPlanThreads = kMostLinks;
+
+// The sequence that a link belongs to.
+struct Owner {
+  int sequence;
+  int place;  // Of its first piece.
+  int first_link;
+};
 
 __device__ int choose_longest_piece(const int* chunks, int sequences, const Capacity& capacity) {
   __shared__ unsigned long long best;
@@ -44,6 +51,8 @@ __global__ void __launch_bounds__(kPlanThreads)
   __shared__ int chunks[kMostScheduledSequences];
   __shared__ int pieces[kMostScheduledSequences];
   __shared__ int piece_length[kMostScheduledSequences];
+  __shared__ Owner owners[kMostLinks];
+  __shared__ int links;
   let_next_kernel_start();
   const int sequences = static_cast<int>(a.sequences);
   const int chunk_tokens = kChunkRows / a.updates;
@@ -58,6 +67,24 @@ __global__ void __launch_bounds__(kPlanThreads)
   }
   __syncthreads();
 
+  const auto write_piece = [&](int sequence, int index, int place, int link) {
+    const TokenRange range = tokens_of(a, sequence);
+    const bool is_last = index + 1 == pieces[sequence];
+    const auto start_of = [&](int piece) {
+      return static_cast<int>(range.begin) +
+             first_chunk_of(piece, pieces[sequence], chunks[sequence]) * chunk_tokens;
+    };
+    const int begin = start_of(index);
+    const int end = is_last ? static_cast<int>(range.end) : start_of(index + 1);
+    const Piece piece{sequence, begin, end - begin, index > 0 ? link + index - 1 : kNoLink,
+                      is_last ? kNoLink : link + index};
+    schedule.pieces[place + index] = piece;
+    if (index > 0) schedule.links[piece.link_before].after = piece;
+    if (!is_last) schedule.links[piece.link_after].before = piece;
+  };
+
+  // A thread for each sequence writes its first piece, and then one for each link the piece after
+  // it.
   for (int i = threadIdx.x; i < sequences; i += kPlanThreads) {
     int place = 0;
     int link = 0;
@@ -66,22 +93,15 @@ __global__ void __launch_bounds__(kPlanThreads)
       place += is_ahead ? pieces[other] : 0;
       link += other < i ? pieces[other] - 1 : 0;
     }
-    const TokenRange range = tokens_of(a, i);
-    int begin = static_cast<int>(range.begin);
-    for (int index = 0; index < pieces[i]; ++index) {
-      const bool is_last = index + 1 == pieces[i];
-      const int end = static_cast<int>(
-          is_last ? range.end
-                  : range.begin + first_chunk_of(index + 1, pieces[i], chunks[i]) * chunk_tokens);
-      const Piece piece{i, begin, end - begin, index > 0 ? link + index - 1 : kNoLink,
-                        is_last ? kNoLink : link + index};
-      schedule.pieces[place + index] = piece;
-      if (index > 0) schedule.links[piece.link_before].after = piece;
-      if (!is_last) schedule.links[piece.link_after].before = piece;
-      begin = end;
-    }
-    const int links = link + pieces[i] - 1;
-    if (i + 1 == sequences) *schedule.counts = {sequences + links, links};
+    write_piece(i, 0, place, link);
+    const int end_link = link + pieces[i] - 1;
+    for (int each = link; each < end_link; ++each) owners[each] = {i, place, link};
+    if (i + 1 == sequences) *schedule.counts = {sequences + end_link, links = end_link};
+  }
+  __syncthreads();
+  if (const int link = threadIdx.x; link < links) {
+    const Owner owner = owners[link];
+    write_piece(owner.sequence, link - owner.first_link + 1, owner.place, owner.first_link);
   }
 }
 

@@ -28,17 +28,23 @@ class PrepareGroup {
   __device__ void run() {
     for (int chunk = turn_; chunk < kStages; chunk += kPrepareGroups) transfers_.load_inputs(chunk);
     transfers_.prefetch_values(turn_);
-    RowScalars<Element> scalars(a_, work_, warp_);
-    scalars.fetch(turn_);
-    clear_matrices();
-    scalars.share(scalars_of(turn_));
-    scalars.fetch(turn_ + kPrepareGroups);
-    sync_group(group_);
-
     const int chunks = uniform(work_.chunks);
     const int step = uniform(work_.step * kPrepareGroups);
     int tokens_left = uniform(work_.tokens_left(turn_));
     int chunk = turn_;
+    RowScalars<Element> scalars(a_, warp_);
+    if (lane_index() == 0) scratch_.sources[warp_] = scalars.source_in(work_);
+    __syncwarp();
+    const auto fetch_scalars = [&](int turns_ahead) {
+      const bool exists = chunk + turns_ahead * kPrepareGroups < chunks;
+      scalars.fetch(scratch_.sources[warp_], exists ? tokens_left - turns_ahead * step : 0);
+    };
+    fetch_scalars(0);
+    clear_matrices();
+    scalars.share(scalars_of(turn_));
+    fetch_scalars(1);
+    sync_group(group_);
+
     for (; chunk < chunks; chunk += kPrepareGroups, tokens_left -= step) {
       __builtin_assume(chunk >= 0);
       KeysAndQueries<C>& inputs = shared_.inputs[chunk % kStages];
@@ -51,7 +57,7 @@ class PrepareGroup {
       Accumulator products[4] = {};
       start_keys_times(inputs, inputs.keys, products);
       const RowScalars<Element> next = scalars;
-      scalars.fetch(chunk + 2 * kPrepareGroups);
+      fetch_scalars(2);
       if (a_.l2norm) measure_queries(inputs);
       Accumulator diagonal = couple_updates(mine, products);
       // The last warps are done early, and use the wait for the others.
@@ -94,8 +100,7 @@ class PrepareGroup {
   __device__ void recycle_buffers(int chunk, int tokens_left) {
     if (chunk < 0) return;
     shared_.consumed[turn_].wait(chunk / kPrepareGroups);
-    transfers_.store_results(chunk, tokens_left);
-    transfers_.load_inputs(chunk + kStages);
+    transfers_.recycle(chunk, tokens_left);
   }
 
   // What no chunk writes: the blocks above the diagonal, and the factors if there is no l2norm.

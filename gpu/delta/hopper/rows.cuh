@@ -10,31 +10,32 @@ namespace assay::gpu::hopper {
 template <Narrow Element>
 class RowScalars {
  public:
-  __device__ RowScalars(const DeltaInputs& arguments, const Work& work, int warp)
-      : a_(arguments), work_(work), warp_(warp) {}
+  __device__ RowScalars(const DeltaInputs& arguments, int warp) : a_(arguments), warp_(warp) {}
 
-  // Nothing is computed from the bits here, so the loads have a whole chunk to arrive.
-  // Zero bits make a row past the end do nothing.
-  __device__ void fetch(int chunk) {
-    if (warp_ < kBetaWarp) return;
+  __device__ ScalarSource source_in(const Work& work) const {
     const bool is_beta = warp_ == kBetaWarp;
-    const int per_token = is_beta ? a_.updates : 1;
     const auto* data = static_cast<const char*>(is_beta ? a_.beta.data : a_.g.data);
     const int64_t* stride = is_beta ? a_.beta.stride : a_.g.stride;
     const int size = is_beta && a_.beta_type != FloatType::fp32 ? 2 : 4;
-    const int left = data == nullptr || chunk >= work_.chunks
-                         ? 0
-                         : work_.tokens_in(chunk) * per_token - 2 * lane_index();
-    data += ((work_.token_of(chunk) * per_token + 2 * lane_index()) * stride[0] +
-             work_.head * stride[1]) *
-            size;
-    bits_ = {};
-    if (size == 4) {
-      if (left > 0) bits_.x = __ldg(reinterpret_cast<const uint32_t*>(data));
-      if (left > 1) bits_.y = __ldg(reinterpret_cast<const uint32_t*>(data) + stride[0]);
+    const int per_token = data == nullptr ? 0 : is_beta ? a_.updates : 1;
+    const int end = (work.first_token + work.tokens) * per_token;
+    return {data + (end * stride[0] + work.head * stride[1]) * size, stride[0] * size, size,
+            per_token, work.chunk_tokens * per_token};
+  }
+
+  // Nothing is computed from the bits here, so the loads have a whole chunk to arrive.
+  // Zero bits make a row past the end do nothing.
+  __device__ void fetch(const ScalarSource& source, int tokens_left) {
+    if (warp_ < kBetaWarp) return;
+    const ScalarSource from = source;
+    const int row = 2 * lane_index();
+    const int rows_left = tokens_left * from.per_token;
+    const char* const at = from.end + (row - rows_left) * from.stride;
+    const int mine = min(rows_left, from.chunk_rows) - row;
+    if (__builtin_expect(from.size == 4, true)) {
+      bits_ = {load_if<4>(mine > 0, at), load_if<4>(mine > 1, at + from.stride)};
     } else {
-      if (left > 0) bits_.x = __ldg(reinterpret_cast<const uint16_t*>(data));
-      if (left > 1) bits_.y = __ldg(reinterpret_cast<const uint16_t*>(data) + stride[0]);
+      bits_ = {load_if<2>(mine > 0, at), load_if<2>(mine > 1, at + from.stride)};
     }
   }
 
@@ -51,6 +52,16 @@ class RowScalars {
  private:
   static constexpr int kGateWarp = 3;
   static constexpr int kBetaWarp = 2;
+
+  // The compiler would branch, which takes longer than all the rest of `fetch`.
+  template <int Bytes>
+  __device__ static uint32_t load_if(bool is_there, const char* at) {
+    uint32_t bits = 0;
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.nc.u%3 %0, [%1]; }"
+                 : "+r"(bits)
+                 : "l"(at), "r"(int{is_there}), "n"(8 * Bytes));
+    return bits;
+  }
 
   __device__ void share_gate_sums(float2 gates, ChunkScalars& scalars) const {
     constexpr float kLog2E = 1.4426950408889634F;
@@ -73,7 +84,6 @@ class RowScalars {
   }
 
   const DeltaInputs& a_;
-  const Work& work_;
   int warp_;
   uint2 bits_{};  // The gates of two tokens, or β of two rows.
 };

@@ -136,7 +136,6 @@ class StateGroup {
     ValueTile& tile = shared_.values[group_][chunk % 2];
 #pragma unroll
     for (int j = 0; j < Blocks; ++j) tile.store_transposed(j, warp_, narrowed<Element>(results[j]));
-    fence_async_proxy();
   }
 
   Accumulator state[C::kKeyBlocks] = {};

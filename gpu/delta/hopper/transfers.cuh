@@ -12,68 +12,81 @@ template <class C>
 class Transfers {
  public:
   __device__ Transfers(const Parameters& parameters, SharedMemory<C>& shared, int group, int warp)
-      : p_(parameters), shared_(shared), work_(shared.work), group_(group), warp_(warp) {}
+      : p_(parameters), shared_(shared), group_(group), warp_(warp) {}
 
   // Keys and queries. The chunk's stage must be free.
   __device__ void load_inputs(int chunk) {
-    if (!is_leader(kInputWarp)) return;
-    const int past_end = chunk - work_.chunks;
-    if (past_end >= 0) return prefetch_for_successor(past_end);
-    const int head = work_.key_head;
-    const int token = work_.token_of(chunk);
-    const int updates = p_.arguments.updates;
-    KeysAndQueries<C>& inputs = shared_.inputs[chunk % C::kStages];
-    MBarrier& arrived = shared_.inputs_arrived[chunk % C::kStages];
-    arrived.arrive_expecting(C::kHasQueries ? sizeof(inputs) : sizeof(inputs.keys));
+    as_leader(kInputWarp, [&](const Work& work) {
+      const int past_end = chunk - work.chunks;
+      if (past_end >= 0) return prefetch_for_successor(past_end);
+      const int token = work.token_of(chunk);
+      const int row = token * p_.arguments.updates;
+      KeysAndQueries<C>& inputs = shared_.inputs[chunk % C::kStages];
+      MBarrier& arrived = shared_.inputs_arrived[chunk % C::kStages];
+      arrived.arrive_expecting(C::kHasQueries ? sizeof(inputs) : sizeof(inputs.keys));
 #pragma unroll
-    for (int tile = 0; tile < C::kKeyTiles; ++tile) {
-      inputs.keys[tile].start_load({&p_.k, tile * kTileColumns, head, token * updates}, arrived);
-      if (C::kHasQueries)
-        inputs.queries[tile].start_load({&p_.q, tile * kTileColumns, head, token}, arrived);
-    }
-    if (kPrefetchesInputs && past_end + kPrepareGroups < 0)
-      prefetch_inputs(work_, chunk + kPrepareGroups);
+      for (int tile = 0; tile < C::kKeyTiles; ++tile) {
+        const int channel = tile * kTileColumns;
+        inputs.keys[tile].start_load({&p_.k, channel, work.key_head, row}, arrived);
+        if (C::kHasQueries)
+          inputs.queries[tile].start_load({&p_.q, channel, work.key_head, token}, arrived);
+      }
+      if (kPrefetchesInputs && past_end + kPrepareGroups < 0)
+        prefetch_inputs(work, chunk + kPrepareGroups);
+    });
   }
 
   __device__ void prefetch_values(int chunk) {
-    if (!is_leader(kValueWarp) || chunk >= work_.chunks || !has_values()) return;
-    for_each_tile(p_.v, chunk, value_rows(), [](int, const TileSource& at) { prefetch_to_l2(at); });
+    as_leader(kValueWarp, [&](const Work& work) {
+      if (chunk >= work.chunks || !has_values(work)) return;
+      for_each_tile(work, p_.v, chunk, value_rows(),
+                    [](int, const TileSource& at) { prefetch_to_l2(at); });
+    });
   }
 
   // Into the tiles of this group's last chunk, which the state groups must be done with.
   __device__ void load_values(int chunk) {
-    if (!is_leader(kValueWarp) || !has_values()) return;
-    const int step = chunk + kPrepareGroups < work_.chunks ? kPrepareGroups * work_.step : 0;
-    wait_for_stores();
-    for_each_tile(p_.v, chunk, value_rows(), [&](int tile, TileSource at) {
-      MBarrier& arrived = shared_.values_arrived[tile][chunk % 2];
-      arrived.arrive_expecting(C::kValueRows * kRowBytes);
-      shared_.values[tile][chunk % 2].start_load(at, arrived);
-      at.row += step * value_rows();
-      prefetch_to_l2(at);
+    as_leader(kValueWarp, [&](const Work& work) {
+      if (!has_values(work)) return;
+      const int step = chunk + kPrepareGroups < work.chunks ? kPrepareGroups * work.step : 0;
+      if (C::kPass != Pass::links) wait_for_stores();
+      for_each_tile(work, p_.v, chunk, value_rows(), [&](int tile, TileSource at) {
+        MBarrier& arrived = shared_.values_arrived[tile][chunk % 2];
+        arrived.arrive_expecting(C::kValueRows * kRowBytes);
+        shared_.values[tile][chunk % 2].start_load(at, arrived);
+        at.row += step * value_rows();
+        prefetch_to_l2(at);
+      });
     });
   }
 
-  // What the state groups have left in the chunk's value tiles.
-  __device__ void store_results(int chunk, int tokens_left) {
-    if (finds_links<C::kPass>(p_)) return;
+  // Once the state groups are done with a chunk: stores what they have left in its value tiles, and
+  // fills its stage again.
+  __device__ void recycle(int chunk, int tokens_left) {
+    const bool has_results = !finds_links<C::kPass>(p_);
     const int per_token = C::kPass == Pass::outputs ? 1 : p_.arguments.updates;
     // TMA moves a whole chunk's rows, and so would run on into the next sequence.
-    if (tokens_left * p_.arguments.updates + p_.arguments.updates <= kChunkRows) {
-      for_each_tile(p_.o, chunk, per_token, [&](int tile, const TileSource& at) {
+    const bool is_short = (tokens_left + 1) * p_.arguments.updates <= kChunkRows;
+    if (__builtin_expect(has_results && is_short, false)) {
+      for_each_tile(shared_.work, p_.o, chunk, per_token, [&](int tile, const TileSource& at) {
         copy_rows(shared_.values[tile][chunk % 2], tokens_left * per_token, at, p_.arguments.o);
       });
       sync_group(group_);
-    } else if (is_leader(kValueWarp)) {
-      for_each_tile(p_.o, chunk, per_token, [&](int tile, const TileSource& at) {
+    }
+    if (warp_ > kInputWarp) return;
+    as_leader(kValueWarp, [&](const Work& work) {
+      fence_async_proxy();  // For the state groups, which would wait long for their own.
+      if (!has_results || is_short) return;
+      for_each_tile(work, p_.o, chunk, per_token, [&](int tile, const TileSource& at) {
         shared_.values[tile][chunk % 2].start_store(at);
       });
-    }
+    });
+    load_inputs(chunk + C::kStages);
   }
 
   // Before the block ends.
   __device__ void finish() {
-    if (is_leader(kValueWarp)) wait_for_stores();
+    as_leader(kValueWarp, [](const Work&) { wait_for_stores(); });
   }
 
  private:
@@ -108,26 +121,31 @@ class Transfers {
       prefetch_to_l2(state.data, p_.arguments.key_dim * value_dim * sizeof(float));
   }
 
-  __device__ bool is_leader(int warp) const { return warp_ == warp && is_elected(); }
-  __device__ bool has_values() const {
-    return C::kPass != Pass::links || work_.has_matrix == nullptr;
+  // The Work is read all at once, since each read of shared memory waits behind the products.
+  template <class Act>
+  __device__ void as_leader(int warp, Act act) const {
+    if (warp_ != warp) return;
+    const Work work = shared_.work;
+    if (is_elected()) act(work);
+  }
+  __device__ static bool has_values(const Work& work) {
+    return C::kPass != Pass::links || work.has_matrix == nullptr;
   }
   // For each token.
   __device__ int value_rows() const { return C::kValuesByToken ? 1 : p_.arguments.updates; }
 
   // visit(a state group, the place of its channels of the chunk)
   template <class Visit>
-  __device__ void for_each_tile(const CUtensorMap& map, int chunk, int per_token,
+  __device__ void for_each_tile(const Work& work, const CUtensorMap& map, int chunk, int per_token,
                                 Visit visit) const {
-    const TileSource at{&map, work_.first_column, work_.head, work_.token_of(chunk) * per_token};
-    const bool has_two = C::kStateGroups == 2 && work_.columns > kTileColumns;
+    const TileSource at{&map, work.first_column, work.head, work.token_of(chunk) * per_token};
+    const bool has_two = C::kStateGroups == 2 && work.columns > kTileColumns;
     visit(0, at);
     if (has_two) visit(C::kStateGroups - 1, {&map, at.channel + kTileColumns, at.head, at.row});
   }
 
   const Parameters& p_;
   SharedMemory<C>& shared_;
-  const Work& work_;
   int group_;
   int warp_;
 };
