@@ -98,6 +98,7 @@ void add_families(const Families& own, Operation& operation) {
 // A loop takes as long on many heads as on one, and each head is judged alone. So where a family
 // needs many tokens, one case with more heads stands for several.
 void spare_the_loop(Operation& operation) {
+  operation.has_slow_models = true;
   const Settings few_tokens = with_rows(operation, 4);
   if (few_tokens.empty()) return;
   const std::string tokens = few_tokens.begin()->first;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <set>
 
 #include "assay/core/interruption.h"
@@ -12,6 +13,7 @@
 #include "assay/properties/engine/heat_map.h"
 #include "assay/properties/engine/known_failures.h"
 #include "assay/properties/engine/length_sweep.h"
+#include "assay/properties/engine/repeater.h"
 #include "assay/properties/engine/tally.h"
 #include "assay/properties/engine/warm_up.h"
 
@@ -30,8 +32,9 @@ class Checker {
         known_(target.operation(), options.known),
         tester_(target, runner),
         tally_(target, options.seed),
-        variants_(count_variants()),
-        source_(target.declaration, {options.seed, variants_, options.huge}) {}
+        compiles_(tester_) {
+    keep_to(count_variants());
+  }
 
   Report run() {
     if (options_.inputs.empty()) {
@@ -57,8 +60,8 @@ class Checker {
     const double seconds = std::min(seconds_to_shrink(failing.finding),
                                     std::max(options_.seconds.value_or(INFINITY), 8.0));
     const FailingCase smallest =
-        options_.shrink ? shrink(tester_, source_, failing, seconds) : failing;
-    Failure failure = write_up(tester_, source_, smallest, options_.failure_folder, &failing);
+        options_.shrink ? shrink(tester_, *source_, failing, seconds) : failing;
+    Failure failure = write_up(tester_, *source_, smallest, options_.failure_folder, &failing);
     if (const Settings& knobs = smallest.test_case.recipe.knobs; knobs.has("candidate")) {
       const int64_t number = knobs.integer("candidate");
       const std::string name = number == candidate_.first
@@ -93,6 +96,12 @@ class Checker {
     return compiles_slowly(tester_) ? kDefaultVariants : 0;
   }
 
+  void keep_to(int64_t variants) {
+    variants_ = variants;
+    source_ = std::make_unique<RecipeSource>(
+        target_.declaration, RecipeSource::Options{options_.seed, variants, options_.huge});
+  }
+
   void show(int64_t done, int64_t total, std::string_view activity) const {
     if (options_.progress) options_.progress(done, total, activity);
   }
@@ -116,20 +125,34 @@ class Checker {
   }
 
   void run_families() {
-    const Plan plan = make_plan(source_, families_);
+    Plan plan = make_plan(*source_, families_);
+    announce(plan);
+    const bool watches = variants_ == 0;
+    size_t done = run_plan(plan, watches);
+    if (watches && compiles_.has_seen(options_.patience_with_compiler)) {
+      keep_to(kDefaultVariants);
+      const Plan whole = make_plan(*source_, families_);
+      const Plan rest = rest_of(whole, std::span(plan.cases).first(done));
+      announce(rest);
+      run_plan(rest);
+      plan = whole;
+    }
+    sweep_long_inputs(plan);
+    try_candidates();
+    for (int64_t round = 1; done > 0 && options_.seconds && !options_.one_round && !is_over();
+         ++round) {
+      done = run_plan(make_plan(*source_, families_, round));
+    }
+  }
+
+  void announce(const Plan& plan) {
     for (const Family* family : families_) {
       FamilyResult& result = tally_.family(family->name);
       result.summary = family->summary;
       result.applies = !plan.left_out.contains(family->name);
       if (!result.applies) result.reason = plan.left_out.at(family->name);
     }
-    if (source_.keeps_variants()) warm(plan);
-    bool ran = run_plan(plan);
-    sweep_long_inputs(plan);
-    try_candidates();
-    for (int64_t round = 1; ran && options_.seconds && !options_.one_round && !is_over(); ++round) {
-      ran = run_plan(make_plan(source_, families_, round));
-    }
+    if (source_->keeps_variants()) warm(plan);
   }
 
   void warm(const Plan& plan) {
@@ -158,20 +181,28 @@ class Checker {
     return result.failed > 0 || (result.known > 0 && known_.names(family));
   }
 
-  // False if nothing was left to run.
-  bool run_plan(const Plan& plan) {
-    bool ran = false;
+  // Returns how far its last case lies in the plan, or 0 if nothing was left to run. If it
+  // `watches`, it stops at a kernel that keeps compiling.
+  size_t run_plan(const Plan& plan, bool watches = false) {
+    size_t done = 0;
     for (size_t i = 0; i < plan.cases.size(); ++i) {
-      if (is_over()) return ran;
+      if (is_over()) return done;
       if (warm_ups_) warm_ups_->advance();
       const auto& [recipe, with_properties] = plan.cases[i];
       if (has_failed(recipe.family)) continue;
       show(static_cast<int64_t>(i), std::ssize(plan.cases), recipe.family);
+      const double before = tester_.runner().kernel_seconds();
       examine_or_nearest(recipe, with_properties);
-      ran = true;
+      done = i + 1;
+      // Any kernel may take long to compile for a huge size, and those come last.
+      const bool is_usual = target_.operation().family(recipe.family)->stretches.empty() &&
+                            !recipe.knobs.has(kRepeatedPast);
+      if (!watches || !is_usual || has_failed(recipe.family) || is_over()) continue;
+      compiles_.add(recipe, tester_.runner().kernel_seconds() - before);
+      if (compiles_.has_seen(options_.patience_with_compiler)) return done;
     }
     ran_a_round_ = true;
-    return ran;
+    return done;
   }
 
   Case case_of(const Recipe& recipe) const {
@@ -275,8 +306,9 @@ class Checker {
   KnownFailures known_;
   Tester tester_;
   Tally tally_;
-  int64_t variants_;
-  RecipeSource source_;
+  CompileWatch compiles_;
+  int64_t variants_ = 0;
+  std::unique_ptr<RecipeSource> source_;
   size_t failures_ = 0;
   double seconds_on_failures_ = 0;  // They are not taken from the time for the families.
   std::set<std::pair<std::string, bool>> kinds_;

@@ -29,6 +29,8 @@ struct CheckOptions {
   // slowly is warmed in several processes side by side.
   std::vector<std::string> launcher{};
   double seconds_to_compile = 600;  // For each of those processes.
+  // Seconds of compiling during a check, after which the kernel keeps to a few variants.
+  double patience_with_compiler = 30;
   // May throw, to end the check.
   std::function<void(int64_t done, int64_t total, std::string_view activity)> progress{};
   // From a family or a property to why it fails. Such a failure does not fail the check, but its

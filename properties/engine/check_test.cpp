@@ -201,6 +201,22 @@ TEST(Check, GivesASlowCompilerFewVariants) {
   EXPECT_THAT(report.notes, testing::Contains(HasSubstr("compiles slowly")));
 }
 
+TEST(Check, FindsASlowCompilerWhoseFirstSizesWereInItsCache) {
+  std::set<int64_t> compiled{8, 33};
+  const Target target = accumulate_then([&](const assay_call& call) {
+    if (compiled.insert(StridedView(call, "x").extent(1)).second) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(600));
+    }
+    return ASSAY_OK;
+  });
+  LocalRunner runner(target);
+  const Report report = check(target, runner, {.patience_with_compiler = 1});
+  EXPECT_EQ(report.status(), Status::passed);
+  EXPECT_THAT(compiled, testing::SizeIs(4));
+  EXPECT_THAT(report.notes, testing::Contains(HasSubstr("compiles slowly")));
+  EXPECT_EQ(report.families.front().passed, target.operation().families.front().cases);
+}
+
 TEST(Check, FailsAKernelThatCannotBeRecordedOnlyIfItPromisesGraphs) {
   static bool recording = false;
   assay_device functions = Device::cpu().functions();

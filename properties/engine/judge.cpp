@@ -15,10 +15,10 @@ namespace {
 
 // More models only raise a budget, so they cannot turn a pass into a failure. A few more make the
 // reported figure typical, and one near the limit, which would alarm its reader, has met them all.
-bool is_settled(const Judgement& judgement, int models) {
+bool is_settled(const Judgement& judgement, int models, bool are_slow) {
   constexpr double kTypical = 2;
   constexpr int kEnoughModels = 4;
-  const double accepted = models >= kEnoughModels ? kBudgetLimit / 2 : kTypical;
+  const double accepted = models >= kEnoughModels || are_slow ? kBudgetLimit / 2 : kTypical;
   if (judgement.finding) return judgement.is_gross && models >= kEnoughModels;
   return judgement.budgets <= accepted;
 }
@@ -229,7 +229,8 @@ Judgement Judge::judge(const Results& results, const Precision& precision) {
   const int models = operation_.models;
   while (panel.models < std::min(2, models)) add_model(panel, precision);
   Judgement judgement = score(panel, results);
-  while (!is_settled(judgement, panel.models) && panel.models < models) {
+  while (!is_settled(judgement, panel.models, operation_.has_slow_models) &&
+         panel.models < models) {
     const int doubled = std::min(2 * panel.models, models);
     while (panel.models < doubled) add_model(panel, precision);
     judgement = score(panel, results);

@@ -89,6 +89,8 @@ struct Operation {
   // With no model, the truth. Models may use any form that is equivalent to the reference.
   std::function<Results(const Operation&, const Calls&, const std::optional<HonestModel>&)> forms{};
   int models = 16;
+  bool has_slow_models =
+      false;  // They are then not spent on a truer figure for a case that passes.
   // An ordinary kernel does its products on tensor cores, which decides the default class.
   bool uses_tensor_cores = false;
   // What a declaration may list under `rounds`, and each in words.

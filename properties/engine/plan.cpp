@@ -59,4 +59,15 @@ Plan make_plan(const RecipeSource& source, const std::vector<const Family*>& fam
   return plan;
 }
 
+Plan rest_of(Plan plan, std::span<const PlannedCase> done) {
+  for (const PlannedCase& earlier : done) {
+    const std::string& family = earlier.recipe.family;
+    plan.left_out.erase(family);
+    const auto first = std::ranges::find(
+        plan.cases, family, [](const PlannedCase& planned) { return planned.recipe.family; });
+    if (first != plan.cases.end()) plan.cases.erase(first);
+  }
+  return plan;
+}
+
 }  // namespace assay

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -27,5 +28,8 @@ std::vector<const Family*> select_families(const Operation& operation,
 // Round 0 is the default check. Each later round has as many cases again, all new.
 Plan make_plan(const RecipeSource& source, const std::vector<const Family*>& families,
                int64_t round = 0);
+
+// Without as many of each family's first cases as `done` has.
+Plan rest_of(Plan plan, std::span<const PlannedCase> done);
 
 }  // namespace assay

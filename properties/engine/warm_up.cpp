@@ -15,24 +15,41 @@ double time_of(const Tester& tester, const Recipe& recipe) {
   return tester.runner().kernel_seconds() - before;
 }
 
+// A round has a few dozen sizes to compile for, or hundreds with an operation's own knobs.
+double slow_seconds(const Operation& operation) { return operation.own.with_traits ? 0.5 : 4; }
+
 }  // namespace
 
 bool compiles_slowly(const Tester& tester) {
   constexpr double kSlowerThanSecondCall = 10;
   constexpr int64_t kProbes = 2;
   const Target& target = tester.target();
-  // A round has a few dozen sizes to compile for, or hundreds with an operation's own knobs.
-  const double slow_seconds = target.operation().own.with_traits ? 0.5 : 4;
   const RecipeSource source(target.declaration, {.variants = kProbes});
   for (int64_t index = 0; index < kProbes; ++index) {
     const Drawn drawn = source.draw(target.operation().families.front(), index);
     if (!drawn.recipe) return false;
     const double first = time_of(tester, *drawn.recipe);
-    if (first < slow_seconds || first < kSlowerThanSecondCall * time_of(tester, *drawn.recipe)) {
+    if (first < slow_seconds(target.operation()) ||
+        first < kSlowerThanSecondCall * time_of(tester, *drawn.recipe)) {
       return false;
     }
   }
   return true;
+}
+
+void CompileWatch::add(const Recipe& recipe, double kernel_seconds) {
+  // A case with properties makes about ten calls.
+  constexpr double kSlowerThanOneCall = 30;
+  // Or a kernel that is simply slow would get every case twice.
+  constexpr int kMostVainCalls = 3;
+  if (kernel_seconds < slow_seconds(tester_.target().operation()) || vain_calls_ == kMostVainCalls)
+    return;
+  if (kernel_seconds < kSlowerThanOneCall * time_of(tester_, recipe)) {
+    ++vain_calls_;
+  } else {
+    seconds_ += kernel_seconds;
+    ++compiles_;
+  }
 }
 
 std::vector<std::vector<Recipe>> warm_up_groups(const Operation& operation, const Plan& plan) {

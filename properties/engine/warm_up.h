@@ -16,6 +16,22 @@ inline constexpr int64_t kDefaultVariants = 4;
 // Times first and second calls on two variants. One slow first call could be mere start-up.
 bool compiles_slowly(const Tester& tester);
 
+// Finds a slow compiler whose first calls were quick, since an earlier run left them in its cache.
+class CompileWatch {
+ public:
+  explicit CompileWatch(const Tester& tester) : tester_(tester) {}
+
+  // With the kernel's time on a case that it has just passed.
+  void add(const Recipe& recipe, double kernel_seconds);
+  bool has_seen(double seconds) const { return compiles_ > 1 && seconds_ > seconds; }
+
+ private:
+  const Tester& tester_;
+  double seconds_ = 0;
+  int compiles_ = 0;
+  int vain_calls_ = 0;
+};
+
 // One recipe for each thing that the plan makes the kernel compile, grouped by variant. The groups
 // are in the order in which the plan first needs them.
 std::vector<std::vector<Recipe>> warm_up_groups(const Operation& operation, const Plan& plan);
