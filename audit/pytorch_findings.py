@@ -4,7 +4,8 @@ import subprocess
 import sys
 
 import torch
-from torch.nn.functional import cross_entropy, layer_norm
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import cross_entropy, layer_norm, scaled_dot_product_attention
 
 for device in ["cpu", *["cuda"] * torch.cuda.is_available()]:
     logits = torch.tensor([[0.0, -6.0]], dtype=torch.bfloat16, device=device, requires_grad=True)
@@ -55,3 +56,36 @@ for backend in ("FLASH", "CUDNN") if torch.cuda.is_available() else ():
     print(f"{backend} attention on rows that are not aligned: status {run.returncode}")
     assert run.returncode != 0, "it now copies such a view"
     assert backend == "CUDNN" or b"misaligned address" in run.stderr, "it now refuses such a view"
+
+
+def attention(backend: SDPBackend, x: torch.Tensor) -> torch.Tensor:
+    with sdpa_kernel(backend):
+        return scaled_dot_product_attention(x, x, x, is_causal=True)
+
+
+def flash_outcome(sequences: int) -> str:
+    x = torch.ones(sequences, 1, 2, 64, dtype=torch.bfloat16, device="cuda")
+    try:
+        attention(SDPBackend.FLASH_ATTENTION, x).cpu()
+    except RuntimeError as error:
+        return str(error).partition("\n")[0]
+    return "runs"
+
+
+if torch.cuda.is_available():
+    x = torch.randn(2, 2, 16, 64, dtype=torch.bfloat16, device="cuda", requires_grad=True)
+    # The gap between the two sequences holds NaN, which shows a read from it.
+    room = torch.full((2**32 + 2**12,), torch.nan, dtype=torch.bfloat16, device="cuda")
+    far = room.as_strided(x.shape, (2**32 + 256, 1024, 64, 1)).copy_(x.detach())
+    near, wrapped = (
+        torch.autograd.grad(attention(SDPBackend.CUDNN_ATTENTION, x), x, upstream)[0]
+        for upstream in (x.detach(), far)
+    )
+    print(f"cuDNN attention, an upstream stride past 2^32: {int(wrapped.isnan().sum())} NaN")
+    assert near.isfinite().all()
+    assert wrapped.isnan().any(), "its offsets no longer wrap"
+
+    below, above = flash_outcome(65_535), flash_outcome(65_536)
+    print(f"flash attention on 65,535 sequences: {below}; 65,536: {above}")
+    assert below == "runs"
+    assert "invalid" in above, "its grid now takes more"
