@@ -197,11 +197,13 @@ def ncp_tables() -> str:
     rows: dict[str, list[str]] = defaultdict(lambda: [""] * 4)
     for name, run in narrow.items():
         subject, _, peer = name.rpartition("/")
-        if peer in ("torch.compile", "torch.optim", "liger"):
-            ours = narrow.get(subject) or narrow[f"{subject}/assay"]
-            times = ours["real_time"], run["real_time"]
+        if peer not in ("torch.compile", "torch.optim", "liger"):
+            continue
+        for ours in (x for x in narrow if x.partition("/assay")[0] == subject):
+            title = ours.replace("/assay", "").replace("/", ", ")
+            times = narrow[ours]["real_time"], run["real_time"]
             lines.append(
-                f"| {subject.replace('/', ', ')} | {times[0]:.0f} | {peer} | {times[1]:.0f}"
+                f"| {title} | {times[0]:.0f} | {peer} | {times[1]:.0f}"
                 f" | {times[1] / times[0]:.2f}× |"
             )
     for first, runs in ((0, narrow), (2, wide)):

@@ -43,6 +43,7 @@ def fused_heads() -> dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]]:
     from liger_kernel.transformers.functional import liger_fused_linear_cross_entropy
 
     return {
-        "assay": lambda hidden, weight, labels: ncp.head_loss(hidden, weight, labels, ahead=0),
+        "assay": partial(ncp.head_loss, ahead=0),
+        "assay, in 100 MB": partial(ncp.head_loss, ahead=0, logits_bytes=100_000_000),
         "liger": liger_fused_linear_cross_entropy,
     }
