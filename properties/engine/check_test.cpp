@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <set>
+#include <span>
 #include <thread>
 
 #include "assay/core/scratch_folder.h"
@@ -202,9 +203,11 @@ TEST(Check, GivesASlowCompilerFewVariants) {
 }
 
 TEST(Check, FindsASlowCompilerWhoseFirstSizesWereInItsCache) {
-  std::set<int64_t> compiled{8, 33};
+  std::set<int64_t> compiled{8};
+  std::vector<int64_t> widths;
   const Target target = accumulate_then([&](const assay_call& call) {
-    if (compiled.insert(StridedView(call, "x").extent(1)).second) {
+    widths.push_back(StridedView(call, "x").extent(1));
+    if (compiled.insert(widths.back()).second) {
       std::this_thread::sleep_for(std::chrono::milliseconds(600));
     }
     return ASSAY_OK;
@@ -212,7 +215,7 @@ TEST(Check, FindsASlowCompilerWhoseFirstSizesWereInItsCache) {
   LocalRunner runner(target);
   const Report report = check(target, runner, {.patience_with_compiler = 1});
   EXPECT_EQ(report.status(), Status::passed);
-  EXPECT_THAT(compiled, testing::SizeIs(4));
+  EXPECT_THAT(std::span(widths).last(widths.size() / 2), testing::Each(testing::AnyOf(8, 33)));
   EXPECT_THAT(report.notes, testing::Contains(HasSubstr("compiles slowly")));
   EXPECT_EQ(report.families.front().passed, target.operation().families.front().cases);
 }
