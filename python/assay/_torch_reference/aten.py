@@ -1,8 +1,10 @@
 """What assay knows of ATen's operators, and one call of such an operator."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -126,14 +128,16 @@ def is_real(value: Any) -> bool:
     return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
 
 
-def is_outer_product(call: Call, result: Tensor) -> bool:
+def is_outer_product(call: Call) -> bool:
     """A loop spells a matrix product as `a[:, None] * b[None, :]`.
 
     So does the backward pass of a sum, whose gradient comes already expanded.
     """
-    return call.operator.name == "mul" and all(
-        is_real(x) and (x.numel() < result.numel() or _is_expanded(x)) for x in call.args
-    )
+    if call.operator.name != "mul" or not all(map(is_real, call.args)):
+        return False
+    lengths = zip_longest(*(reversed(x.shape) for x in call.args), fillvalue=1)
+    size = math.prod(b if a == 1 else a for a, b in lengths)
+    return all(x.numel() < size or _is_expanded(x) for x in call.args)
 
 
 def _is_expanded(x: Tensor) -> bool:

@@ -234,7 +234,7 @@ class Interpreter(DispatchMode):
         if name in ("_log_softmax", "logsumexp", "cumsum"):
             step.sources[0].traits |= EXPONENT
             traits |= EXPONENT
-        if name in aten.PRODUCTS or aten.is_outer_product(step.call, result):
+        if name in aten.PRODUCTS or aten.is_outer_product(step.call):
             traits |= PRODUCT
         if name == "mul" and len(step.sources) == 2:
             traits |= TERMS

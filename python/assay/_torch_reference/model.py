@@ -73,8 +73,7 @@ class Model(Arithmetic):
         super().__init__()
         self._rounding = rounding
         self._truths: Iterator[Tensor] = iter(truth.decided)
-        # The first two models settle most cases. The others spend more to miss nothing.
-        self._is_thorough = rounding.model >= 2
+        self._is_thorough = rounding.is_thorough
         self.decays = Decays(tokens, rounding) if tokens and self._is_thorough else None
 
     def rounded(self, values: Tensor, dtype: torch.dtype, traits: int) -> Tensor:
@@ -139,7 +138,7 @@ class Model(Arithmetic):
 
     def _added(self, step: Step, total: Tensor) -> Tensor:
         rounding, (a, b) = self._rounding, step.call.args[:2]
-        if rounding.model == 1 and rounding.level != "fp32":
+        if rounding.is_hasty or (rounding.model == 1 and rounding.level != "fp32"):
             return total
         a, b = (x if isinstance(x, Tensor) else total.new_full((), x) for x in (a, b))
         if (alpha := step.call["alpha"]) not in (None, 1):
@@ -149,11 +148,11 @@ class Model(Arithmetic):
 
     def _multiplied(self, step: Step) -> Any:
         call, rounding = step.call, self._rounding
-        result = call.run()
         if len(step.sources) < 2:
-            return result
-        if step.traits & NARROW and (is_outer_product(call, result) or _is_column_by_row(call)):
+            return call.run()
+        if step.traits & NARROW and (_is_column_by_row(call) or is_outer_product(call)):
             return call.run({i: rounding.matrix_operand(x) for i, x in enumerate(call.args)})
+        result = call.run()
         node = torch._C._current_autograd_node() if self.decays else None
         if self.decays and node is not None and node.name() == "ExpBackward0":
             return self.decays.gate_gradient(result, *call.args)

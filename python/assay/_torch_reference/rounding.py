@@ -51,12 +51,16 @@ def _pool(device: torch.device) -> tuple[Tensor, Tensor]:
 
 
 class Rounding:
-    def __init__(self, level: str, input_type: torch.dtype, model: int) -> None:
+    def __init__(self, level: str, input_type: torch.dtype, model: int, loops: bool) -> None:
         self.level, self.input_type, self.model = level, input_type, model
         self.grid = 2 ** (model * (math.sqrt(5) - 1) / 2 % 1)
         self.direction = 1 if (model + model // 2) % 2 == 0 else -1
         self.bias = 1 + self.direction * 2.0**-22
         self.rounds_operands = level in ("tensor-core", "narrow-state")
+        # The first two models settle most cases. The others spend more to miss nothing.
+        self.is_thorough = model >= 2
+        # A loop pays for every call, and fp32's errors seldom show beside a rounded operand's.
+        self.is_hasty = loops and self.rounds_operands and not self.is_thorough
         self._draws = 0
 
     def _on_grid(self, x: Tensor, nearest: Callable[[Tensor], Tensor], always: bool) -> Tensor:

@@ -109,7 +109,7 @@ class Solver:
         """`tokens` has the length of each axis that the reference loops over."""
         form = self._forms[(index + index // 4) % len(self._forms)]
         decided = truth.arithmetic if form is self._forms[0] else Arithmetic()
-        model = Model(Rounding(level, self.input_type, index), decided, tokens)
+        model = Model(Rounding(level, self.input_type, index, bool(tokens)), decided, tokens)
         try:
             results, _ = self._run(form, inputs, model)
         except (ValueError, IndexError, AssertionError, torch.linalg.LinAlgError):

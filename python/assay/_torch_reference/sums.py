@@ -66,7 +66,9 @@ def total(step: Step, rounding: Rounding) -> Tensor:
     if name == "sum" and step.traits & NARROW and step.traits & TERMS:
         operands[0] = rounding.matrix_operand(operands[0])
     result = call.run(operands)
-    if not result.numel() or (not step.traits & VARIES and (result == result.round()).all()):
+    if rounding.is_hasty or not result.numel():
+        return result
+    if not step.traits & VARIES and (result == result.round()).all():
         return result  # Counts are exact in any order.
     terms = max(x.numel() for x in operands.values()) / result.numel()
     squares = call.run({i: squared(x) for i, x in operands.items()})

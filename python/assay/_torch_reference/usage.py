@@ -139,7 +139,7 @@ class Usage(DispatchMode):
                 is_along_rows = name == "scatter" and index.shape[call["dim"]] == 1
                 self.scattered |= set() if is_along_rows else {source}
         scaled_from = self._note_logits(call)
-        if name in aten.PRODUCTS or aten.is_outer_product(call, results[0]):
+        if name in aten.PRODUCTS or aten.is_outer_product(call):
             self.multiplied |= inputs
         copy_of = origins[0].copy_of if name in _COPIES and origins else None
         is_index = name in _MAKE_INDICES or any(origin.is_index for origin in origins)
