@@ -83,8 +83,7 @@ __global__ void __launch_bounds__(kPlanThreads)
     if (!is_last) schedule.links[piece.link_after].before = piece;
   };
 
-  // A thread for each sequence writes its first piece, and then one for each link the piece after
-  // it.
+  // Each sequence's thread writes its first piece. Each link's thread then writes the next one.
   for (int i = threadIdx.x; i < sequences; i += kPlanThreads) {
     int place = 0;
     int link = 0;
