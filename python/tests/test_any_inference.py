@@ -43,6 +43,7 @@ def turned(x, cos):
     [
         (lambda a, b: a @ b, [(8, 12), (12, 20)], "[a0,a1] [a1,b1]"),
         (lambda x, w: x * w, [(16, 16), (16,)], "[x0,x1] [x1]"),
+        (lambda x: sum(x[t] for t in range(len(x))) + x[0], [(4, 9)], "[x0,x1]"),
         (
             attention,
             [(1, 4, 16, 16), (1, 2, 16, 16), (1, 2, 16, 16)],
@@ -58,6 +59,8 @@ def turned(x, cos):
         ),
         # Each would take other lengths, but has a constant that is meant for the example's.
         (lambda q, k: q @ k.T * 64**-0.5, [(9, 64), (7, 64)], "[q0,64] [k0,64]"),
+        (lambda xy: xy[:, 1].atan2(xy[:, 0]), [(9, 2)], "[xy0,2]"),
+        (lambda box: (box[:, 2:4] - box[:, :2]).prod(-1), [(9, 4)], "[box0,4]"),
         (
             lambda x, w: F.conv1d(x, w, padding=3)[..., : x.shape[2]],
             [(2, 6, 20), (5, 6, 4)],

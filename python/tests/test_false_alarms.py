@@ -253,3 +253,62 @@ def test_a_gates_gradient_may_be_the_difference_of_two_rounded_products(scale):
 
     report = assay.check(kernel, reference=reference, example=example, families="tails")
     assert report.passed, report
+
+
+@pytest.mark.parametrize(("scale", "passes"), [(1, True), (0.95, False)])
+def test_a_scan_may_take_its_gates_gradient_from_its_rounded_output(scale, passes):
+    """As FLA's HGRN does, whose output is its state."""
+
+    def scan(x, g):
+        states = [torch.zeros(x.shape[1])]
+        for row, gate in zip(x.float(), g, strict=True):
+            states.append(states[-1] * gate.exp() + row)
+        return torch.stack(states[1:]).to(x.dtype)
+
+    class Scan(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, g):
+            ctx.save_for_backward(out := scan(x, g), g)
+            return out
+
+        @staticmethod
+        def backward(ctx, upstream):
+            out, g = ctx.saved_tensors
+            d_x = scan(upstream.float().flip(0), g.roll(-1, 0).flip(0)).flip(0)
+            before = functional.pad(out.float(), (0, 0, 1, -1))
+            return d_x.to(out.dtype), scale * d_x * before * g.exp()
+
+    example = torch.randn(12, 32).bfloat16().requires_grad_(), -torch.rand(12, 32).requires_grad_()
+    report = assay.check(
+        Scan.apply, reference=scan, example=example, families="ordinary", failures=None
+    )
+    assert report.passed == passes, report
+
+
+@pytest.mark.parametrize(("scale", "passes"), [(1, True), (0.95, False)])
+def test_a_norm_may_save_its_rounded_output_in_place_of_its_input(scale, passes):
+    """As FLA's l2norm does. On one channel the gradient cancels, and only that rounding is left."""
+
+    def inverse_norm(x):
+        return (x.square().sum(-1, keepdim=True) + 1e-6).rsqrt()
+
+    def reference(x):
+        wide = x.float()
+        return (wide * inverse_norm(wide)).to(x.dtype)
+
+    class Normalise(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(out := reference(x), inverse_norm(x.float()))
+            return out
+
+        @staticmethod
+        def backward(ctx, upstream):
+            out, inverse, g = (x.float() for x in (*ctx.saved_tensors, upstream))
+            return (scale * inverse * (g - out * (g * out).sum(-1, keepdim=True))).half()
+
+    example = (torch.randn(9, 64).half().requires_grad_(),)
+    report = assay.check(
+        Normalise.apply, reference=reference, example=example, families="tails", failures=None
+    )
+    assert report.passed == passes, report

@@ -16,7 +16,7 @@ def names_in(text: str) -> frozenset[str]:
 
 
 # Each element of the result is an element of an argument, up to its sign, or a constant.
-MOVES = names_in("""
+_MOVES = names_in("""
     _to_copy copy clone cat stack flip roll repeat constant_pad_nd reflection_pad1d reflection_pad2d
     replication_pad1d replication_pad2d index _unsafe_index index_select gather take embedding
     masked_select masked_fill masked_scatter index_put _index_put_impl index_copy index_fill scatter
@@ -126,6 +126,11 @@ def tensors_in(value: Any) -> list[Tensor]:
 def is_real(value: Any) -> bool:
     """Whether this is a tensor of numbers that are rounded."""
     return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
+
+
+def is_move(call: Call) -> bool:
+    """Whether it only picks and places values."""
+    return call.operator.name in _MOVES and not call["accumulate"]
 
 
 def is_outer_product(call: Call) -> bool:

@@ -19,6 +19,7 @@ Attempt = Callable[[Extents], Usage | None]
 """None if the reference refuses."""
 
 _MOST_SPLITS = 48
+_LEAST_TELLING = 8  # A factor or a bound may equal a shorter length by chance.
 # While lengths are tried, those that are known to be free are short, and unlike each other.
 _SHORT = (19, 17, 13, 11, 7, 5)
 
@@ -74,9 +75,9 @@ def _is_hard_coded(length: int, uses: list[Usage], passed: Collection[float]) ->
     telling: dict[str, set[float]] = {}
     if uses[0].constants["window"] != uses[1].constants["window"]:
         telling["padding"] = {length - 1, length // 2}
-    if length >= 8:
+    if length >= _LEAST_TELLING:
         telling["factor"] = {length, 1 / length, length**0.5, length**-0.5, length**-0.25}
-    if length >= 8 and all(len(use.constants["bound"]) <= 4 for use in uses):
+    if length >= _LEAST_TELLING and all(len(use.constants["bound"]) <= 4 for use in uses):
         telling["bound"] = {length, length / 2}
     if any(math.isclose(x, y) for x in passed for y in telling.get("factor", ())):
         del telling["factor"]  # The kernel is told of it too.
@@ -209,4 +210,7 @@ class AxisFinder:
             if (use := self._attempt(self.extents(**{name: size}))) is None:
                 return False
             uses.append(use)
-        return self._passed is None or not _is_hard_coded(length, uses, self._passed)
+        # Coordinates are picked one by one, so the reference would ignore any further ones.
+        reaches = {use.reach[size] for size, use in zip(sizes, uses, strict=True)}
+        is_picked = length < _LEAST_TELLING and reaches == {length}
+        return self._passed is None or not (is_picked or _is_hard_coded(length, uses, self._passed))

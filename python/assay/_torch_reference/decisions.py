@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from assay._torch_reference.aten import names_in
+from assay._torch_reference.aten import Call, names_in
 from assay._torch_reference.rounding import ROUNDOFF, Rounding
 from assay._torch_reference.shadows import VARIES
 
@@ -23,9 +23,10 @@ if TYPE_CHECKING:
 _LIMIT = 8
 _COMPARISONS = frozenset(("lt", "le", "gt", "ge"))
 _TO_WHOLE = frozenset(("round", "floor", "ceil", "trunc"))
-_CHOICES = names_in("""
-    argmax argmin max min topk sort kthvalue median cummax cummin max_pool2d_with_indices
-    max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d
+_BY_RANK = names_in("argmax argmin max min topk sort kthvalue median")
+_CHOICES = _BY_RANK | names_in("""
+    cummax cummin max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d
+    adaptive_max_pool3d
 """)
 # The position of the operand whose sign decides a gradient.
 _KINKS = {"relu": 0, "sign": 0, "sgn": 0, "leaky_relu_backward": 1, "_prelu_kernel_backward": 1}
@@ -77,12 +78,23 @@ def _fp32_slack(operand: Tensor, truth: Tensor) -> Tensor:
     return torch.minimum(slack, slack / _LIMIT + 64 * ROUNDOFF * scale)
 
 
+def _directions(call: Call, truth: Tensor, rounding: Rounding) -> Tensor:
+    """Neighbours in rank go opposite ways, so each pair meets in every other model."""
+    drawn = rounding.opposed(truth)
+    if call.operator.name not in _BY_RANK:
+        return drawn
+    rows, dim = (truth.flatten(), 0) if call["dim"] is None else (truth, call["dim"])
+    ranks = rows.argsort(dim=dim, stable=True).argsort(dim).view(truth.shape)
+    # Of an odd number of equal elements, this brings another one to the middle in each model.
+    return (1 - 2 * ((ranks + rounding.model) % 2)) + drawn * (-1) ** rounding.model / 8
+
+
 def _chosen(step: Step, operand: Tensor, truth: Tensor, rounding: Rounding) -> Any:
     call = step.call
     slack = _slack(operand, truth)
     if not call["stable"]:  # Which of two equal elements comes first is then open too.
-        slack = slack + (truth.abs() * 2.0**-40).nan_to_num(0, 0, 0) + 2.0**-200
-    moved = call.run({0: truth + slack * rounding.opposed(truth)})
+        slack = slack + (truth.abs() * 2.0**-32).nan_to_num(0, 0, 0) + 2.0**-200
+    moved = call.run({0: truth + slack * _directions(call, truth, rounding)})
     if isinstance(moved, Tensor):
         return moved
     found = call.run()[0], moved[1]

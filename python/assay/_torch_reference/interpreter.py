@@ -23,6 +23,7 @@ from assay._torch_reference.shadows import (
     INHERITED,
     INPUT,
     PRODUCT,
+    SCALED,
     STATISTIC,
     TERMS,
     Shadow,
@@ -136,7 +137,7 @@ class Interpreter(DispatchMode):
         dtype = results[0].dtype if results else args[0].dtype if result is None else None
         step = Step(twin, sources, traits, dtype)
         target = twin.args[0] if operator.in_place else None
-        if operator.functional and operator.name not in aten.MOVES and isinstance(target, Tensor):
+        if operator.functional and not aten.is_move(twin) and isinstance(target, Tensor):
             twin.op, twin.operator = operator.functional, operator_of(operator.functional)
         values = self._computed(step, written)
         if operator.in_place:
@@ -176,9 +177,7 @@ class Interpreter(DispatchMode):
             ) from error
 
     def _rounded(self, step: Step, tensor: Tensor, values: Tensor, traits: int) -> Tensor:
-        if step.call.operator.name in aten.MOVES and all(
-            source.dtype == tensor.dtype for source in step.sources
-        ):
+        if aten.is_move(step.call) and all(x.dtype == tensor.dtype for x in step.sources):
             return values
         if values.dtype != self._arithmetic.wide:
             if values.is_complex():
@@ -238,6 +237,9 @@ class Interpreter(DispatchMode):
             traits |= PRODUCT
         if name == "mul" and len(step.sources) == 2:
             traits |= TERMS
+        if name in ("mul", "div") and step.traits & STATISTIC:
+            for source in step.sources:
+                source.traits |= SCALED
         return traits
 
     def _hand_over_bits(self, tensor: Tensor) -> None:

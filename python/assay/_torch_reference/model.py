@@ -5,21 +5,20 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._decomp import get_decompositions
 
 from assay._torch_reference import decisions, sums
 from assay._torch_reference.arithmetic import Arithmetic, Step
 from assay._torch_reference.aten import (
-    MOVES,
     PRODUCTS,
     SOFTMAXES,
     Call,
+    is_move,
     is_outer_product,
     is_real,
-    names_in,
     operator_of,
     tensors_in,
 )
+from assay._torch_reference.compounds import COMPOUNDS
 from assay._torch_reference.functions import FUNCTIONS, approximate
 from assay._torch_reference.modes import DispatchMode
 from assay._torch_reference.recurrence import Decays
@@ -28,25 +27,12 @@ from assay._torch_reference.shadows import (
     EXPONENT,
     INPUT,
     NARROW,
+    SCALED,
     STATISTIC,
     VARIES,
     Shadow,
 )
 
-# A compound call would hide its sums and what cancels in it, so a model takes it step by step.
-_COMPOUND = get_decompositions(
-    [
-        getattr(torch.ops.aten, name)
-        for name in names_in("""
-            native_layer_norm native_layer_norm_backward native_group_norm
-            native_group_norm_backward native_batch_norm native_batch_norm_backward
-            _fused_rms_norm_backward nll_loss_forward nll_loss2d_forward mse_loss mse_loss_backward
-            smooth_l1_loss huber_loss binary_cross_entropy binary_cross_entropy_with_logits
-            glu_backward addcmul addcdiv lerp linalg_cross
-        """)
-        if hasattr(torch.ops.aten, name)
-    ]
-)
 _RULES = {
     **dict.fromkeys(PRODUCTS, sums.product),
     **dict.fromkeys(sums.SUMS, sums.total),
@@ -74,6 +60,8 @@ class Model(Arithmetic):
         self._rounding = rounding
         self._truths: Iterator[Tensor] = iter(truth.decided)
         self._is_thorough = rounding.is_thorough
+        self._pieces = 1 if rounding.is_hasty else max([1, *tokens])
+        """A loop holds an activation token by token."""
         self.decays = Decays(tokens, rounding) if tokens and self._is_thorough else None
 
     def rounded(self, values: Tensor, dtype: torch.dtype, traits: int) -> Tensor:
@@ -91,11 +79,13 @@ class Model(Arithmetic):
         if self._rounding.input_type not in NARROW_TYPES:
             return
         inputs = [x.length for x in saved if x.traits & INPUT and x.traits & NARROW]
-        least = min(largest_output, max(inputs, default=0))
+        least = min(largest_output, max(inputs, default=0)) / self._pieces
         for shadow in saved:
             is_activation = not shadow.traits & (INPUT | STATISTIC | EXPONENT)
             if is_activation and shadow.traits & NARROW and shadow.length >= least:
-                shadow.values.copy_(self._rounding.saved(shadow.values))
+                shadow.values.copy_(
+                    self._rounding.saved(shadow.values, bool(shadow.traits & SCALED))
+                )
 
     def compute(self, step: Step) -> Any:
         operand = decisions.operand_of(step)
@@ -113,13 +103,15 @@ class Model(Arithmetic):
     def continuous(self, step: Step) -> Any:
         call, name = step.call, step.call.operator.name
         reals = [x for x in call.tensors() if is_real(x)]
-        if name in MOVES or not reals or call.operator.in_place or call.operator.outs:
+        if is_move(call) or not reals or call.operator.in_place or call.operator.outs:
             return decisions.quantised(step, call.run())
         if any(x.is_complex() for x in reals):
             return self._unknown(step)
+        if name == "scatter_reduce" and call["reduce"] == "sum":
+            return sums.total(step, self._rounding)
         if rule := _RULES.get(name):
             return rule(step, self._rounding)
-        if compound := _COMPOUND.get(call.op):
+        if compound := COMPOUNDS.get(call.op):
             with _StepByStep(self, step.traits & VARIES):
                 return compound(*call.args, **call.kwargs)
         if name in FUNCTIONS:
@@ -167,7 +159,8 @@ class Model(Arithmetic):
         def moved(x: Tensor) -> Tensor:
             return x * (1 + self._rounding.signs(x) * 2.0**-23)
 
-        return call.run({i: moved(x) for i, x in enumerate(call.args) if is_real(x)})
+        result = call.run({i: moved(x) for i, x in enumerate(call.args) if is_real(x)})
+        return sums.folded(call, result, self._rounding)
 
 
 class _StepByStep(DispatchMode):

@@ -12,6 +12,8 @@ from torch import Tensor
 
 ROUNDOFF = 2.0**-24
 NARROW_TYPES = (torch.bfloat16, torch.float16)
+# The first that adds terms one by one. It is the last of the four that every failure meets.
+SERIAL_MODEL = 3
 _POOL = 65_537  # A prime, so that the rows of no usual width repeat.
 
 
@@ -72,10 +74,10 @@ class Rounding:
     def to_type(self, x: Tensor, dtype: torch.dtype) -> Tensor:
         return self._on_grid(x, _nearest_in(dtype), False) if dtype in NARROW_TYPES else x
 
-    def saved(self, x: Tensor) -> Tensor:
+    def saved(self, x: Tensor, even_if_it_fits: bool) -> Tensor:
         """To the input type's bits. No kernel would save what leaves the range of fp16."""
         nearest = _to_tf32 if self.input_type == torch.float16 else _nearest_in(self.input_type)
-        return self._on_grid(x, nearest, False)
+        return self._on_grid(x, nearest, even_if_it_fits)
 
     def matrix_operand(self, x: Tensor) -> Tensor:
         """Even one that fits is rounded, since a kernel may fold a scale into it first."""
@@ -130,7 +132,7 @@ class Rounding:
     def summed(self, total: Tensor, squares: Tensor, terms: float) -> Tensor:
         """A sum, off by two standard deviations of what another order of its terms would give."""
         size = squares.abs().sqrt_().mul_(math.sqrt(1 + terms / 12))
-        if self.model >= 4:
+        if self.model >= SERIAL_MODEL:
             # Added strictly one by one, terms of one sign leave partial sums as large as the total.
             size = torch.hypot(size, total * math.sqrt(terms / 18))
         return self.off_by(total, size, 2)

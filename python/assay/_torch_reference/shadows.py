@@ -19,6 +19,7 @@ EXPONENT = 16  # The backward pass takes e to this power, so no kernel could sto
 TERMS = 32  # It is an elementwise product, whose sum would be a matrix product.
 PRODUCT = 64  # It is a matrix product or an outer product.
 BLANK = 128  # It is allocated, and nothing has written it.
+SCALED = 256  # It is scaled by a statistic, and a kernel may save the result in its place.
 
 
 @dataclass(slots=True)

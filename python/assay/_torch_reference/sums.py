@@ -12,14 +12,17 @@ from torch import Tensor
 
 from assay._torch_reference.arithmetic import Step
 from assay._torch_reference.aten import PRODUCTS, Call, is_real, names_in
-from assay._torch_reference.rounding import ROUNDOFF, Rounding, squared
+from assay._torch_reference.rounding import ROUNDOFF, SERIAL_MODEL, Rounding, squared
 from assay._torch_reference.shadows import NARROW, PRODUCT, TERMS, VARIES
 
 _AVERAGES = names_in("mean avg_pool2d avg_pool3d _adaptive_avg_pool2d _adaptive_avg_pool3d")
 # These are linear, so the same call on squares adds up the squares of the terms.
 SUMS = _AVERAGES | names_in("""
     sum nansum cumsum trace index_add scatter_add embedding_dense_backward col2im unfold_backward
+    index_put _index_put_impl
 """)
+_FOLDS = names_in("prod cumprod logcumsumexp _cdist_forward")
+_SHORT_SUM = 128
 
 
 def _reals(call: Call) -> dict[int, Tensor]:
@@ -76,7 +79,31 @@ def total(step: Step, rounding: Rounding) -> Tensor:
         terms = result.shape[call["dim"]]
         # A scan from the other end may be the total less the scan from this one.
         result = rounding.off_by(result, squares.amax(call["dim"], True).sqrt(), 1)
+    if name in ("sum", "mean") and rounding.model == SERIAL_MODEL and terms > _SHORT_SUM:
+        lost = _lost_one_by_one(operands[0], call["dim"]).reshape(result.shape)
+        return (result + lost / (terms if name == "mean" else 1)).to(result.dtype)
     return rounding.summed(result, squares / terms if name in _AVERAGES else squares, terms)
+
+
+def _lost_one_by_one(x: Tensor, dims: list[int] | None) -> Tensor:
+    """An fp32 accumulator rounds each term to its own last place.
+
+    Terms that repeat, or that are small beside it, all err one way, which chance does not cover.
+    """
+    dims = sorted(dim % x.dim() for dim in dims or range(x.dim()))
+    terms = x.movedim(dims, list(range(-len(dims), 0))).flatten(-len(dims)).double()
+    last_place = torch.exp2(terms.cumsum(-1).abs().log2().floor()) * 2 * ROUNDOFF
+    return ((terms / last_place).round() * last_place - terms).nan_to_num(0, 0, 0).sum(-1)
+
+
+def folded(call: Call, result: Any, rounding: Rounding) -> Any:
+    """Where the call folds many terms into each result, as a sum does, each step rounds."""
+    name, x = call.operator.name, call.args[0]
+    if name not in _FOLDS or result.is_complex() or not result.numel() or not x.dim():
+        return result
+    dim = -1 if name == "_cdist_forward" else call["dim"]
+    terms = x.numel() if dim is None else x.shape[dim]
+    return rounding.summed(result, squared(result) / max(terms, 1), terms)
 
 
 def softmax_backward(step: Step, rounding: Rounding) -> Tensor:

@@ -62,6 +62,8 @@ class Usage(DispatchMode):
         """Inputs that reach a matrix product."""
         self.constants: dict[str, set[float]] = defaultdict(set)
         """Python numbers in the forward pass, by what they are for."""
+        self.reach: dict[int, int] = defaultdict(int)
+        """For each length, how far into it Python's integers index or slice."""
         self.has_dynamic_shapes = False
         self._origins: WeakKeyDictionary[Any, _Origin] = WeakKeyDictionary()
         self._is_forward = True
@@ -119,8 +121,11 @@ class Usage(DispatchMode):
         name = call.operator.name
         if name in ("mul", "div") and isinstance(call.args[1], int | float):
             self.constants["factor"].add(call.args[1])
+        elif name == "select":
+            self._note_reach(call, call["index"] + 1)
         elif name == "slice":
             self.constants["bound"] |= {abs(x) for x in (call["start"], call["end"]) if x}
+            self._note_reach(call, call["end"] or 0)
         elif name == "convolution":
             self.constants["padding"] |= set(call["padding"])
             self.constants["window"] |= set(call["weight"].shape[2:])
@@ -128,6 +133,10 @@ class Usage(DispatchMode):
             self.constants["window"].add(call["size"])
         elif name == "constant_pad_nd":
             self.constants["padding"] |= set(call["pad"])
+
+    def _note_reach(self, call: Call, end: int) -> None:
+        length = call.args[0].shape[call["dim"]]
+        self.reach[length] = max(self.reach[length], end)
 
     def _note_use(self, call: Call, results: list[Tensor]) -> None:
         name, origins = call.operator.name, [self._origin(x) for x in call.tensors()]
