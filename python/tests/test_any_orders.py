@@ -99,6 +99,17 @@ def test_pytorchs_embedding_bag_passes_though_repeated_rows_all_round_one_way():
     assert report.passed, report
 
 
+def test_a_transposed_convolution_sums_over_its_input_channels():
+    def kernel(x, weight):
+        return total(x.mT[:, None] * weight[:, :, 0].T[:, None])[..., 0]
+
+    example = torch.rand(2, 4000, 3), torch.rand(4000, 1, 1)
+    report = check(
+        kernel, lambda x, w: F.conv_transpose1d(x, w), *example, sizes="example", families="example"
+    )
+    assert report.passed, report
+
+
 @pytest.mark.parametrize(
     "reference",
     [

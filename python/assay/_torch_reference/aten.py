@@ -133,6 +133,17 @@ def is_move(call: Call) -> bool:
     return call.operator.name in _MOVES and not call["accumulate"]
 
 
+def multiplications(call: Call, result: Tensor) -> int:
+    """Those of a product that give this result, or either gradient of a convolution."""
+    name = call.operator.name
+    if name.startswith("convolution"):
+        out = result if name == "convolution" else call.args[0]
+        places = call["input"] if call["transposed"] else out
+        return int(places.numel() * math.prod(call["weight"].shape[1:]))
+    terms = 1 if name == "addr" else call.args[PRODUCTS[name][0]].shape[-1]
+    return int(result.numel() * terms)
+
+
 def is_outer_product(call: Call) -> bool:
     """A loop spells a matrix product as `a[:, None] * b[None, :]`.
 

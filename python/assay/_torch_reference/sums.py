@@ -4,14 +4,13 @@ A library adds in one order only, which would give every model the same error. S
 moved by the error of another order, which follows from the size of its terms.
 """
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from assay._torch_reference.arithmetic import Step
-from assay._torch_reference.aten import PRODUCTS, Call, is_real, names_in
+from assay._torch_reference.aten import PRODUCTS, Call, is_real, multiplications, names_in
 from assay._torch_reference.rounding import ROUNDOFF, SERIAL_MODEL, Rounding, squared
 from assay._torch_reference.shadows import NARROW, PRODUCT, TERMS, VARIES
 
@@ -30,14 +29,9 @@ def _reals(call: Call) -> dict[int, Tensor]:
 
 
 def _terms_of_product(call: Call, result: Tensor, which: int) -> float:
-    name = call.operator.name
-    if name == "convolution":
-        return float(math.prod(call.args[1].shape[1:]))
-    if name == "convolution_backward":
-        upstream, _, weight = call.args[:3]
-        work = upstream.numel() * (math.prod(weight.shape[1:]) if which < 2 else 1)
-        return float(work / max(result.numel(), 1))
-    return 1.0 if name == "addr" else float(call.args[PRODUCTS[name][0]].shape[-1])
+    is_bias_gradient = which == 2
+    work = call.args[0].numel() if is_bias_gradient else multiplications(call, result)
+    return float(work / max(result.numel(), 1))
 
 
 def product(step: Step, rounding: Rounding) -> Any:

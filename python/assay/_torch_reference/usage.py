@@ -1,6 +1,5 @@
 """One run of a reference, watched for what it does with its inputs and for how much work it is."""
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -96,7 +95,9 @@ class Usage(DispatchMode):
             self.work.append(Work(0, 0, ()))
             return result
         largest = max([*results, *call.tensors()], key=Tensor.numel)
-        work = Work(largest.numel(), _multiplications(call, results[0]), largest.shape)
+        products = 2 if call.operator.name == "convolution_backward" else 1
+        each = aten.multiplications(call, results[0]) if call.operator.name in aten.PRODUCTS else 0
+        work = Work(largest.numel(), products * each, largest.shape)
         is_compound = call.operator.name.removesuffix("_backward") in aten.NORMS | aten.SOFTMAXES
         self.work += [work] * (_STEPS_OF_A_COMPOUND if is_compound else 1)
         if self._is_forward:
@@ -171,14 +172,3 @@ class Usage(DispatchMode):
         if name in aten.SOFTMAXES or (name == "exp" and source in self._maximised):
             self.logits.add(source)
         return source if name in _KEEP_LOGITS else None
-
-
-def _multiplications(call: Call, result: Tensor) -> int:
-    name = call.operator.name
-    if name == "convolution":
-        return int(result.numel() * math.prod(call.args[1].shape[1:]))
-    if name == "convolution_backward":
-        return int(2 * call.args[0].numel() * math.prod(call.args[2].shape[1:]))
-    if name in aten.PRODUCTS:
-        return int(result.numel() * call.args[aten.PRODUCTS[name][0]].shape[-1])
-    return 0
