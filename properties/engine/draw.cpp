@@ -12,8 +12,6 @@ namespace assay {
 namespace {
 
 constexpr double kHugeBytes = 256e6;
-// The most that a stretched case may take, unless the domain allows no smaller one.
-constexpr double kStretchSeconds = 6;
 constexpr int kAttempts = 32;
 constexpr int kRelaxedAttempts = 96;
 constexpr const char* kOutside = " is outside the kernel's domain";
@@ -133,7 +131,7 @@ Settings RecipeSource::stretched(const Settings& knobs, const Axis& axis, int64_
     result = knobs;
     axis.resize(result, *size, domain);
     result = with_room(operation_, result);
-    if (operation_.seconds_to_judge(result) <= kStretchSeconds) break;
+    if (operation_.seconds_to_judge(result) <= kMostSecondsPerCase) break;
   }
   const auto variant_of = [&](const Settings& of) {
     return knobs_costing(operation_, of, KnobCost::variant);

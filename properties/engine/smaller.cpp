@@ -42,11 +42,11 @@ Calls sliced(const Operation& operation, Call call, const std::string& symbol, i
 }
 
 // Each with one axis halved, in the order in which they are to be tried.
-std::vector<Settings> halves_of(const Operation& operation, const Settings& knobs) {
+std::vector<Settings> halves_of(const Operation& operation, const Settings& knobs,
+                                int64_t fewest_channels) {
   constexpr int64_t kFewestRows = 3;
   // With fewer, an operation on pairs of chunks might have no term left.
   constexpr int64_t kFewestTokens = 8;
-  constexpr int64_t kFewestChannels = 128;
   std::vector<Settings> halves;
   if (operation.packing) {
     Integers lengths = knobs.integers("lengths");
@@ -65,7 +65,7 @@ std::vector<Settings> halves_of(const Operation& operation, const Settings& knob
   });
   for (const Axis* axis : open) {
     const int64_t half = knobs.integer(axis->name) / 2 / axis->multiple_of * axis->multiple_of;
-    if (half >= std::max(axis->least, axis->counts_rows() ? kFewestRows : kFewestChannels))
+    if (half >= std::max(axis->least, axis->counts_rows() ? kFewestRows : fewest_channels))
       halves.push_back(knobs.with({{axis->name, half}}));
   }
   return halves;
@@ -132,8 +132,15 @@ Settings lightened(const Operation& operation, Settings knobs, const Domain& dom
     }
   };
   if (operation.own.with_traits || !is_allowed(knobs)) return knobs;
+  constexpr int64_t kTile = 128;
+  constexpr int64_t kFewestChannels = 4;
   while (operation.seconds_to_judge(knobs) > seconds) {
-    const std::vector<Settings> halves = halves_of(operation, knobs);
+    std::vector<Settings> halves = halves_of(operation, knobs, kTile);
+    // A volume has too many channels to keep a tile of each. The longest keeps its edge.
+    if (halves.empty() && operation.seconds_to_judge(knobs) > kMostSecondsPerCase) {
+      halves = halves_of(operation, knobs, kFewestChannels);
+      std::ranges::reverse(halves);
+    }
     const auto half = std::ranges::find_if(halves, is_allowed);
     if (half == halves.end()) break;
     knobs = *half;

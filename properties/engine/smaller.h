@@ -12,6 +12,9 @@ std::vector<Settings> smaller_knobs(const Operation& operation, const Settings& 
 // slice does.
 Cuts cuts_of(const Operation& operation, const Calls& calls);
 
+// The most that a drawn case may take to judge, unless the domain allows no smaller one.
+constexpr double kMostSecondsPerCase = 6;
+
 // Halves the rows, and then the longest other axis, until the case takes so long to judge. It stops
 // short where the domain, or the sense of the case, allows no less.
 Settings lightened(const Operation& operation, Settings knobs, const Domain& domain,

@@ -72,6 +72,15 @@ def test_lengths_move_together_follow_others_or_stay(reference, shapes, expected
     assert shapes_of(reference, *map(randn, shapes)) == expected
 
 
+def test_an_encoder_layers_fast_path_does_not_hide_that_attention_is_quadratic():
+    """Or a check would stretch its tokens until memory ran out."""
+    layer = torch.nn.TransformerEncoderLayer(32, 4, 64, 0.0, batch_first=True).eval()
+    seconds = inferred(layer, randn(2, 9, 32)).survey.cost.seconds
+    short, long = (seconds({"src0": 1, "src1": tokens}) for tokens in (2**15, 2**16))
+    assert long / short == pytest.approx(4, rel=0.05)
+    assert torch.backends.mha.get_fastpath_enabled()
+
+
 def test_an_axis_has_the_role_that_parts_of_it_show():
     axes = inferred(attention, *randn(3, 2, 3, 20, 16)).survey.axes
     roles = [axes[f"q{i}"].role for i in range(4)]

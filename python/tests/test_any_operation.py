@@ -240,6 +240,21 @@ def test_a_stretched_axis_that_must_be_cut_still_passes_a_power_of_two():
     assert report.failures, report
 
 
+def test_a_volume_meets_a_tiles_edge_on_one_axis_at_a_time():
+    shapes = []
+
+    def reference(x):
+        return F.avg_pool3d(F.interpolate(x, scale_factor=2), 3, 1, 1).softmax(1)
+
+    def kernel(x):
+        shapes.append(x.shape[2:])
+        return reference(x)
+
+    assert check(kernel, reference, (randn(2, 3, 4, 5, 6),), "tails", sizes={"x1": [3]})
+    assert max(map(max, shapes)) >= 128
+    assert max(shape.numel() for shape in shapes) < 2**16
+
+
 def test_a_cache_that_is_written_in_place_is_stretched_and_has_room_for_its_rows():
     def write(cache, rows, slots):
         cache[slots] = rows

@@ -28,10 +28,12 @@ def unfused() -> Iterator[None]:
     """Makes PyTorch spell out attention and recurrent layers, for which it has opaque kernels."""
     libraries = torch.backends.cudnn, torch.backends.mkldnn
     before = [library.enabled for library in libraries]
+    had_fast_path = torch.backends.mha.get_fastpath_enabled()
     may_be_compiled = "torch._dynamo" in sys.modules
     try:
         for library in libraries:
             library.enabled = False
+        torch.backends.mha.set_fastpath_enabled(False)
         with (
             torch.compiler.set_stance("force_eager") if may_be_compiled else nullcontext(),
             sdpa_kernel(SDPBackend.MATH),
@@ -44,6 +46,7 @@ def unfused() -> Iterator[None]:
     finally:
         for library, enabled in zip(libraries, before, strict=True):
             library.enabled = enabled
+        torch.backends.mha.set_fastpath_enabled(had_fast_path)
 
 
 @contextmanager
