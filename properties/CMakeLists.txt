@@ -34,7 +34,7 @@ if(ASSAY_TESTS)
 endif()
 assay_test(engine
   SOURCES engine/budget_test.cpp engine/case_file_test.cpp engine/check_test.cpp
-          engine/declaration_test.cpp engine/guarded_buffer_test.cpp
+          engine/declaration_test.cpp engine/draw_test.cpp engine/guarded_buffer_test.cpp
           engine/known_failures_test.cpp engine/toy_operations.cpp
   LIBRARIES assay::properties)
 assay_test(assertion SOURCES assertion_test.cpp LIBRARIES assay::checker)

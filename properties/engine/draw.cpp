@@ -131,7 +131,8 @@ Settings RecipeSource::stretched(const Settings& knobs, const Axis& axis, int64_
     result = knobs;
     axis.resize(result, *size, domain);
     result = with_room(operation_, result);
-    if (operation_.seconds_to_judge(result) <= kMostSecondsPerCase) break;
+    const bool is_least = halved(axis, *size) < std::max<int64_t>(axis.least, 1);
+    if (is_least || operation_.seconds_to_judge(result) <= kMostSecondsPerCase) break;
   }
   const auto variant_of = [&](const Settings& of) {
     return knobs_costing(operation_, of, KnobCost::variant);

@@ -81,6 +81,13 @@ def test_an_encoder_layers_fast_path_does_not_hide_that_attention_is_quadratic()
     assert torch.backends.mha.get_fastpath_enabled()
 
 
+def test_a_large_weight_does_not_count_against_a_cases_rows():
+    """Fewer rows would leave it as large, so every case would have the fewest."""
+    operation = inferred(torch.nn.Linear(4096, 1024), randn(4, 4096))
+    assert operation.seconds('{"input0": 1}') == 0
+    assert 0 < operation.seconds('{"input0": 12}') < 0.1
+
+
 def test_an_axis_has_the_role_that_parts_of_it_show():
     axes = inferred(attention, *randn(3, 2, 3, 20, 16)).survey.axes
     roles = [axes[f"q{i}"].role for i in range(4)]

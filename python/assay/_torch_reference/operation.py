@@ -72,6 +72,8 @@ class Operation:
         ):
             raise InputError("extra_families must map each name to a function")
         self._truths: list[tuple[dict[str, Tensor], Truth]] = []
+        least = {name: axis.least for name, axis in self.survey.axes.items()}
+        self._least_seconds = self._seconds_at(least)
 
     def declaration(self) -> dict[str, str]:
         return {"op": self.name, "device": self.example.device.type}
@@ -116,6 +118,15 @@ class Operation:
             for name in self.signature.outputs.values()
         }
 
+    def _seconds_at(self, sizes: Mapping[str, int]) -> float:
+        elements = 0
+        for lengths in (self.survey.lengths, self.survey.output_lengths):
+            counts: dict[str, int] = {}
+            for (name, _), length in lengths.items():
+                counts[name] = counts.get(name, 1) * max(length.of(sizes) if length else 1, 0)
+            elements += sum(counts.values()) * (2 if self.signature.gradients else 1)
+        return self.survey.cost.seconds(sizes) + elements * _SECONDS_PER_ELEMENT
+
     def other_types(self) -> dict[str, list[str]]:
         """A plain reference often leaves in fp32 or int64 what a kernel returns in fewer bits."""
         types, found = self.signature.types, {}
@@ -135,14 +146,8 @@ class Operation:
     # --- What the engine calls
 
     def seconds(self, sizes: str) -> float:
-        known = json.loads(sizes)
-        elements = 0
-        for lengths in (self.survey.lengths, self.survey.output_lengths):
-            counts: dict[str, int] = {}
-            for (name, _), length in lengths.items():
-                counts[name] = counts.get(name, 1) * max(length.of(known) if length else 1, 0)
-            elements += sum(counts.values()) * (2 if self.signature.gradients else 1)
-        return self.survey.cost.seconds(known) + elements * _SECONDS_PER_ELEMENT
+        """Beyond those of the smallest case, since fewer rows make a large weight no smaller."""
+        return self._seconds_at(json.loads(sizes)) - self._least_seconds
 
     def amend(self, views: Views, family: str, seed: int) -> dict[str, Tensor]:
         drawn = _tensors(views)

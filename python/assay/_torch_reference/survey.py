@@ -106,6 +106,9 @@ class Survey:
         tensors = {}
         with seeded(0):
             for name, example in self._example.tensors.items():
+                if name in self._example.state and example.is_floating_point():
+                    tensors[name] = example  # It keeps its shape, and may be large.
+                    continue
                 shape = tuple(extents[name, i] for i in range(example.dim()))
                 draw = self.kinds[name].mild or self.kinds[name].draw or resampled(example)
                 tensors[name] = self.typed(name, draw(shape, self.lengths_in(extents)))
