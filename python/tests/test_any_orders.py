@@ -69,7 +69,7 @@ def test_a_variance_may_still_not_come_from_the_mean_square():
     assert not check(kernel, reference, randn(8, 100), families="offset").passed
 
 
-def test_a_long_sum_may_still_not_drop_its_last_term():
+def test_a_long_sum_may_still_not_stop_early():
     def kernel(x):
         return total(x[:, : 2**15].square()).sqrt()
 
