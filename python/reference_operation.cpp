@@ -4,6 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <nlohmann/json.hpp>
@@ -61,12 +62,27 @@ void amend(const std::string& name, Call& call, const Recipe& recipe) {
     call.inputs[input] = tensor;
 }
 
+std::optional<Complaint> judge_indices(const std::string& name, const Call& call,
+                                       const TensorMap& outputs, const Precision& precision) {
+  const auto found = nb::cast<std::optional<std::tuple<std::string, std::string, int64_t>>>(
+      ask(name, "judge", to_views(call.inputs), to_views(outputs),
+          std::string(name_of(precision.level))));
+  if (!found) return std::nullopt;
+  const auto& [output, fault, index] = *found;
+  const Tensor& given = outputs.at(output);
+  const std::string place =
+      find_operation(name, operations()).locate(call, output, given.shape(), index);
+  return Complaint{output, fmt::format("{} {}", output, fault),
+                   fmt::format("starts at {}: it is {}", place, given.get(index))};
+}
+
 void add_callbacks(Operation& operation) {
   const std::string name = operation.name;
   Extras& own = operation.own;
   operation.forms = call_by_call(solve);
   own.outputs = std::bind_front(outputs_of, name);
   own.amend = std::bind_front(amend, name);
+  own.judge = std::bind_front(judge_indices, name);
   own.refusal = [name](const Call& call) {
     return nb::cast<std::optional<std::string>>(ask(name, "refusal", to_views(call.inputs)));
   };

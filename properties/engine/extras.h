@@ -86,7 +86,7 @@ struct Extras {
   std::function<std::optional<std::string>(const Call&, const std::string& tensor, const Shape&,
                                            int64_t index)>
       locate{};
-  // What is wrong with a call's outputs of JudgeKind::custom, if anything.
+  // What is wrong with a call's outputs of JudgeKind::custom, or with its indices at a tie.
   std::function<std::optional<Complaint>(const Call&, const TensorMap& outputs, const Precision&)>
       judge{};
   // A change to a part of an in-out tensor that the calls must leave alone, if there is one.

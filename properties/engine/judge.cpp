@@ -154,16 +154,22 @@ Judgement Judge::judge_without_budgets(const Results& results, const Precision& 
     const TensorMap& outputs = results.at(output.call);
     const Tensor& truth = truth_[output.call].at(output.tensor);
     judgement.any_conclusive |= truth.size() > 0;
-    if (output.kind == JudgeKind::custom) {
-      if (std::exchange(custom_call, output.call) == output.call) continue;
-      if (const auto fault = own.judge(calls_[output.call], outputs, precision))
-        judgement.finding = finding_of("verdict", *fault);
-    } else if (output.kind != JudgeKind::exact) {
+    if (output.kind == JudgeKind::exact) {
+      if (const auto index = first_difference(outputs.at(output.tensor), truth))
+        judgement.finding =
+            finding_at(output, *index, results, "is wrong where nothing is rounded");
+    } else if (output.kind != JudgeKind::custom) {
       if (const auto index = first_beyond_models(output, outputs.at(output.tensor), precision))
         judgement.finding =
             finding_at(output, *index, results, "is wrong, and no near tie explains it");
-    } else if (const auto index = first_difference(outputs.at(output.tensor), truth)) {
-      judgement.finding = finding_at(output, *index, results, "is wrong where nothing is rounded");
+    }
+    // The models show where there is a tie. Only the operation knows which indices it allows.
+    const bool is_its_own =
+        output.kind == JudgeKind::custom || (output.kind == JudgeKind::index && own.judge);
+    if (is_its_own && !judgement.finding &&
+        std::exchange(custom_call, output.call) != output.call) {
+      if (const auto fault = own.judge(calls_[output.call], outputs, precision))
+        judgement.finding = finding_of("verdict", *fault);
     }
     if (judgement.finding) break;
   }

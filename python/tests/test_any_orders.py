@@ -1,5 +1,6 @@
 """A kernel may add its terms, and break its ties, in another order than the reference."""
 
+import re
 from functools import partial
 
 import assay
@@ -149,3 +150,45 @@ def test_no_near_tie_of_a_router_is_missed_among_many_tokens():
     report = check(kernel, reference, x, weight, **keywords)
     assert report.passed, report
     assert not check(partial(kernel, skips=1), reference, x[:8], weight, **keywords).passed
+
+
+def sum_of_places(x):
+    return ((x == x.amax(-1, keepdim=True)) * torch.arange(x.shape[-1])).sum(-1)
+
+
+def by_smaller_values(x):
+    rest = x.masked_fill(x == x.amax(-1, keepdim=True), -torch.inf)
+    return torch.stack([x.argmax(-1), rest.argmax(-1)], -1)
+
+
+def by_looking_values_up(x):
+    return (x.topk(2).values[..., None] == x[:, None]).int().argmax(-1)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "reference", "fault"),
+    [
+        (sum_of_places, lambda x: x.argmax(-1), "out of range|none of the tied"),
+        (lambda x: sum_of_places(x) % 64, lambda x: x.max(-1).indices.int(), "none of the tied"),
+        (by_smaller_values, lambda x: x.topk(2).indices, "none of the tied"),
+        (by_looking_values_up, lambda x: x.topk(2).indices, "has an index twice"),
+    ],
+)
+def test_a_tie_excuses_only_its_own_elements_once_each(kernel, reference, fault):
+    report = check(kernel, reference, randn(8, 64), sizes="example", families="ties")
+    assert re.search(fault, str(report)), report
+    assert not report.passed
+
+
+@pytest.mark.parametrize("dropped", [0, -torch.inf])
+def test_a_near_tie_between_groups_of_experts_carries_over_to_the_experts(dropped):
+    def route(x, weight):
+        scores = (x @ weight.T).sigmoid().unflatten(1, (4, -1))
+        best = scores.amax(-1).topk(2).indices
+        kept = torch.zeros_like(scores[..., 0], dtype=torch.bool).scatter(1, best, True)
+        return scores.masked_fill(~kept[..., None], dropped).flatten(1).topk(3).indices
+
+    # Among so many tokens, some have a tie in both choices.
+    example = randn(12, 64).bfloat16(), (randn(32, 64) * 0.1).bfloat16()
+    report = check(route, route, *example, families="stretch-x0")
+    assert report.passed, report

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from assay._torch_reference import decisions
-from assay._torch_reference.aten import Call
+from assay._torch_reference.aten import Call, tensors_in
 from assay._torch_reference.shadows import Shadow
+from assay._torch_reference.ties import Choice
 
 
 @dataclass(slots=True)
@@ -34,11 +35,18 @@ class Arithmetic:
     def __init__(self) -> None:
         self.decided: list[Tensor] = []
         """What each discontinuous step got, so that a model can tell how far off it is there."""
+        self.choices: dict[int, Choice] = {}
+        """By their place in `decided`."""
 
     def compute(self, step: Step) -> Any:
-        if (operand := decisions.operand_of(step)) is not None:
-            self.decided.append(operand.clone())
-        return decisions.quantised(step, step.call.run())
+        if (operand := decisions.operand_of(step)) is None:
+            return decisions.quantised(step, step.call.run())
+        self.decided.append(operand := operand.clone())
+        result = decisions.quantised(step, step.call.run())
+        if step.call.operator.name in decisions.BY_RANK and operand.dim():
+            indices = tensors_in(result)[-1].clone()
+            self.choices[len(self.decided) - 1] = Choice(operand, indices, step.call["dim"])
+        return result
 
     def rounded(self, values: Tensor, dtype: torch.dtype, traits: int) -> Tensor:
         """The result of a step that the reference does in this type."""

@@ -21,10 +21,11 @@ if TYPE_CHECKING:
     from assay._torch_reference.arithmetic import Step
 
 _LIMIT = 8
+_MODELS_BY_RANK = 8
 _COMPARISONS = frozenset(("lt", "le", "gt", "ge"))
 _TO_WHOLE = frozenset(("round", "floor", "ceil", "trunc"))
-_BY_RANK = names_in("argmax argmin max min topk sort kthvalue median")
-_CHOICES = _BY_RANK | names_in("""
+BY_RANK = names_in("argmax argmin max min topk sort kthvalue median")
+_CHOICES = BY_RANK | names_in("""
     cummax cummin max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d
     adaptive_max_pool3d
 """)
@@ -67,21 +68,25 @@ def quantised(step: Step, result: Any) -> Any:
     return result
 
 
-def _slack(operand: Tensor, truth: Tensor) -> Tensor:
+def slack_of(operand: Tensor, truth: Tensor) -> Tensor:
     return ((operand - truth).abs() * _LIMIT).nan_to_num(0, 0, 0)
+
+
+def _scale_of(truth: Tensor) -> Tensor:
+    return truth.nan_to_num(0, 0, 0).square().mean().sqrt()
 
 
 def _fp32_slack(operand: Tensor, truth: Tensor) -> Tensor:
     """Under coarser rounding many elements cross a jump, and the models show that unaided."""
-    scale = truth.nan_to_num(0, 0, 0).square().mean().sqrt()
-    slack = _slack(operand, truth)
-    return torch.minimum(slack, slack / _LIMIT + 64 * ROUNDOFF * scale)
+    slack = slack_of(operand, truth)
+    return torch.minimum(slack, slack / _LIMIT + 64 * ROUNDOFF * _scale_of(truth))
 
 
 def _directions(call: Call, truth: Tensor, rounding: Rounding) -> Tensor:
     """Neighbours in rank go opposite ways, so each pair meets in every other model."""
     drawn = rounding.opposed(truth)
-    if call.operator.name not in _BY_RANK:
+    # Chance finds more of the orders of three or more, and of one choice after another.
+    if call.operator.name not in BY_RANK or rounding.model >= _MODELS_BY_RANK:
         return drawn
     rows, dim = (truth.flatten(), 0) if call["dim"] is None else (truth, call["dim"])
     ranks = rows.argsort(dim=dim, stable=True).argsort(dim).view(truth.shape)
@@ -91,10 +96,13 @@ def _directions(call: Call, truth: Tensor, rounding: Rounding) -> Tensor:
 
 def _chosen(step: Step, operand: Tensor, truth: Tensor, rounding: Rounding) -> Any:
     call = step.call
-    slack = _slack(operand, truth)
+    slack = slack_of(operand, truth)
     if not call["stable"]:  # Which of two equal elements comes first is then open too.
         slack = slack + (truth.abs() * 2.0**-32).nan_to_num(0, 0, 0) + 2.0**-200
-    moved = call.run({0: truth + slack * _directions(call, truth, rounding)})
+    # So large an error comes from an earlier choice, as of a router's groups, and is followed.
+    has_jumped = (operand - truth).abs() * _LIMIT > _scale_of(truth)
+    near = truth + slack * _directions(call, truth, rounding)
+    moved = call.run({0: torch.where(has_jumped, operand, near)})
     if isinstance(moved, Tensor):
         return moved
     found = call.run()[0], moved[1]
@@ -126,7 +134,7 @@ def decide(step: Step, operand: Tensor, truth: Tensor, rounding: Rounding) -> An
         slack = _fp32_slack(operand, truth)
         moved = torch.where(truth.abs() < slack, rounding.direction * slack, operand)
         return call.run({_position(step): moved.float()})
-    slack = _slack(operand, truth) + (4 * ROUNDOFF * truth.abs()).nan_to_num(0, 0, 0)
+    slack = slack_of(operand, truth) + (4 * ROUNDOFF * truth.abs()).nan_to_num(0, 0, 0)
     return quantised(step, call.run({_position(step): truth + rounding.direction * slack}))
 
 

@@ -163,6 +163,15 @@ class Model(Arithmetic):
         return sums.folded(call, result, self._rounding)
 
 
+class WatchedModel(Model):
+    """Keeps what each discontinuous step got, as the truth does."""
+
+    def compute(self, step: Step) -> Any:
+        if (operand := decisions.operand_of(step)) is not None:
+            self.decided.append(operand.clone())
+        return super().compute(step)
+
+
 class _StepByStep(DispatchMode):
     """Hands the calls inside a compound one back to the model."""
 

@@ -194,6 +194,12 @@ class Operation:
                 results = self.solver.model(inputs, truth, level, model, tokens)
         return {name: x.cpu() for name, x in results.items()}
 
+    def judge(self, views: Views, outputs: Views, level: str) -> tuple[str, str, int] | None:
+        inputs = _tensors(views)
+        with blaming("the reference"):
+            truth = self._truth_of(inputs)
+            return self.solver.objection_to_indices(inputs, truth, level, _tensors(outputs))
+
     def advice(self, views: Views) -> list[str]:
         inputs = _tensors(views)
         outside = [

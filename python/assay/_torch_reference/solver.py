@@ -1,20 +1,25 @@
 """The truth of one case, and its honest models."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import torch
 from torch import Tensor
 
 from assay._torch_reference.arithmetic import Arithmetic
-from assay._torch_reference.aten import UnsupportedError
+from assay._torch_reference.aten import UnsupportedError, is_real
 from assay._torch_reference.example import Caller, Example, Tensors
 from assay._torch_reference.interpreter import Interpreter
-from assay._torch_reference.model import Model
+from assay._torch_reference.model import Model, WatchedModel
 from assay._torch_reference.problem import blaming
 from assay._torch_reference.rounding import Rounding
 from assay._torch_reference.shadows import NARROW, VARIES
 from assay._torch_reference.signature import Signature
+
+_MODELS = 16  # As many as the engine asks for before it fails a case.
+# Rounding may take a model outside what the reference accepts. It then has nothing to add.
+_OBJECTIONS = (ValueError, IndexError, AssertionError, torch.linalg.LinAlgError)
 
 
 def upstream_of(signature: Signature, outputs: Tensors, inputs: Tensors) -> dict[str, Tensor]:
@@ -51,6 +56,8 @@ class Solver:
             torch.float32 if least > 16 else torch.float16 if is_fp16 else torch.bfloat16
         )
         self.narrowest = narrowest
+        self._choices: dict[str, int] = {}
+        """For an output that is the indices of one choice, which choice that is."""
         self._traits = {name: VARIES | NARROW * (name in narrowest) for name in varying}
         self._traits |= dict.fromkeys(signature.upstream.values(), VARIES | NARROW)
 
@@ -92,6 +99,12 @@ class Solver:
                         f"two calls on the same inputs give different values of {name}: it must "
                         "not be random, nor keep anything from one call to the next"
                     )
+        self._choices = {
+            name: place
+            for name, x in truth.results.items()
+            for place, choice in truth.arithmetic.choices.items()
+            if not is_real(x) and choice.gives(x)
+        }
         for number, form in enumerate(self._forms[1:], 1):
             with blaming(f"form {number}"):
                 results, _ = self._run(form, inputs, Arithmetic())
@@ -112,8 +125,7 @@ class Solver:
         model = Model(Rounding(level, self.input_type, index, bool(tokens)), decided, tokens)
         try:
             results, _ = self._run(form, inputs, model)
-        except (ValueError, IndexError, AssertionError, torch.linalg.LinAlgError):
-            # Its roundings took it outside what the reference accepts, so it has nothing to add.
+        except _OBJECTIONS:
             return truth.results
         if any(results[name].shape != x.shape for name, x in truth.results.items()):
             raise UnsupportedError("rounding alone changes the shape of its result")
@@ -123,6 +135,31 @@ class Solver:
             for d_gate in (gradients[gate] for gate in self._gates if gate in gradients):
                 results[d_gate] = model.decays.from_products(results[d_gate], products)
         return results
+
+    def objection_to_indices(
+        self, inputs: Tensors, truth: "Truth", level: str, outputs: Tensors
+    ) -> tuple[str, str, int] | None:
+        """The output, what is wrong with it, and at which element."""
+        for name, place in self._choices.items():
+            choice, given = truth.arithmetic.choices.get(place), outputs.get(name)
+            if choice is None or given is None or not choice.gives(truth.results[name]):
+                continue
+            operands = self._operands_at(place, inputs, truth, level)
+            if given.numel() and (found := choice.objection(given.long(), operands)):
+                return name, *found
+        return None
+
+    def _operands_at(
+        self, place: int, inputs: Tensors, truth: "Truth", level: str
+    ) -> Iterator[Tensor]:
+        for index in range(_MODELS):
+            rounding = Rounding(level, self.input_type, index, False)
+            model = WatchedModel(rounding, truth.arithmetic, [])
+            with suppress(*_OBJECTIONS):
+                self._run(self._forms[0], inputs, model)
+            for operand in model.decided[place : place + 1]:
+                if operand.shape == truth.arithmetic.decided[place].shape:
+                    yield operand
 
 
 class Truth:
