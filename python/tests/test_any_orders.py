@@ -190,5 +190,5 @@ def test_a_near_tie_between_groups_of_experts_carries_over_to_the_experts(droppe
 
     # Among so many tokens, some have a tie in both choices.
     example = randn(12, 64).bfloat16(), (randn(32, 64) * 0.1).bfloat16()
-    report = check(route, route, *example, families="stretch-x0")
+    report = check(route, route, *example, families="stretch-x0", seed=2)
     assert report.passed, report

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from assay._torch_reference.arithmetic import Step
 
 _LIMIT = 8
-_MODELS_BY_RANK = 8
+_LAST_PAIR_BY_RANK = (6, 7)
 _COMPARISONS = frozenset(("lt", "le", "gt", "ge"))
 _TO_WHOLE = frozenset(("round", "floor", "ceil", "trunc"))
 BY_RANK = names_in("argmax argmin max min topk sort kthvalue median")
@@ -86,7 +86,7 @@ def _directions(call: Call, truth: Tensor, rounding: Rounding) -> Tensor:
     """Neighbours in rank go opposite ways, so each pair meets in every other model."""
     drawn = rounding.opposed(truth)
     # Chance finds more of the orders of three or more, and of one choice after another.
-    if call.operator.name not in BY_RANK or rounding.model >= _MODELS_BY_RANK:
+    if call.operator.name not in BY_RANK or rounding.model > max(_LAST_PAIR_BY_RANK):
         return drawn
     rows, dim = (truth.flatten(), 0) if call["dim"] is None else (truth, call["dim"])
     ranks = rows.argsort(dim=dim, stable=True).argsort(dim).view(truth.shape)
@@ -100,12 +100,17 @@ def _chosen(step: Step, operand: Tensor, truth: Tensor, rounding: Rounding) -> A
     if not call["stable"]:  # Which of two equal elements comes first is then open too.
         slack = slack + (truth.abs() * 2.0**-32).nan_to_num(0, 0, 0) + 2.0**-200
     # So large an error comes from an earlier choice, as of a router's groups, and is followed.
-    has_jumped = (operand - truth).abs() * _LIMIT > _scale_of(truth)
+    # It may also come from a saturated softmax, so every other pair of models goes beyond it.
+    has_jumped = ((operand - truth).abs() * _LIMIT > _scale_of(truth)) & (rounding.model % 4 > 1)
     near = truth + slack * _directions(call, truth, rounding)
     moved = call.run({0: torch.where(has_jumped, operand, near)})
     if isinstance(moved, Tensor):
         return moved
-    found = call.run()[0], moved[1]
+    indices = moved[1]
+    if call.operator.name == "topk" and rounding.model in _LAST_PAIR_BY_RANK:
+        # After a jump other elements compete for every place, in more orders than models can try.
+        indices = indices.roll(1, call["dim"]).where(has_jumped.any(call["dim"], True), indices)
+    found = call.run()[0], indices
     if call["sorted"] is False:
         return tuple(x.roll(rounding.model % 2, call["dim"]) for x in found)
     return found
