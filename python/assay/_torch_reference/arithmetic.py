@@ -39,11 +39,10 @@ class Arithmetic:
         """By their place in `decided`."""
 
     def compute(self, step: Step) -> Any:
-        if (operand := decisions.operand_of(step)) is None:
-            return decisions.quantised(step, step.call.run())
-        self.decided.append(operand := operand.clone())
+        if (operand := decisions.operand_of(step)) is not None:
+            self.decided.append(operand := operand.clone())
         result = decisions.quantised(step, step.call.run())
-        if step.call.operator.name in decisions.BY_RANK and operand.dim():
+        if operand is not None and operand.dim() and step.call.operator.name in decisions.BY_RANK:
             indices = tensors_in(result)[-1].clone()
             self.choices[len(self.decided) - 1] = Choice(operand, indices, step.call["dim"])
         return result
