@@ -1,5 +1,7 @@
 """What is inferred from a reference and an example, and what is refused."""
 
+import ctypes
+
 import assay
 import numpy as np
 import pytest
@@ -101,6 +103,11 @@ def test_an_integer_that_states_a_size_follows_it_and_an_option_does_not():
     }
 
 
+def chunks(diagonal):
+    """[tokens, heads, chunk], as FLA's solve_tril takes them."""
+    return randn(3, 2, 4, 4).tril(diagonal).flatten(1, 2).transpose(0, 1)
+
+
 @pytest.mark.parametrize(
     ("reference", "make", "expected"),
     [
@@ -116,7 +123,11 @@ def test_an_integer_that_states_a_size_follows_it_and_an_option_does_not():
         (lambda x, y: x * y.sqrt(), lambda: torch.zeros(8, 16), "positive"),
         (lambda x, y: x * y, lambda: randn(8, 8).repeat(1, 2), "activation, equal halves"),
         (lambda x, y: x * y, lambda: torch.ones(8, 16).tril().bool(), "triangular mask"),
+        (lambda x, y: x.sum() * y, lambda: chunks(-1), "activation, strictly triangular chunks"),
+        (lambda x, y: x.sum() * y, lambda: chunks(0), "activation, triangular chunks"),
         (lambda x, y: x[y], lambda: torch.tensor([5, 1, 1]), "indices"),
+        (lambda x, y: x[y], lambda: torch.tensor([[5, 1], [1, 7]]), "indices"),
+        (lambda x, y: x[y], lambda: randn(40, 8).topk(2).indices, "choices, none twice in a row"),
         (lambda x, y: x * y, lambda: torch.arange(16), "positions"),
         (segment_means, lambda: torch.tensor([0, 3, 8]), "offsets"),
     ],
@@ -124,6 +135,34 @@ def test_an_integer_that_states_a_size_follows_it_and_an_option_does_not():
 def test_an_input_keeps_what_its_example_shows(reference, make, expected):
     *_, kind = inferred(reference, randn(8, 16), make()).survey.kinds.values()
     assert str(kind) == expected
+
+
+def test_a_token_takes_a_few_experts_and_each_once():
+    def by_expert(x, weight, experts):
+        out = torch.zeros_like(x)
+        for expert, matrix in enumerate(weight):
+            tokens, _ = torch.where(experts == expert)
+            out.index_add_(0, tokens, x[tokens] @ matrix)
+        return out
+
+    def dense(x, weight, experts):
+        gates = x.new_zeros(len(x), len(weight)).scatter(1, experts, 1)
+        return torch.einsum("te,ti,eio->to", gates, x, weight)
+
+    example = randn(24, 16), randn(6, 16, 16), randn(24, 6).topk(2).indices
+    families = ["ordinary", "tails"]
+    report = assay.check(dense, reference=by_expert, example=example, families=families)
+    assert report.passed, report
+    assert report.details["extent"]["largest"]["experts1"] == 6
+
+
+def test_pytorch_may_fill_a_tensor_of_its_own():
+    def loss(logits, labels):
+        lengths = [len(logits)] * len(labels), [labels.shape[1]] * len(labels)
+        return F.ctc_loss(logits.log_softmax(-1), labels, *lengths)
+
+    example = randn(20, 3, 9), torch.randint(1, 9, (3, 5))
+    assert assay.check(loss, reference=loss, example=example, families="example").passed
 
 
 def by_conv1d(x, weight):
@@ -162,6 +201,13 @@ def test_stated_axes_replace_the_inferred_ones():
     )
 
 
+def filled_outside(x):
+    out, values = torch.empty_like(x), x.contiguous()
+    with torch._C.DisableTorchFunction():
+        ctypes.memmove(out.data_ptr(), values.data_ptr(), out.nbytes)
+    return out + 1
+
+
 @torch.library.custom_op("mine::twice", mutates_args=())
 def twice(x: torch.Tensor) -> torch.Tensor:
     return 2 * x
@@ -174,6 +220,7 @@ def twice(x: torch.Tensor) -> torch.Tensor:
         (lambda x: x + torch.randn_like(x), "random numbers, in aten::randn_like"),
         (lambda x: x * np.random.default_rng().random(), "different values of out"),
         (twice, "calls mine::twice"),
+        (filled_outside, "fills a tensor outside PyTorch"),
         (lambda x: torch.from_numpy(np.exp(x.numpy())), "calls Tensor.numpy"),
         (lambda x: x @ x, "raised RuntimeError: mat1 and mat2"),
         (lambda x: None, "returns no tensor"),

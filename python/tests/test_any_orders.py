@@ -192,3 +192,16 @@ def test_a_near_tie_between_groups_of_experts_carries_over_to_the_experts(droppe
     example = randn(12, 64).bfloat16(), (randn(32, 64) * 0.1).bfloat16()
     report = check(route, route, *example, families="stretch-x0", seed=2)
     assert report.passed, report
+
+
+def by_expert(experts, stable=False):
+    return experts.flatten().argsort(stable=stable)
+
+
+def test_a_counting_sort_passes_where_the_reference_leaves_the_order_open():
+    experts, stably = torch.randint(8, (20, 2)), partial(by_expert, stable=True)
+    assert not torch.equal(by_expert(experts), stably(experts))
+    assert check(stably, by_expert, experts, families="example").passed
+    assert check(by_expert, by_expert, experts, families="example").passed
+    assert not check(by_expert, stably, experts, families="example").passed
+    assert not check(lambda x: by_expert(-x), by_expert, experts, families="example").passed

@@ -47,6 +47,9 @@ class Arithmetic:
             self.choices[len(self.decided) - 1] = Choice(operand, indices, step.call["dim"])
         return result
 
+    def sorted_integers(self, call: Call) -> Any:
+        return call.run()
+
     def rounded(self, values: Tensor, dtype: torch.dtype, traits: int) -> Tensor:
         """The result of a step that the reference does in this type."""
         return values

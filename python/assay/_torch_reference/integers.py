@@ -36,6 +36,13 @@ def _positions(start: int) -> Draw:
     return lambda shape, _: (start + torch.arange(shape[-1])).expand(shape).clone()
 
 
+def _distinct_rows(shape: Shape, bound: int) -> Tensor:
+    if shape[-1] > bound:
+        raise NoValuesError(f"there are no {shape[-1]} different indices below {bound}")
+    ascending = torch.randint(bound - shape[-1] + 1, shape).sort().values + torch.arange(shape[-1])
+    return ascending.gather(-1, torch.rand(shape).argsort())
+
+
 def _indices(example: Tensor, bounds: Collection[int], distinct: bool, ignored: set[int]) -> Draw:
     """`ignored` has the values that stand for no index."""
     is_sorted = example.dim() > 0 and example.numel() >= 8 and bool((example.diff() >= 0).all())
@@ -45,8 +52,8 @@ def _indices(example: Tensor, bounds: Collection[int], distinct: bool, ignored: 
         bound = min(bound, torch.iinfo(example.dtype).max)
         if distinct and count <= bound:
             values = torch.randperm(bound)[:count].view(shape)
-        elif distinct and len(shape) > 1 and shape[-1] <= bound and not _is_distinct(example):
-            values = torch.rand(*shape[:-1], bound).argsort()[..., : shape[-1]]
+        elif distinct and len(shape) > 1 and not _is_distinct(example):
+            values = _distinct_rows(shape, bound)
         elif distinct:
             raise NoValuesError(f"there are no {count} different indices below {bound}")
         else:
@@ -67,6 +74,25 @@ def _is_distinct(x: Tensor) -> bool:
 
 def _rows_are_distinct(x: Tensor) -> bool:
     return x.dim() > 1 and x.shape[-1] > 1 and bool((x.sort().values.diff() != 0).all())
+
+
+def _is_top_k(x: Tensor) -> bool:
+    """Whether no row has a value twice, as of a token's experts, where chance would have one."""
+    if not _rows_are_distinct(x) or _is_distinct(x):
+        return False
+    choices, taken = int(x.max() - x.min()) + 1, x.shape[-1]
+    by_chance = math.prod(1 - i / choices for i in range(taken))
+    return math.pow(by_chance, x.numel() / taken) < 0.1
+
+
+def _top_k_kind(x: Tensor, bounds: Collection[int], end: int) -> Kind:
+    """Its values stay below `end`, and below the lengths in `bounds`, which it may index."""
+    low = int(x.min())
+
+    def draw(shape: Shape, now: Lengths) -> Tensor:
+        return low + _distinct_rows(shape, min([end, *map(now, bounds)]) - low)
+
+    return Kind("choices, none twice in a row", draw, most_columns=int(x.max()) + 1 - low)
 
 
 def integer_kind(
@@ -92,6 +118,8 @@ def integer_kind(
         ignored = {int(v) for v in x[(x < 0) | (x >= min(indexed))].unique()[:4]}
         ignored |= {value for value in integers if value == -100}
         distinct = may_say_where_to_write and (_is_distinct(x) or _rows_are_distinct(x))
+        if not distinct and not ignored and _is_top_k(x):
+            return _top_k_kind(x, indexed, torch.iinfo(x.dtype).max)
         room = min(indexed) if distinct and _is_distinct(x) else None
         return Kind("indices", _indices(x, indexed, distinct, ignored), distinct_below=room)
     if x.dim() == 1 < x.numel() and low >= 0 and (total := int(x.sum())) in lengths and high > 1:
@@ -104,6 +132,8 @@ def integer_kind(
     if may_say_where_to_write and above and _is_distinct(x):
         slots = _indices(x, [min(above)], True, {low} if low < 0 else set())
         return Kind("indices", slots, distinct_below=min(above))
+    if _is_top_k(x):
+        return _top_k_kind(x, [length for length in above if length <= 2 * high + 2], high + 1)
     values = resampled(x)
 
     def draw(shape: Shape, now: Lengths) -> Tensor:

@@ -31,6 +31,8 @@ from assay._torch_reference.shadows import (
 )
 
 _VIEW_AS_TYPE = torch.ops.aten.view.dtype
+# What these allocate may reach the reference's own code.
+_SHOW_ALLOCATIONS = aten.UNINITIALISED | {"new", "grad", "backward"}
 _LEAVES_PYTORCH = {
     getattr(Tensor, name): name for name in ("numpy", "__array__", "__dlpack__", "data_ptr")
 }
@@ -52,6 +54,8 @@ class _Borders(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, interpreter: "Interpreter") -> None:
         super().__init__()
         self._interpreter = interpreter
+        self.allocates_for_itself = False
+        """Whether this is inside a function of PyTorch's, which may fill what it allocates."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is Tensor.tolist and is_real(args[0]):
@@ -61,7 +65,12 @@ class _Borders(TorchFunctionMode):  # type: ignore[misc]
                 f"it calls Tensor.{_LEAVES_PYTORCH[func]}, after which assay cannot see its "
                 "arithmetic: write it in PyTorch alone"
             )
-        return func(*args, **(kwargs or {}))
+        name = getattr(func, "__name__", "")
+        self.allocates_for_itself = name not in _SHOW_ALLOCATIONS
+        try:
+            return func(*args, **(kwargs or {}))
+        finally:
+            self.allocates_for_itself = False
 
 
 class Interpreter(DispatchMode):
@@ -69,10 +78,11 @@ class Interpreter(DispatchMode):
         super().__init__()
         self._arithmetic = arithmetic
         self._shadows = Shadows(arithmetic.wide)
+        self._borders = _Borders(self)
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with unfused(), _Borders(self), self:
+        with unfused(), self._borders, self:
             yield
 
     def add_input(self, tensor: Tensor, traits: int) -> None:
@@ -120,9 +130,11 @@ class Interpreter(DispatchMode):
         aten.require_sound(written)
         if operator.name in aten.UNINITIALISED:
             result = written.run().zero_()
-            if is_real(result):
+            if is_real(result) and not self._borders.allocates_for_itself:
                 self._shadows.of(result).traits = BLANK
             return result
+        if operator.name == "sort" and not is_real(args[0]) and not operator.outs:
+            return self._arithmetic.sorted_integers(written)
         sources: list[Shadow] = []
         twin = Call(op, operator, self._twin(args, sources), {})
         # This comes first, since an `out` tensor gets its size from the call.

@@ -46,6 +46,8 @@ class Kind:
     """A length of the example that the values must add up to, or end at."""
     distinct_below: int | None = None
     """A length of the example that must have room for all the values, since none comes twice."""
+    most_columns: int | None = None
+    """How long a row can be, if no value comes twice in it."""
     limits: tuple[float, float] | None = None
     varies: bool = True
     """False for masks and the like, which a kernel does not round."""

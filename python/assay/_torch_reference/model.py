@@ -100,6 +100,12 @@ class Model(Arithmetic):
                 return decisions.decide(step, operand, truth, self._rounding)
         return decisions.quantised(step, step.call.run())
 
+    def sorted_integers(self, call: Call) -> Any:
+        """A kernel's counting sort is stable, and PyTorch's only if it is asked to be."""
+        if not self._is_thorough:
+            return call.run()
+        return call.args[0].sort(stable=True, dim=call["dim"], descending=call["descending"])
+
     def continuous(self, step: Step) -> Any:
         call, name = step.call, step.call.operator.name
         reals = [x for x in call.tensors() if is_real(x)]

@@ -32,6 +32,17 @@ def _symmetric(x: Tensor) -> Tensor:
     return x.tril() + x.tril(-1).mT if x.shape[-1] == x.shape[-2] else x + torch.nan
 
 
+def _chunks(rows: int, diagonal: int) -> Structure:
+    """A chunked kernel stacks its chunks' triangles along the tokens, often before the heads."""
+
+    def structure(x: Tensor) -> Tensor:
+        x, width = x.movedim(rows, -2), x.shape[-1]
+        row, column = (torch.arange(n, device=x.device) for n in x.shape[-2:])
+        return x.masked_fill(column > row[:, None] % width + diagonal, 0).movedim(-2, rows)
+
+    return structure
+
+
 PAIRED = ("equal halves", "equal pairs")
 SQUARE = "symmetric"
 UNIT_ROWS = "unit rows"
@@ -72,4 +83,8 @@ def structures_of(example: Tensor) -> dict[str, Structure]:
         return {
             name: each for name, each in found.items() if "triangular" in name or "diagonal" in name
         }
+    for rows in range(-2, -x.dim() - 1, -1):
+        for name, diagonal in (("strictly triangular chunks", -1), ("triangular chunks", 0)):
+            if x.shape[rows] >= x.shape[-1] and torch.equal(_chunks(rows, diagonal)(x), x):
+                return {name: _chunks(rows, diagonal)}
     return {name: each for name, each in found.items() if SQUARE in found or "diagonal" not in name}

@@ -63,6 +63,7 @@ class Survey:
             Usage(reference, example, signature, self.short) if self.axes else self.usage
         )
         self._probe_axes()
+        self._shorten_top_k()
         self._settle_signs()
 
     def _kind_of(self, name: str) -> Kind:
@@ -149,6 +150,14 @@ class Survey:
             axis.role = self._role_of(axis)
         short = {name: axis.short for name, axis in self.axes.items()}
         self.cost = Cost(self._example.device.type, short, self._at_short.work, longer)
+
+    def _shorten_top_k(self) -> None:
+        """A token takes a few experts, so this axis is no channel to stretch."""
+        for name, kind in self.kinds.items():
+            columns = self.lengths.get((name, self._example.tensors[name].dim() - 1))
+            if kind.most_columns and (axis := self.axes.get(str(columns))):
+                possible = range(axis.least, kind.most_columns + 1, axis.step)
+                axis.sizes = sorted({axis.example, *(n for n in (1, 2, 3, 6, 8) if n in possible)})
 
     def _fitted(self, at: Dimension, seen: Mapping[str, Mapping[int, Usage]]) -> Length | None:
         """An output's length as a formula, if it has a simple one."""
