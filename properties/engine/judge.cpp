@@ -237,8 +237,9 @@ Judgement Judge::judge(const Results& results, const Precision& precision) {
   Judgement judgement = score(panel, results);
   while (!is_settled(judgement, panel.models, operation_.has_slow_models) &&
          panel.models < models) {
-    const int doubled = std::min(2 * panel.models, models);
-    while (panel.models < doubled) add_model(panel, precision);
+    // A score costs about as much as a quick model.
+    const int wanted = operation_.has_slow_models ? panel.models + 1 : 2 * panel.models;
+    while (panel.models < std::min(wanted, models)) add_model(panel, precision);
     judgement = score(panel, results);
   }
   judgement.include(exact);

@@ -42,6 +42,7 @@ NORMS = names_in("""
 """)
 SOFTMAXES = names_in("_softmax _safe_softmax _log_softmax logsumexp")
 OVERWRITES = names_in("index_put _index_put_impl index_copy scatter")
+ASSERTS_A_RANGE = "binary_cross_entropy"
 _ALONG_A_DIMENSION = names_in("""
     index_select gather scatter scatter_add scatter_reduce index_add index_copy index_fill
     index_reduce
@@ -196,7 +197,5 @@ def require_sound(call: Call) -> None:
             outside &= index != ignored
         if outside.any():
             raise IndexError(f"an index of {name} is outside a length of {length}")
-    if name == "binary_cross_entropy" and not all(
-        ((x >= 0) & (x <= 1)).all() for x in call.args[:2]
-    ):
+    if name == ASSERTS_A_RANGE and not all(((x >= 0) & (x <= 1)).all() for x in call.args[:2]):
         raise ValueError(f"{name} needs values between 0 and 1")

@@ -122,7 +122,7 @@ def _compared(step: Step, difference: Tensor, truth: Tensor, rounding: Rounding)
     slack = _fp32_slack(difference, truth) + 4 * ROUNDOFF * a.abs() * (truth != 0)
     if not isinstance(b, Tensor):  # PyTorch rounds the number to the tensor's type.
         slack += 2 * abs(torch.tensor(float(b), dtype=step.sources[0].dtype).item() - b)
-    if torch._C._current_autograd_node() is not None:
+    if step.node:
         slack += 2.0**-200  # At the very kink of a clamp, the slope of either side is right.
     moved = truth + rounding.direction * slack
     compared = getattr(torch, step.call.operator.name)(moved, 0)

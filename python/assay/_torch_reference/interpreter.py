@@ -15,7 +15,14 @@ from torch.overrides import TorchFunctionMode
 
 from assay._torch_reference import aten
 from assay._torch_reference.arithmetic import Arithmetic, Step
-from assay._torch_reference.aten import Call, UnsupportedError, is_real, operator_of, tensors_in
+from assay._torch_reference.aten import (
+    Call,
+    Operator,
+    UnsupportedError,
+    is_real,
+    operator_of,
+    tensors_in,
+)
 from assay._torch_reference.modes import DispatchMode, unfused
 from assay._torch_reference.shadows import (
     BLANK,
@@ -29,6 +36,7 @@ from assay._torch_reference.shadows import (
     Shadow,
     Shadows,
 )
+from assay._torch_reference.tape import Tape
 
 _VIEW_AS_TYPE = torch.ops.aten.view.dtype
 # What these allocate may reach the reference's own code.
@@ -38,27 +46,16 @@ _LEAVES_PYTORCH = {
 }
 
 
-@contextmanager
-def _by_default(dtype: torch.dtype) -> Iterator[None]:
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(before)
-
-
 class _Borders(TorchFunctionMode):  # type: ignore[misc]
     """Watches the ways out of PyTorch that are no ATen calls."""
 
     def __init__(self, interpreter: "Interpreter") -> None:
         super().__init__()
         self._interpreter = interpreter
-        self.allocates_for_itself = False
-        """Whether this is inside a function of PyTorch's, which may fill what it allocates."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is Tensor.tolist and is_real(args[0]):
+            self._interpreter.tape.abandon()
             return self._interpreter.value_of(args[0]).tolist()
         if func in _LEAVES_PYTORCH and is_real(args[0]) and self._interpreter.follows(args[0]):
             raise UnsupportedError(
@@ -66,23 +63,24 @@ class _Borders(TorchFunctionMode):  # type: ignore[misc]
                 "arithmetic: write it in PyTorch alone"
             )
         name = getattr(func, "__name__", "")
-        self.allocates_for_itself = name not in _SHOW_ALLOCATIONS
+        self._interpreter.is_in_pytorch = name not in _SHOW_ALLOCATIONS
         try:
             return func(*args, **(kwargs or {}))
         finally:
-            self.allocates_for_itself = False
+            self._interpreter.is_in_pytorch = False
 
 
 class Interpreter(DispatchMode):
-    def __init__(self, arithmetic: Arithmetic) -> None:
+    def __init__(self, arithmetic: Arithmetic, tape: Tape) -> None:
         super().__init__()
-        self._arithmetic = arithmetic
-        self._shadows = Shadows(arithmetic.wide)
-        self._borders = _Borders(self)
+        self._arithmetic, self.tape = arithmetic, tape
+        self._shadows = Shadows(arithmetic.wide, tape.load)
+        self.is_in_pytorch = False
+        """Whether this is inside a function of PyTorch's, which may fill what it allocates."""
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with unfused(), self._borders, self:
+        with unfused(), _Borders(self), self:
             yield
 
     def add_input(self, tensor: Tensor, traits: int) -> None:
@@ -95,10 +93,13 @@ class Interpreter(DispatchMode):
     def value_of(self, tensor: Tensor) -> Tensor:
         """A copy of what this arithmetic has in the tensor's place."""
         with torch.utils._python_dispatch._disable_current_modes():
-            tensor = tensor.detach()
-            return (self._twin(tensor, []) if is_real(tensor) else tensor).clone()
+            sources: list[Shadow] = []
+            twin = self._twin(tensor.detach(), sources)
+            self.tape.read(twin, sources)
+            return twin.clone()
 
     def start_backward(self, largest_output: int) -> None:
+        self.tape.start_backward(self._shadows.alive(), largest_output)
         self._arithmetic.start_backward(self._shadows.alive(), largest_output)
 
     def _twin(self, value: Any, sources: list[Shadow]) -> Any:
@@ -111,6 +112,8 @@ class Interpreter(DispatchMode):
                     "it fills a tensor outside PyTorch, as an extension does, where assay cannot "
                     "see its arithmetic"
                 )
+            if value.is_complex() or value.is_neg():  # Its twin is more than a plain view.
+                self.tape.abandon()
             sources.append(shadow)
             return self._shadows.view(value, shadow)
         if isinstance(value, list | tuple):
@@ -130,10 +133,11 @@ class Interpreter(DispatchMode):
         aten.require_sound(written)
         if operator.name in aten.UNINITIALISED:
             result = written.run().zero_()
-            if is_real(result) and not self._borders.allocates_for_itself:
+            if is_real(result) and not self.is_in_pytorch:
                 self._shadows.of(result).traits = BLANK
             return result
         if operator.name == "sort" and not is_real(args[0]) and not operator.outs:
+            self.tape.abandon()
             return self._arithmetic.sorted_integers(written)
         sources: list[Shadow] = []
         twin = Call(op, operator, self._twin(args, sources), {})
@@ -147,7 +151,16 @@ class Interpreter(DispatchMode):
         for shadow in sources:
             traits |= shadow.traits
         dtype = results[0].dtype if results else args[0].dtype if result is None else None
-        step = Step(twin, sources, traits, dtype)
+        node = torch._C._current_autograd_node()
+        step = Step(twin, sources, traits, dtype, node.name() if node else "")
+        result = self._taken(step, written, result, results)
+        if self.tape.is_whole:
+            self._record(step, args[0] if operator.in_place else result, operator)
+        return result
+
+    def _taken(self, step: Step, written: Call, result: Any, results: list[Tensor]) -> Any:
+        """Computes the twins of the results. Returns what the reference gets."""
+        twin, operator = step.call, written.operator
         target = twin.args[0] if operator.in_place else None
         if operator.functional and not aten.is_move(twin) and isinstance(target, Tensor):
             twin.op, twin.operator = operator.functional, operator_of(operator.functional)
@@ -158,11 +171,21 @@ class Interpreter(DispatchMode):
             targets = tensors_in([twin.kwargs[name] for name in operator.outs])
             return self._overwritten(step, results, targets, tensors_in(values), result)
         if result is None and values is not None:
-            result = values.to(dtype, copy=True)
+            result = values.to(step.dtype, copy=True)
         if isinstance(result, list | tuple):
             pairs = enumerate(zip(result, values, strict=True))
             return type(result)([self._adopted(step, x, value, i) for i, (x, value) in pairs])
         return self._adopted(step, result, values, 0)
+
+    def _record(self, step: Step, result: Any, operator: Operator) -> None:
+        """A tape holds calls that give one real tensor. Any other might steer the reference."""
+        is_plain = isinstance(result, Tensor) and result.is_floating_point() and not operator.outs
+        is_plain &= operator.name != aten.ASSERTS_A_RANGE
+        shadow = self._shadows.find(result) if is_plain else None
+        if shadow is not None and (operator.in_place or shadow not in step.sources):
+            self.tape.compute(step, result, shadow, operator.in_place)
+        else:
+            self.tape.abandon()
 
     @staticmethod
     def _is_left_to_twin(call: Call) -> bool:
@@ -178,24 +201,11 @@ class Interpreter(DispatchMode):
         if name == "_fused_rms_norm" and call["eps"] is None:
             call.args = [*call.args[:2], call["weight"], torch.finfo(torch.float32).eps]
         try:
-            if step.sources:
-                return self._arithmetic.compute(step)
-            # The result has the default type, as in arange(n) / n.
-            with _by_default(self._arithmetic.wide):
-                return self._arithmetic.compute(step)
+            return self._arithmetic.result_of(step)
         except NotImplementedError as error:
             raise UnsupportedError(
                 f"it calls {written.op.name()}, which PyTorch cannot do in {self._arithmetic.wide}"
             ) from error
-
-    def _rounded(self, step: Step, tensor: Tensor, values: Tensor, traits: int) -> Tensor:
-        if aten.is_move(step.call) and all(x.dtype == tensor.dtype for x in step.sources):
-            return values
-        if values.dtype != self._arithmetic.wide:
-            if values.is_complex():
-                return values
-            values = values.to(self._arithmetic.wide)
-        return self._arithmetic.rounded(values, tensor.dtype, traits)
 
     def _overwritten(
         self,
@@ -209,7 +219,7 @@ class Interpreter(DispatchMode):
             if is_real(tensor):
                 shadow = self._shadows.of(tensor)
                 shadow.traits = shadow.traits & ~BLANK | step.traits & INHERITED
-                value = self._rounded(step, tensor, value, shadow.traits)
+                value = self._arithmetic.stored(step, value, tensor.dtype, shadow.traits)
             if value is not twin:
                 twin.copy_(value)
         return result
@@ -224,13 +234,8 @@ class Interpreter(DispatchMode):
             self._shadows.attach(result, values, step.traits & INHERITED | STATISTIC)
         elif self._shadows.find(result) is None:  # Or else it is a view, and does not say so.
             traits = self._traits_of(step, result)
-            values = self._rounded(step, result, values, traits)
-            is_copy = name in ("_to_copy", "clone") and step.sources
-            origin = step.sources[0] if is_copy else step
-            shadow = self._shadows.attach(result, values, traits)
-            shadow.term_sizes = origin.term_sizes
-            if origin is step or shadow.values.shape == step.sources[0].values.shape:
-                shadow.largest_logits = origin.largest_logits
+            values = self._arithmetic.stored(step, values, result.dtype, traits)
+            step.hand_on(self._shadows.attach(result, values, traits))
         return result
 
     @staticmethod
@@ -257,6 +262,7 @@ class Interpreter(DispatchMode):
     def _hand_over_bits(self, tensor: Tensor) -> None:
         """The reference is about to read the bits, which must be those of this arithmetic."""
         if (shadow := self._shadows.find(tensor)) is not None:
+            self.tape.abandon()
             whole = (shadow.length,), (1,), 0
             tensor.as_strided(*whole).copy_(shadow.values.as_strided(*whole))
             self._shadows.forget(tensor)

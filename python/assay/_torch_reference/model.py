@@ -118,7 +118,7 @@ class Model(Arithmetic):
         if rule := _RULES.get(name):
             return rule(step, self._rounding)
         if compound := COMPOUNDS.get(call.op):
-            with _StepByStep(self, step.traits & VARIES):
+            with _StepByStep(self, step):
                 return compound(*call.args, **call.kwargs)
         if name in FUNCTIONS:
             if name == "exp" and self.decays and step.traits & VARIES:
@@ -151,8 +151,7 @@ class Model(Arithmetic):
         if step.traits & NARROW and (_is_column_by_row(call) or is_outer_product(call)):
             return call.run({i: rounding.matrix_operand(x) for i, x in enumerate(call.args)})
         result = call.run()
-        node = torch._C._current_autograd_node() if self.decays else None
-        if self.decays and node is not None and node.name() == "ExpBackward0":
+        if self.decays and step.node == "ExpBackward0":
             return self.decays.gate_gradient(result, *call.args)
         return result
 
@@ -181,13 +180,13 @@ class WatchedModel(Model):
 class _StepByStep(DispatchMode):
     """Hands the calls inside a compound one back to the model."""
 
-    def __init__(self, model: Model, traits: int) -> None:
+    def __init__(self, model: Model, whole: Step) -> None:
         super().__init__()
-        self._model, self._traits = model, traits
+        self._model, self._traits, self._node = model, whole.traits & VARIES, whole.node
 
     def dispatch(self, op: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         call = Call(op, operator_of(op), args, kwargs)
         is_fp32 = all(x.dtype != torch.float64 for x in tensors_in(args))
         if call.operator.is_view or op.namespace != "aten" or not is_fp32:
             return call.run()
-        return self._model.continuous(Step(call, [], self._traits, torch.float32))
+        return self._model.continuous(Step(call, [], self._traits, torch.float32, self._node))

@@ -1,5 +1,6 @@
 """The settings under which a reference runs, and the hook that sees its ATen calls."""
 
+import gc
 import sys
 import warnings
 from collections.abc import Iterator
@@ -29,8 +30,10 @@ def unfused() -> Iterator[None]:
     libraries = torch.backends.cudnn, torch.backends.mkldnn
     before = [library.enabled for library in libraries]
     had_fast_path = torch.backends.mha.get_fastpath_enabled()
+    collected = gc.isenabled()
     may_be_compiled = "torch._dynamo" in sys.modules
     try:
+        gc.disable()  # A loop leaves so many small objects that it would search the whole heap.
         for library in libraries:
             library.enabled = False
         torch.backends.mha.set_fastpath_enabled(False)
@@ -47,6 +50,8 @@ def unfused() -> Iterator[None]:
         for library, enabled in zip(libraries, before, strict=True):
             library.enabled = enabled
         torch.backends.mha.set_fastpath_enabled(had_fast_path)
+        if collected:
+            gc.enable()
 
 
 @contextmanager

@@ -37,6 +37,14 @@ def _tensors(views: Views) -> dict[str, Tensor]:
     return {name: torch.from_dlpack(view) for name, view in views.items()}
 
 
+def _is_alike(known: Tensors, inputs: Tensors) -> bool:
+    """Integers and masks are constants on a tape."""
+    return all(
+        x.is_floating_point() and (x.shape, x.stride()) == (known[name].shape, known[name].stride())
+        for name, x in inputs.items()
+    )
+
+
 class Operation:
     """Raises InputError."""
 
@@ -63,7 +71,8 @@ class Operation:
         reals = [name for name, x in example.tensors.items() if x.is_floating_point()]
         varying = [name for name in reals if self.survey.kinds[name].varies]
         gates = [name for name in reals if self.survey.kinds[name].name == "log_gate"]
-        self.solver = Solver(forms, example, self.signature, varying, gates)
+        loops = any(axis.is_looped for axis in self.survey.axes.values())
+        self.solver = Solver(forms, example, self.signature, varying, gates, loops)
         self.solver.try_out(self.survey.short)
         self._description = Description(example, self.signature, self.survey, self.solver)
         self._families = stated.get("extra_families", {})
@@ -104,7 +113,8 @@ class Operation:
         for known, truth in self._truths:
             if all(same_values(known[name], x) for name, x in inputs.items()):
                 return truth
-        truth = self.solver.truth(inputs)
+        taped = [x for known, x in self._truths if x.tape.is_whole and _is_alike(known, inputs)]
+        truth = self.solver.truth_like(inputs, taped[0]) if taped else self.solver.truth(inputs)
         self._truths = [({name: x.clone() for name, x in inputs.items()}, truth), *self._truths[:1]]
         return truth
 

@@ -3,7 +3,9 @@
 A twin belongs to a storage and not to a tensor, so views and writes through them need no care.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count
 from weakref import WeakKeyDictionary
 
 import torch
@@ -22,7 +24,7 @@ BLANK = 128  # It is allocated, and nothing has written it.
 SCALED = 256  # It is scaled by a statistic, and a kernel may save the result in its place.
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Shadow:
     values: Tensor
     """Any tensor on a storage that is laid out as the original is."""
@@ -30,10 +32,19 @@ class Shadow:
     """The original's."""
     length: int
     traits: int
+    number: int
     term_sizes: Tensor | None = None
     """For a matrix product, how large the sums in each row would be if nothing cancelled."""
     largest_logits: Tensor | None = None
     """For a softmax, those of its rows."""
+
+    def holding(self, values: Tensor) -> "Shadow":
+        return Shadow(values, self.dtype, self.length, self.traits, self.number)
+
+    def fits(self, values: Tensor, stride: tuple[int, ...]) -> bool:
+        """Whether these can serve as its values, for an original of this stride."""
+        is_whole = values.storage_offset() == 0 and values.numel() == self.length
+        return bool(is_whole and values.stride() == stride)
 
 
 def _parts(tensor: Tensor) -> Tensor:
@@ -44,8 +55,8 @@ def _parts(tensor: Tensor) -> Tensor:
 
 
 class Shadows:
-    def __init__(self, wide: torch.dtype) -> None:
-        self.wide = wide
+    def __init__(self, wide: torch.dtype, on_load: Callable[[Shadow], None]) -> None:
+        self.wide, self._on_load, self._numbers = wide, on_load, count()
         self._of: WeakKeyDictionary[torch.UntypedStorage, Shadow] = WeakKeyDictionary()
 
     def alive(self) -> list[Shadow]:
@@ -61,7 +72,8 @@ class Shadows:
         length = storage.nbytes() // parts.element_size()
         if shadow is None or shadow.length != length or shadow.dtype != parts.dtype:
             values = parts.as_strided((length,), (1,), 0).to(self.wide, copy=True)
-            shadow = self._of[storage] = Shadow(values, parts.dtype, length, 0)
+            shadow = self._of[storage] = Shadow(values, parts.dtype, length, 0, next(self._numbers))
+            self._on_load(shadow)
         return shadow
 
     def view(self, tensor: Tensor, shadow: Shadow) -> Tensor:
@@ -76,14 +88,9 @@ class Shadows:
         """For a result that has a storage of its own."""
         parts, wide = _parts(tensor), _parts(values.resolve_conj())
         length = tensor.untyped_storage().nbytes() // parts.element_size()
-        is_alike = (
-            wide.dtype == self.wide
-            and wide.stride() == parts.stride()
-            and wide.storage_offset() == 0
-            and wide.numel() == length
-        )
-        if is_alike:
-            shadow = self._of[tensor.untyped_storage()] = Shadow(wide, parts.dtype, length, traits)
+        shadow = Shadow(wide, parts.dtype, length, traits, next(self._numbers))
+        if wide.dtype == self.wide and shadow.fits(wide, parts.stride()):
+            self._of[tensor.untyped_storage()] = shadow
             return shadow
         shadow = self.of(tensor)
         shadow.traits = traits

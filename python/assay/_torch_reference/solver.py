@@ -12,10 +12,12 @@ from assay._torch_reference.aten import UnsupportedError, is_real
 from assay._torch_reference.example import Caller, Example, Tensors
 from assay._torch_reference.interpreter import Interpreter
 from assay._torch_reference.model import Model, WatchedModel
+from assay._torch_reference.modes import unfused
 from assay._torch_reference.problem import blaming
 from assay._torch_reference.rounding import Rounding
 from assay._torch_reference.shadows import NARROW, VARIES
 from assay._torch_reference.signature import Signature
+from assay._torch_reference.tape import Tape
 
 _MODELS = 16  # As many as the engine asks for before it fails a case.
 # Rounding may take a model outside what the reference accepts. It then has nothing to add.
@@ -43,10 +45,11 @@ class Solver:
         signature: Signature,
         varying: Sequence[str],
         gates: Sequence[str],
+        loops: bool,
     ) -> None:
         """The first form gives the truth. `varying` names the inputs that a kernel may round."""
         self._forms, self._example, self._signature = forms, example, signature
-        self._gates = gates
+        self._gates, self._loops = gates, loops
         bits = {name: _bits_of(example.types[name]) for name in varying}
         least = min(bits.values(), default=32)
         narrowest = [name for name in varying if bits[name] == least]
@@ -61,15 +64,20 @@ class Solver:
         self._traits = {name: VARIES | NARROW * (name in narrowest) for name in varying}
         self._traits |= dict.fromkeys(signature.upstream.values(), VARIES | NARROW)
 
+    def _placed(self, inputs: Tensors) -> dict[str, Tensor]:
+        example = self._example
+        tensors = {name: example.placed(name, inputs[name].clone()) for name in example.tensors}
+        for name in self._signature.upstream.values():
+            tensors[name] = inputs[name].to(example.device, copy=True)
+        return tensors
+
     def _run(
-        self, form: Caller, inputs: Tensors, arithmetic: Arithmetic
+        self, form: Caller, inputs: Tensors, arithmetic: Arithmetic, tape: Tape | None = None
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """The results in this arithmetic, and as the reference itself has them."""
-        example, signature, interpreter = self._example, self._signature, Interpreter(arithmetic)
+        signature, interpreter = self._signature, Interpreter(arithmetic, tape or Tape(False))
         with torch.inference_mode(False):
-            tensors = {name: example.placed(name, inputs[name].clone()) for name in example.tensors}
-            for name in signature.upstream.values():
-                tensors[name] = inputs[name].to(example.device, copy=True)
+            tensors = self._placed(inputs)
             for name, tensor in tensors.items():
                 if tensor.is_floating_point():
                     interpreter.add_input(tensor, self._traits.get(name, 0))
@@ -113,8 +121,23 @@ class Solver:
                         raise UnsupportedError(f"in fp64 its {name} differs from the reference's")
 
     def truth(self, inputs: Tensors) -> "Truth":
-        arithmetic = Arithmetic()
-        return Truth(arithmetic, *self._run(self._forms[0], inputs, arithmetic))
+        arithmetic, tape = Arithmetic(), Tape(is_wanted=self._loops)
+        results, written = self._run(self._forms[0], inputs, arithmetic, tape)
+        tape.finish()
+        return Truth(arithmetic, tape, results, written)
+
+    def truth_like(self, inputs: Tensors, known: "Truth") -> "Truth":
+        """From a whole tape of real inputs of the same shapes, on which alone the steps depend."""
+        arithmetic, signature = Arithmetic(), self._signature
+        with unfused():
+            tensors = self._placed(inputs)
+            tape = known.tape.on(tensors.values())
+            written = signature.forward(self._forms[0], tensors)
+            written |= signature.backward(
+                written, tensors, upstream_of(signature, written, tensors)
+            )
+        results = dict(zip(known.results, tape.replay(arithmetic), strict=True))
+        return Truth(arithmetic, tape, results, written)
 
     def model(
         self, inputs: Tensors, truth: "Truth", level: str, index: int, tokens: list[int]
@@ -124,7 +147,10 @@ class Solver:
         decided = truth.arithmetic if form is self._forms[0] else Arithmetic()
         model = Model(Rounding(level, self.input_type, index, bool(tokens)), decided, tokens)
         try:
-            results, _ = self._run(form, inputs, model)
+            if form is self._forms[0] and truth.tape.is_whole:
+                results = dict(zip(truth.results, truth.tape.replay(model), strict=True))
+            else:
+                results, _ = self._run(form, inputs, model)
         except _OBJECTIONS:
             return truth.results
         if any(results[name].shape != x.shape for name, x in truth.results.items()):
@@ -164,9 +190,9 @@ class Solver:
 
 class Truth:
     def __init__(
-        self, arithmetic: Arithmetic, results: dict[str, Tensor], written: Tensors
+        self, arithmetic: Arithmetic, tape: Tape, results: dict[str, Tensor], written: Tensors
     ) -> None:
-        self.arithmetic, self.results = arithmetic, results
+        self.arithmetic, self.tape, self.results = arithmetic, tape, results
         self.not_finite = [
             name
             for name, x in written.items()

@@ -38,7 +38,7 @@ def product(step: Step, rounding: Rounding) -> Any:
     call, operands = step.call, _reals(step.call)
     # Angles from positions are a product too, but of nothing that a tensor core would get.
     on_tensor_cores = bool(step.traits & NARROW)
-    if call.operator.name in ("mm", "bmm") and torch._C._current_autograd_node() is not None:
+    if call.operator.name in ("mm", "bmm") and step.node:
         a, b = call.args[:2]
         step.term_sizes = (squared(a).sum(-1) * squared(b).mean((-2, -1))[..., None]).sqrt()
     if on_tensor_cores:

@@ -115,23 +115,27 @@ class Survey:
                 tensors[name] = self.typed(name, draw(shape, self.lengths_in(extents)))
         return tensors
 
-    def _use(self, tensors: Callable[[], Tensors]) -> Usage | None:
+    def _use(self, tensors: Callable[[], Tensors], with_backward: bool = False) -> Usage | None:
         try:
-            return Usage(self._reference, self._example, self._signature, tensors())
+            return Usage(self._reference, self._example, self._signature, tensors(), with_backward)
         except UnsupportedError:
             raise
         except Exception:  # Any objection of the reference's is its answer.
             return None
 
-    def _attempt(self, extents: Extents) -> Usage | None:
-        return self._use(lambda: self.draw(extents))
+    def _attempt(self, extents: Extents, with_backward: bool = False) -> Usage | None:
+        return self._use(lambda: self.draw(extents), with_backward)
 
     def _probe_axes(self) -> None:
         at, seen, longer = self._finder.extents, {}, {}
         for name, axis in self.axes.items():
             sizes = [axis.short + axis.step * n for n in (1, 2, 3)]
             sizes += [axis.short * max(_LONGER // axis.short, 2)]
-            seen[name] = {n: use for n in sizes if (use := self._attempt(at(**{name: n})))}
+            uses: dict[int, Usage] = {}
+            for n in sorted(set(sizes), reverse=True):  # The longest that it takes gives the cost.
+                if use := self._attempt(at(**{name: n}), with_backward=not uses):
+                    uses[n] = use
+            seen[name] = dict(reversed(uses.items()))
             if seen[name]:
                 longer[name] = max(seen[name]), seen[name][max(seen[name])].work
                 axis.is_looped = len(longer[name][1]) > len(self._at_short.work) + 8

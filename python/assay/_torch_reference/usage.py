@@ -47,8 +47,14 @@ class Usage(DispatchMode):
     """Raises what the reference raises."""
 
     def __init__(
-        self, reference: Caller, example: Example, signature: Signature, given: Tensors
+        self,
+        reference: Caller,
+        example: Example,
+        signature: Signature,
+        given: Tensors,
+        with_backward: bool = True,
     ) -> None:
+        """The backward pass adds only to `work`."""
         super().__init__()
         self.work: list[Work] = []
         self.indexed: dict[str, set[int]] = defaultdict(set)
@@ -74,8 +80,9 @@ class Usage(DispatchMode):
         with unfused(), self:
             outputs = signature.forward(reference, tensors)
             self._is_forward = False
-            ones = {name: torch.ones_like(outputs[name]) for name in signature.upstream}
-            signature.backward(outputs, tensors, ones)
+            if with_backward:
+                ones = {name: torch.ones_like(outputs[name]) for name in signature.upstream}
+                signature.backward(outputs, tensors, ones)
         self.outputs = {name: x.detach() for name, x in outputs.items()}
         self.indices = {name for name, x in outputs.items() if self._origin(x).is_index}
         """Outputs that hold positions, and not quantities."""
