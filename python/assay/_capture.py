@@ -93,7 +93,7 @@ def _as_prefill(a: Arguments) -> tuple[Arguments, Arguments]:
         inputs = {name: x[: len(x) * used // max(length, 1)] for name, x in inputs.items()}
         inputs["cu_seqlens"] = a["cu_seqlens"]
     elif batch > 1:
-        inputs["cu_seqlens"] = torch.arange(batch + 1) * length
+        inputs["cu_seqlens"] = torch.arange(batch + 1, device="cpu") * length
         options["dense"] = True
     if "initial_state" in a:
         state = a["initial_state"].float()

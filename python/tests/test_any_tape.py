@@ -86,6 +86,12 @@ def test_a_loop_is_replayed_for_the_models_and_for_other_inputs(reference):
     assert_same_bits(*(solver.model(second, x, "tensor-core", 2, [12]) for x in (replayed, run)))
 
 
+def test_autocast_around_the_check_rounds_no_more_in_a_replay():
+    with torch.autocast("cpu", torch.bfloat16):
+        operation = Operation({"reference": delta_rule, "example": example(0)})
+        assert assert_replays(operation.solver, inputs_of(operation, example(1)), [12])
+
+
 def test_a_replayed_truth_still_tells_that_the_reference_overflows():
     operation = Operation({"reference": delta_rule, "example": example(0)})
     inputs = inputs_of(operation, example(1))

@@ -1,7 +1,5 @@
 """How the interpreter computes one call on the twins of its arguments."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +8,7 @@ from torch import Tensor
 
 from assay._torch_reference import decisions
 from assay._torch_reference.aten import Call, is_move, tensors_in
+from assay._torch_reference.modes import by_default
 from assay._torch_reference.shadows import Shadow
 from assay._torch_reference.ties import Choice
 
@@ -39,16 +38,6 @@ class Step:
             result.largest_logits = self.sources[0].largest_logits
 
 
-@contextmanager
-def _by_default(dtype: torch.dtype) -> Iterator[None]:
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(before)
-
-
 class Arithmetic:
     """The truth: fp64, in which a cast to 16 or 32 bits does nothing."""
 
@@ -64,7 +53,7 @@ class Arithmetic:
         if step.sources:
             return self.compute(step)
         # The result has the default type, as in arange(n) / n.
-        with _by_default(self.wide):
+        with by_default(self.wide):
             return self.compute(step)
 
     def stored(self, step: Step, values: Tensor, dtype: torch.dtype, traits: int) -> Tensor:

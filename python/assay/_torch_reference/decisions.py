@@ -121,7 +121,8 @@ def _compared(step: Step, difference: Tensor, truth: Tensor, rounding: Rounding)
     # An element that is compared with a copy of itself is equal to it in any kernel.
     slack = _fp32_slack(difference, truth) + 4 * ROUNDOFF * a.abs() * (truth != 0)
     if not isinstance(b, Tensor):  # PyTorch rounds the number to the tensor's type.
-        slack += 2 * abs(torch.tensor(float(b), dtype=step.sources[0].dtype).item() - b)
+        rounded = torch.tensor(float(b), dtype=step.sources[0].dtype, device="cpu")
+        slack += 2 * abs(rounded.item() - b)
     if step.node:
         slack += 2.0**-200  # At the very kink of a clamp, the slope of either side is right.
     moved = truth + rounding.direction * slack

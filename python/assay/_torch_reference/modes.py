@@ -63,3 +63,20 @@ def seeded(seed: int) -> Iterator[None]:
         if devices:
             torch.cuda.manual_seed(seed)
         yield
+
+
+@contextmanager
+def by_default(dtype: torch.dtype) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+@contextmanager
+def drawing(seed: int) -> Iterator[None]:
+    """A seed gives the same values whatever default device and type the program has set."""
+    with seeded(seed), torch.device("cpu"), by_default(torch.float32):
+        yield

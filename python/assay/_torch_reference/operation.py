@@ -14,7 +14,7 @@ from assay._native import InputError
 from assay._torch_reference.aten import UnsupportedError
 from assay._torch_reference.description import Description
 from assay._torch_reference.example import TYPE_NAMES, Tensors
-from assay._torch_reference.modes import seeded
+from assay._torch_reference.modes import drawing
 from assay._torch_reference.overrides import list_sizes, require_known, stated_axes
 from assay._torch_reference.problem import blaming, problem_of
 from assay._torch_reference.signature import Signature, same_values
@@ -60,7 +60,7 @@ class Operation:
         self._reference = forms[0]
         require_known("kinds", kinds := stated.get("kinds", {}), example.tensors, "input")
         axes = stated_axes(stated["axes"], example) if "axes" in stated else None
-        with blaming("the reference"):
+        with blaming("the reference"), torch.inference_mode(False):
             self.signature = Signature.of(forms[0], example, with_gradients)
             if not self.signature.outputs and not self.signature.in_outs:
                 raise UnsupportedError("it returns no tensor, and changes none")
@@ -161,13 +161,13 @@ class Operation:
 
     def amend(self, views: Views, family: str, seed: int) -> dict[str, Tensor]:
         drawn = _tensors(views)
-        with seeded(seed), torch.device("cpu"):
+        with drawing(seed):
             tensors = amended(self.example, self.survey, drawn, family, self._families)
         return {name: x for name, x in tensors.items() if x is not drawn[name]}
 
     def refusal(self, views: Views) -> str | None:
         inputs = _tensors(views)
-        with seeded(0), torch.device("cpu"):
+        with drawing(0):
             if objection := objection_to_sizes(self.example, self.survey, inputs):
                 return objection
         try:

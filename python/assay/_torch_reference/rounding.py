@@ -47,8 +47,9 @@ def is_short(x: Tensor) -> Tensor:
 
 @cache
 def _pool(device: torch.device) -> tuple[Tensor, Tensor]:
-    uniform = torch.rand(2 * _POOL, generator=torch.Generator().manual_seed(0), device="cpu")
-    uniform = (2 * uniform.float() - 1).to(device)
+    generator = torch.Generator().manual_seed(0)
+    uniform = torch.rand(2 * _POOL, generator=generator, dtype=torch.float32, device="cpu")
+    uniform = (2 * uniform - 1).to(device)
     return uniform, uniform.sign()
 
 

@@ -9,12 +9,14 @@ from torch import Tensor
 
 from assay._call import WrongResultError
 from assay._torch_reference.example import Caller, Example, Tensors, carried, leaves_of, unused_name
+from assay._torch_reference.modes import by_default
 
 
 def _tensors_of(returned: Any) -> Iterator[tuple[str, Tensor]]:
     for path, leaf in leaves_of(returned):
         if isinstance(leaf, bool | int | float):
-            leaf = torch.tensor(leaf)
+            with by_default(torch.float32):
+                leaf = torch.tensor(leaf, device="cpu")
         if not isinstance(leaf, Tensor):
             raise WrongResultError(f"it returned a {type(leaf).__name__}, which is no tensor")
         yield path, carried(leaf)

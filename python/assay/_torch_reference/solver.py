@@ -98,7 +98,7 @@ class Solver:
         inputs = dict(tensors)
         for output, name in self._signature.upstream.items():
             rank = self._signature.ranks[output]
-            inputs[name] = torch.ones([1] * rank, dtype=self._signature.types[output])
+            inputs[name] = torch.ones([1] * rank, dtype=self._signature.types[output], device="cpu")
         with blaming("the reference"):
             truth, again = self.truth(inputs), self.truth(inputs)
             for name in truth.results:

@@ -15,7 +15,7 @@ from assay._torch_reference.cost import Cost
 from assay._torch_reference.example import Caller, Example, Tensors, carried
 from assay._torch_reference.integers import integer_kind
 from assay._torch_reference.kinds import Kind, Lengths, real_kind, resampled, stated_kind
-from assay._torch_reference.modes import seeded
+from assay._torch_reference.modes import drawing
 from assay._torch_reference.signature import Signature
 from assay._torch_reference.size_arguments import bind_size_arguments
 from assay._torch_reference.structures import PAIRED, SQUARE
@@ -43,9 +43,10 @@ class Survey:
         self._reference, self._example, self._signature = reference, example, signature
         self._example_extents = extents_of(example.tensors)
         self.usage = Usage(reference, example, signature, example.tensors)
-        self.kinds = {name: self._kind_of(name) for name in example.tensors}
-        for name, stated in stated_kinds.items():
-            self.kinds[name] = stated_kind(name, stated, example.tensors[name], self.kinds[name])
+        with drawing(0):
+            self.kinds = {name: self._kind_of(name) for name in example.tensors}
+            for name, kind in stated_kinds.items():
+                self.kinds[name] = stated_kind(name, kind, example.tensors[name], self.kinds[name])
         self.guessed: list[str] = []
         """The inputs that lie in [0, 1] in the example, and get other values too."""
         passed = [x for x in example.plain if isinstance(x, int | float)]
@@ -105,7 +106,7 @@ class Survey:
     def draw(self, extents: Extents) -> dict[str, Tensor]:
         """Values like the example's, in other shapes."""
         tensors = {}
-        with seeded(0):
+        with drawing(0):
             for name, example in self._example.tensors.items():
                 if name in self._example.state and example.is_floating_point():
                     tensors[name] = example  # It keeps its shape, and may be large.
@@ -219,7 +220,7 @@ class Survey:
             if not kind.is_guess or kind.name == "positive":
                 continue
             x = self.short[name]
-            with seeded(0):
+            with drawing(0):
                 signed = self.typed(name, torch.randn(x.shape) - 1).to(x.device)
             use = self._use(lambda: {**self.short, name: signed})  # noqa: B023
             if use is None or _not_finite(use) > _not_finite(self._at_short):

@@ -171,7 +171,8 @@ class Tape:
     def replay(self, arithmetic: Arithmetic) -> list[Tensor]:
         """What was read, in that order."""
         replay = _Replay(arithmetic)
-        with unfused(), torch.inference_mode():
+        # The casts that autocast made are on the tape already.
+        with unfused(), torch.inference_mode(), torch._C._DisableAutocast():
             for entry in self._entries:
                 entry.run(replay)
                 for number in entry.ends:

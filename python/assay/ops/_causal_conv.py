@@ -29,7 +29,7 @@ class _Problem(NamedTuple):
     def offsets(self) -> Tensor:
         if self.cu_seqlens is not None:
             return self.cu_seqlens
-        return torch.arange(self.sequences + 1) * (len(self.x) // self.sequences)
+        return torch.arange(self.sequences + 1, device="cpu") * (len(self.x) // self.sequences)
 
     def checked(self) -> dict[str, Tensor | None]:
         x, weight, bias, initial_state, cu_seqlens = self[:5]

@@ -55,7 +55,7 @@ def _checked(problem: _Problem, raw: RawGates = _PLAIN) -> dict[str, Tensor | No
         # The GPU kernels only count a dense batch's offsets.
         cu_seqlens = q.new_empty(sequences + 1, dtype=torch.int64)
         if not q.is_cuda:
-            cu_seqlens = torch.arange(sequences + 1) * (len(q) // sequences)
+            cu_seqlens = torch.arange(sequences + 1, device="cpu") * (len(q) // sequences)
     require("cu_seqlens", cu_seqlens, [sequences + 1], [cu_seqlens.dtype])
     rows = {"q": with_whole_rows(q), "k": with_whole_rows(k), "v": with_whole_rows(v)}
     return rows | gates | {"initial_state": initial_state, "cu_seqlens": cu_seqlens}
