@@ -41,6 +41,20 @@ narrow, exact = weight_gradient(torch.bfloat16), weight_gradient(torch.float64)
 print(f"cpu, LayerNorm of bf16 100 and 100.5: d_weight[0] is {narrow:.2f}, not {exact:.2f}")
 assert abs(narrow - exact) > 0.9, "it no longer saves the mean in bf16"
 
+
+def stepped(gradient: torch.Tensor, fused: bool) -> list[float]:
+    weight = torch.zeros(2, 2, requires_grad=True)
+    weight.grad = gradient
+    torch.optim.AdamW([weight], lr=1, fused=fused).step()
+    return [round(x) for x in weight.flatten().tolist()]
+
+
+transposed = torch.tensor([[1.0, 1], [-1, 1]]).T
+fused, plain = stepped(transposed, True), stepped(transposed, False)
+print(f"cpu, fused AdamW on a transposed gradient: {fused}, not {plain}")
+assert fused != plain, "it now follows the gradient's strides"
+assert stepped(transposed.contiguous(), True) == plain
+
 # In a process of its own, since the error leaves the device unusable.
 UNALIGNED = """
 import torch
