@@ -156,6 +156,18 @@ def test_a_token_takes_a_few_experts_and_each_once():
     assert report.details["extent"]["largest"]["experts1"] == 6
 
 
+@pytest.mark.parametrize("kept", [40, 24])
+def test_a_permutation_or_a_long_top_k_is_still_stretched(kept):
+    def gather(x, order):
+        return x.gather(1, order)
+
+    example = randn(12, 40), randn(12, 40).topk(kept).indices
+    report = assay.check(gather, reference=gather, example=example)
+    assert report.passed, report
+    assert min(report.details["extent"]["largest"].values()) > 1000
+    assert sum(family["declined"] for family in report.details["families"]) < 10
+
+
 def test_pytorch_may_fill_a_tensor_of_its_own():
     def loss(logits, labels):
         lengths = [len(logits)] * len(labels), [labels.shape[1]] * len(labels)

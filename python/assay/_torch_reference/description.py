@@ -110,7 +110,8 @@ class Description:
         loops = any(axis.is_looped for axis in survey.axes.values())
         self._axes = {n: _axis(x, self.roles, loops) for n, x in survey.axes.items()}
         for name, kind in survey.kinds.items():
-            dimensions = (survey.lengths[name, i] for i in range(example.tensors[name].dim()))
+            dimensions = [survey.lengths[name, i] for i in range(example.tensors[name].dim())]
+            dimensions = dimensions[-1:] if kind.most_columns else dimensions
             counted = [axis for length in dimensions for axis in length.axes]
             for axis in survey.axes.values():
                 if axis.example == kind.distinct_below and axis.name not in counted:

@@ -92,7 +92,8 @@ def _top_k_kind(x: Tensor, bounds: Collection[int], end: int) -> Kind:
     def draw(shape: Shape, now: Lengths) -> Tensor:
         return low + _distinct_rows(shape, min([end, *map(now, bounds)]) - low)
 
-    return Kind("choices, none twice in a row", draw, most_columns=int(x.max()) + 1 - low)
+    room, most = min(bounds, default=None), int(x.max()) + 1 - low
+    return Kind("choices, none twice in a row", draw, distinct_below=room, most_columns=most)
 
 
 def integer_kind(

@@ -47,7 +47,7 @@ class Kind:
     distinct_below: int | None = None
     """A length of the example that must have room for all the values, since none comes twice."""
     most_columns: int | None = None
-    """How long a row can be, if no value comes twice in it."""
+    """If values differ only within each row, how many different ones the example can have."""
     limits: tuple[float, float] | None = None
     varies: bool = True
     """False for masks and the like, which a kernel does not round."""

@@ -22,7 +22,7 @@ from assay._torch_reference.structures import PAIRED, SQUARE
 from assay._torch_reference.usage import Usage
 
 _LONGER = 130  # Past two chunks of 64, so that a loop over chunks shows.
-_MOST_TAPS = 16
+_MOST_TAPS = _MOST_EXPERTS = 16
 
 
 def extents_of(tensors: Tensors) -> Extents:
@@ -160,7 +160,8 @@ class Survey:
         """A token takes a few experts, so this axis is no channel to stretch."""
         for name, kind in self.kinds.items():
             columns = self.lengths.get((name, self._example.tensors[name].dim() - 1))
-            if kind.most_columns and (axis := self.axes.get(str(columns))):
+            axis = self.axes.get(str(columns))
+            if axis and kind.most_columns and axis.example < min(kind.most_columns, _MOST_EXPERTS):
                 possible = range(axis.least, kind.most_columns + 1, axis.step)
                 axis.sizes = sorted({axis.example, *(n for n in (1, 2, 3, 6, 8) if n in possible)})
 
