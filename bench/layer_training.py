@@ -1,6 +1,6 @@
 """Times the forward and backward pass of FLA's layers in bf16, as they are and patched.
 
-Needs a GPU, the assay package, flash-linear-attention and, on Hopper, TileLang.
+Needs a GPU, the assay package, flash-linear-attention and, on Hopper, Triton 3.7.1 or TileLang.
 """
 
 import os
