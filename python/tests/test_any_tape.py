@@ -130,3 +130,13 @@ def test_each_case_gets_its_own_mask():
         lambda x, keep: x * keep, reference=loop, example=example, sizes={"x0": 12, "x1": 6}
     )
     assert report.passed, report
+
+
+def test_whether_a_case_counts_does_not_depend_on_the_case_before():
+    def projected(q, k, g):
+        return torch.stack([(q[t] * (-g[t].exp() * 0).exp()) @ k.T for t in range(len(q))])
+
+    operation = Operation({"reference": projected, "example": example(0)})
+    solver, inputs = operation.solver, inputs_of(operation, example(1))
+    known, large = solver.truth(inputs), inputs | {"g": inputs["g"] + 100}
+    assert solver.truth_like(large, known).not_finite == solver.truth(large).not_finite
