@@ -151,9 +151,10 @@ class Torch(Framework):
         return self.library.from_dlpack(view)
 
     def store(self, view: Any, result: Any) -> None:
+        target = self.take(view)
         if not self.library.is_tensor(result):
-            result = self.library.as_tensor(result, device=self.take(view).device)
-        self.take(view).copy_(result.detach())
+            result = self.library.as_tensor(result, device=target.device)
+        target.copy_(result.detach())
 
     def _poisoned_like(self, view: Any) -> Any:
         output = self.take(view)

@@ -107,8 +107,7 @@ class Description:
         self._example, self._signature, self._survey = example, signature, survey
         self._input_type = solver.input_type
         self.roles = roles_of(survey, example)
-        loops = any(axis.is_looped for axis in survey.axes.values())
-        self._axes = {n: _axis(x, self.roles, loops) for n, x in survey.axes.items()}
+        self._axes = {n: _axis(x, self.roles, bool(survey.looped)) for n, x in survey.axes.items()}
         for name, kind in survey.kinds.items():
             dimensions = [survey.lengths[name, i] for i in range(example.tensors[name].dim())]
             dimensions = dimensions[-1:] if kind.most_columns else dimensions

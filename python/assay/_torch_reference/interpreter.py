@@ -99,8 +99,9 @@ class Interpreter(DispatchMode):
             return twin.clone()
 
     def start_backward(self, largest_output: int) -> None:
-        self.tape.start_backward(self._shadows.alive(), largest_output)
-        self._arithmetic.start_backward(self._shadows.alive(), largest_output)
+        saved = self._shadows.alive()
+        self.tape.start_backward(saved, largest_output)
+        self._arithmetic.start_backward(saved, largest_output)
 
     def _twin(self, value: Any, sources: list[Shadow]) -> Any:
         if isinstance(value, Tensor):

@@ -71,8 +71,9 @@ class Operation:
         reals = [name for name, x in example.tensors.items() if x.is_floating_point()]
         varying = [name for name in reals if self.survey.kinds[name].varies]
         gates = [name for name in reals if self.survey.kinds[name].name == "log_gate"]
-        loops = any(axis.is_looped for axis in self.survey.axes.values())
-        self.solver = Solver(forms, example, self.signature, varying, gates, loops)
+        self.solver = Solver(
+            forms, example, self.signature, varying, gates, bool(self.survey.looped)
+        )
         self.solver.try_out(self.survey.short)
         self._description = Description(example, self.signature, self.survey, self.solver)
         self._families = stated.get("extra_families", {})
@@ -93,7 +94,7 @@ class Operation:
             return
         families = self._description.families() | dict.fromkeys(self._families, "the user's own")
         # A loop over tokens is slow, and must still get past the chunks of a kernel.
-        looped = {name: 130 for name, axis in self.survey.axes.items() if axis.is_looped}
+        looped = dict.fromkeys(self.survey.looped, 130)
         few = {name: max(axis.least, min(axis.short, 8)) for name, axis in self.survey.axes.items()}
         seconds = max(0.1, 1.5 * self.survey.cost.seconds(few | looped))
         fields = self._description.as_fields() | {"name": self.name, "seconds_per_case": seconds}
@@ -199,8 +200,8 @@ class Operation:
             truth = self._truth_of(inputs)
             results = truth.results
             if level:
-                sizes, axes = self._sizes_of(inputs), self.survey.axes.items()
-                tokens = [sizes[name] for name, axis in axes if axis.is_looped]
+                sizes = self._sizes_of(inputs)
+                tokens = [sizes[name] for name in self.survey.looped]
                 results = self.solver.model(inputs, truth, level, model, tokens)
         return {name: x.cpu() for name, x in results.items()}
 

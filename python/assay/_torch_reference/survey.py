@@ -22,7 +22,8 @@ from assay._torch_reference.structures import PAIRED, SQUARE
 from assay._torch_reference.usage import Usage
 
 _LONGER = 130  # Past two chunks of 64, so that a loop over chunks shows.
-_MOST_TAPS = _MOST_EXPERTS = 16
+_MOST_TAPS = 16
+_MOST_EXPERTS = 16
 
 
 def extents_of(tensors: Tensors) -> Extents:
@@ -64,6 +65,7 @@ class Survey:
             Usage(reference, example, signature, self.short) if self.axes else self.usage
         )
         self._probe_axes()
+        self.looped = [name for name, axis in self.axes.items() if axis.is_looped]
         self._shorten_top_k()
         self._settle_signs()
 
